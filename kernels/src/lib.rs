@@ -1,0 +1,32 @@
+//! Norms, gradient clipping and fused optimizers, written with [`kernwise`]'s `#[kernel]`.
+//!
+//! Each function takes a buffer, a view or a list of them, stored as any mix of f32, f16 and bf16.
+//! None waits for the device: results are [`Scalar`](kernwise::Scalar)s, to read when needed.
+//!
+//! ```
+//! use kernwise::Device;
+//! use kernwise_kernels::{Norm, clip_grad_norm};
+//!
+//! let device = Device::best()?;
+//! let mut grads = vec![device.upload(&[3.0_f32])?, device.upload(&[4.0_f32])?];
+//! let before = clip_grad_norm(&mut grads, 1.0, Norm::L2)?;
+//! assert!((before.read()? - 5.0).abs() < 1e-6);
+//! assert!((grads[0].to_vec()?[0] - 0.6).abs() < 1e-6);
+//! # Ok::<(), kernwise::Error>(())
+//! ```
+
+mod clip;
+mod elementwise;
+mod norm;
+pub mod optim;
+
+pub use clip::{clip_grad_norm, clip_grad_value};
+pub use elementwise::{clamp, scale};
+pub use norm::{Norm, grad_norm, reduce_sum_sq};
+
+use kernwise::{Error, ErrorKind, Result};
+
+/// An error with this message, unless `holds`.
+fn require(holds: bool, message: impl FnOnce() -> String) -> Result<()> {
+    if holds { Ok(()) } else { Err(Error::new(ErrorKind::InvalidArgument, message())) }
+}

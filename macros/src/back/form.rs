@@ -1,0 +1,64 @@
+//! Fills in the forms of the operation table.
+
+use super::cuda::Cuda;
+use super::shader::Target;
+use crate::ir::Prim;
+
+pub const OPERANDS: [&str; 3] = ["a", "b", "c"];
+
+pub fn is_body(form: &str) -> bool {
+    form.contains("return")
+}
+
+/// `form` with its types in place, and its operands still to come.
+pub fn on_type(form: &str, on: Prim) -> String {
+    form.replace("$T", on.name()).replace("$C", Cuda.prim(on))
+}
+
+/// `form` with each `$a`, `$b` and `$c` replaced. What is put in is not searched again.
+pub fn with_operands(form: &str, operands: &[impl AsRef<str>]) -> String {
+    let mut pieces = form.split('$');
+    let mut text = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let (name, rest) = piece.split_at(1);
+        let index = OPERANDS.iter().position(|operand| *operand == name);
+        let operand = index.and_then(|index| operands.get(index)).map_or("", AsRef::as_ref);
+        let stands_alone = text.ends_with('(') && rest.starts_with(')');
+        text += if stands_alone { bare(operand) } else { operand };
+        text += rest;
+    }
+    text
+}
+
+/// `expr` without the parentheses around all of it, if it has them.
+pub fn bare(expr: &str) -> &str {
+    let Some(inner) = expr.strip_prefix('(').and_then(|rest| rest.strip_suffix(')')) else {
+        return expr;
+    };
+    let depth = inner.bytes().try_fold(0_usize, |depth, byte| match byte {
+        b'(' => Some(depth + 1),
+        b')' => depth.checked_sub(1),
+        _ => Some(depth),
+    });
+    if depth.is_some() { inner } else { expr }
+}
+
+/// The rows that `form` calls, as in `kw_is_nan_f32(..)`.
+pub fn calls(form: &str) -> impl Iterator<Item = (&str, Prim)> {
+    form.split("kw_").skip(1).filter_map(|call| {
+        let (name, on) = call.split_once('(')?.0.rsplit_once('_')?;
+        Some((name, Prim::named(on)?))
+    })
+}
+
+/// A body's lines, indented by their braces rather than as they stand in the table.
+pub fn indented(body: &str) -> String {
+    let mut depth = 1;
+    let mut text = String::new();
+    for line in body.lines().map(str::trim) {
+        depth -= usize::from(line.starts_with('}'));
+        text += &format!("{}{line}\n", "    ".repeat(depth));
+        depth += usize::from(line.ends_with('{'));
+    }
+    text
+}

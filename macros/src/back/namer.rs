@@ -1,0 +1,49 @@
+//! Names for both shader languages.
+//!
+//! A user's name keeps its letters and gains a number, so it is never a keyword or a built-in of
+//! any target. Names that begin with `kw_` or `fn_` belong to the generated code.
+
+use crate::ir::{Function, LocalId, Type};
+
+/// `name` in ASCII letters, digits and single inner underscores.
+pub fn plain(name: &str) -> String {
+    let words = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    let name = words.collect::<Vec<_>>().join("_");
+    let is_free = name.starts_with(|c: char| c.is_ascii_alphabetic())
+        && !matches!(name.split('_').next(), Some("kw" | "fn"));
+    if is_free { name } else { format!("v{name}") }
+}
+
+pub fn local(function: &Function, id: LocalId) -> String {
+    format!("{}_{}", plain(&function.locals[id.0].name), id.0)
+}
+
+pub fn field(ty: &Type, index: usize) -> String {
+    match ty {
+        Type::Struct(layout) => format!("{}_{index}", plain(&layout.fields[index].name)),
+        _ => format!("item_{index}"),
+    }
+}
+
+/// The name of a tuple or struct. It follows from the layout alone, so that kernels compiled in
+/// different crates agree on it, and two different `Config`s do not.
+pub fn compound(ty: &Type) -> String {
+    let fields = ty.fields();
+    let parts = fields.iter().map(|field| match &field.ty {
+        Type::Prim(prim) => prim.name().to_owned(),
+        inner => compound(inner),
+    });
+    let parts = parts.collect::<Vec<_>>().join("_");
+    match ty {
+        Type::Struct(layout) => {
+            let names = fields.iter().flat_map(|field| field.name.bytes().chain([b',']));
+            format!("{}_x{:08x}", plain(&layout.name), fnv1a(names.chain(parts.bytes())))
+        }
+        _ => format!("Tuple{}_{parts}", fields.len()),
+    }
+}
+
+/// A hash that, unlike the standard library's, is the same in every Rust release.
+fn fnv1a(bytes: impl Iterator<Item = u8>) -> u32 {
+    bytes.fold(0x811c_9dc5, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
+}

@@ -1,0 +1,151 @@
+//! How one item learns about another, in any module or crate.
+//!
+//! A macro sees only its own item. So each `#[kernel]` item also defines a `macro_rules` macro of
+//! its own name, which the same `use` imports. That macro appends the item's [`Interface`] to its
+//! input and calls the next macro named there:
+//!
+//! ```text
+//! Affine! { [relu] [resume] STATE }
+//! relu!   { [resume] STATE {Affine's layout} }
+//! resume! { STATE {Affine's layout} {relu's signature} }
+//! ```
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::rc::Rc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use proc_macro2::{Span, TokenStream};
+use quote::{ToTokens, format_ident, quote};
+use syn::ext::IdentExt;
+use syn::parse::{Parse, ParseStream};
+use syn::{Ident, LitStr, Path, Token, Visibility, braced, parenthesized, token};
+
+use crate::ir::{Field, ParamType, Prim, Signature, Struct, Type};
+
+/// What other items may know of a `#[kernel]` item.
+#[derive(Clone, Debug)]
+pub enum Interface {
+    Function(Signature),
+    Type(Type),
+    /// The item was refused, and has said why. Those that name it stay quiet.
+    Refused,
+}
+
+/// Macros that are in scope without a `use`. An item of the same name must not shadow them.
+const TAKEN_NAMES: &str = "assert assert_eq assert_ne cfg cfg_select column compile_error concat \
+    dbg debug_assert debug_assert_eq debug_assert_ne env eprint eprintln file format format_args \
+    include include_bytes include_str kernel line matches module_path option_env panic print \
+    println stringify thread_local todo unimplemented unreachable vec write writeln";
+
+pub fn is_taken(name: &Ident) -> bool {
+    TAKEN_NAMES.split(' ').any(|taken| name == taken)
+}
+
+/// Defines the macro through which `name` hands out its interface.
+pub fn publish(visibility: &Visibility, name: &Ident, interface: &Interface) -> TokenStream {
+    // Exported macros share the crate's root, and a `macro_rules` can make identical twins.
+    static PUBLISHED: AtomicUsize = AtomicUsize::new(0);
+
+    if is_taken(name) {
+        return TokenStream::new();
+    }
+    let mut place = DefaultHasher::new();
+    (format!("{:?}", name.span()), PUBLISHED.fetch_add(1, Ordering::Relaxed)).hash(&mut place);
+    let unique = format_ident!("__kernwise_{}_{:x}", name.unraw(), place.finish());
+    let export = matches!(visibility, Visibility::Public(_)).then(|| quote!(#[macro_export]));
+    quote! {
+        #[doc(hidden)]
+        #[allow(unused_macros, non_local_definitions)]
+        #export
+        macro_rules! #unique {
+            ([$($next:tt)*] $($state:tt)*) => { $($next)*! { $($state)* { #interface } } };
+        }
+        #[doc(hidden)]
+        #[allow(unused_imports)]
+        #visibility use #unique as #name;
+    }
+}
+
+/// Calls `last` with `state`, followed by the braced interface of each of `paths`.
+pub fn gather(first: &Path, rest: &[Path], last: TokenStream, state: TokenStream) -> TokenStream {
+    quote!(#first! { #([#rest])* [#last] #state })
+}
+
+impl ToTokens for Interface {
+    fn to_tokens(&self, tokens: &mut TokenStream) {
+        tokens.extend(match self {
+            Self::Refused => quote!(),
+            Self::Type(ty) => encode(ty),
+            Self::Function(Signature { params, result }) => {
+                let params = params.iter().map(|param| {
+                    let (writable, ty) = (param.writable.then(|| quote!(mut)), encode(&param.ty));
+                    quote!(#writable #ty)
+                });
+                let result = encode(result);
+                quote!(fn (#(#params)*) #result)
+            }
+        });
+    }
+}
+
+fn encode(ty: &Type) -> TokenStream {
+    match ty {
+        Type::Prim(prim) => Ident::new(prim.name(), Span::call_site()).into_token_stream(),
+        Type::Tuple(items) => {
+            let items = items.iter().map(encode);
+            quote!((#(#items)*))
+        }
+        Type::Struct(layout) => {
+            let name = &layout.name;
+            let names = layout.fields.iter().map(|field| &field.name);
+            let types = layout.fields.iter().map(|field| encode(&field.ty));
+            quote!(#name { #(#names #types)* })
+        }
+    }
+}
+
+impl Parse for Interface {
+    fn parse(outer: ParseStream) -> syn::Result<Self> {
+        let input;
+        braced!(input in outer);
+        if input.is_empty() {
+            return Ok(Self::Refused);
+        }
+        if input.parse::<Option<Token![fn]>>()?.is_none() {
+            return decode(&input).map(Self::Type);
+        }
+        let list;
+        parenthesized!(list in input);
+        let params = repeat(&list, |param| {
+            let writable = param.parse::<Option<Token![mut]>>()?.is_some();
+            Ok(ParamType { writable, ty: decode(param)? })
+        })?;
+        Ok(Self::Function(Signature { params, result: decode(&input)? }))
+    }
+}
+
+fn decode(input: ParseStream) -> syn::Result<Type> {
+    let inner;
+    if input.peek(token::Paren) {
+        parenthesized!(inner in input);
+        repeat(&inner, decode).map(Type::Tuple)
+    } else if input.peek(LitStr) {
+        let name = input.parse::<LitStr>()?.value();
+        braced!(inner in input);
+        let fields = repeat(&inner, |field| {
+            Ok(Field { name: field.parse::<LitStr>()?.value(), ty: decode(field)? })
+        })?;
+        Ok(Type::Struct(Rc::new(Struct { name, fields })))
+    } else {
+        let prim = Prim::named(&input.parse::<Ident>()?.to_string());
+        prim.map(Type::Prim).ok_or_else(|| input.error("built by another version of kernwise"))
+    }
+}
+
+/// Parses items, with nothing between them, to the end of `input`.
+pub fn repeat<T>(
+    input: ParseStream,
+    item: impl Fn(ParseStream) -> syn::Result<T>,
+) -> syn::Result<Vec<T>> {
+    std::iter::from_fn(|| (!input.is_empty()).then(|| item(input))).collect()
+}

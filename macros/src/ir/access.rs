@@ -1,0 +1,40 @@
+//! Finds the `&mut` parameters whose old value a launch need not load.
+
+use super::{Block, Expr, ExprKind, Function, LocalId, StmtKind};
+
+/// Whether every path through `function` overwrites `param` before it could be read.
+pub fn is_write_only(function: &Function, param: LocalId) -> bool {
+    fate(&function.body, param) == Fate::Overwritten
+}
+
+/// What a block does with the value that a parameter had on entry. The worst is the greatest.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Fate {
+    Overwritten,
+    Untouched,
+    Needed,
+}
+
+fn fate(block: &Block, param: LocalId) -> Fate {
+    let reads = |expr: &Expr| expr.reads(&|local| local == param);
+    for stmt in block {
+        let outcome = match &stmt.kind {
+            StmtKind::Let(_, Some(value)) | StmtKind::Assign(_, value) if reads(value) => {
+                Fate::Needed
+            }
+            StmtKind::Assign(Expr { kind: ExprKind::Local(local), .. }, _) if *local == param => {
+                Fate::Overwritten
+            }
+            StmtKind::Call(_, call) if call.args.iter().any(reads) => Fate::Needed,
+            StmtKind::If(condition, ..) if reads(condition) => Fate::Needed,
+            StmtKind::If(_, yes, no) => fate(yes, param).max(fate(no, param)),
+            // The launch stores the parameter, so returning early keeps its old value.
+            StmtKind::Return(_) => Fate::Needed,
+            StmtKind::Let(..) | StmtKind::Assign(..) | StmtKind::Call(..) => Fate::Untouched,
+        };
+        if outcome != Fate::Untouched {
+            return outcome;
+        }
+    }
+    Fate::Untouched
+}

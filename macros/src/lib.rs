@@ -1,0 +1,31 @@
+//! The compiler behind `#[kernel]`. Use it through the `kernwise` crate, which documents it.
+//!
+//! An item passes through these modules in order:
+//!
+//! 1. `expand` emits what needs no knowledge of other items, and starts a `chain` that gathers
+//!    the signatures and layouts of those that the item names.
+//! 2. `front` infers types and lowers the body to the `ir`.
+//! 3. `back` prints the IR as WGSL, CUDA C and Rust, and `valid` has naga check the WGSL.
+
+mod back;
+mod chain;
+mod expand;
+mod front;
+mod ir;
+mod rejection;
+mod valid;
+
+use proc_macro::TokenStream;
+
+#[allow(missing_docs, reason = "documented where `kernwise` re-exports it")]
+#[proc_macro_attribute]
+pub fn kernel(options: TokenStream, item: TokenStream) -> TokenStream {
+    expand::begin(options.into(), item.into()).into()
+}
+
+/// The last link of every chain.
+#[doc(hidden)]
+#[proc_macro]
+pub fn resume(gathered: TokenStream) -> TokenStream {
+    expand::resume(gathered.into()).into()
+}

@@ -1,0 +1,32 @@
+//! Why an item cannot be a kernel.
+
+use std::fmt::Display;
+
+use proc_macro2::Span;
+use quote::ToTokens;
+
+pub type Result<T> = std::result::Result<T, Rejection>;
+
+#[derive(Debug)]
+pub enum Rejection {
+    /// Valid Rust, perhaps, but outside the kernel language.
+    Unsupported(syn::Error),
+    /// Not valid Rust, as far as we can tell. rustc explains that better, so this is shown only
+    /// if rustc turns out to have no complaint.
+    IllTyped(Span),
+}
+
+impl From<syn::Error> for Rejection {
+    fn from(error: syn::Error) -> Self {
+        Self::Unsupported(error)
+    }
+}
+
+/// Refuses `tokens`. The message says what to write instead.
+pub fn refuse<T>(tokens: impl ToTokens, message: impl Display) -> Result<T> {
+    Err(syn::Error::new_spanned(tokens, message).into())
+}
+
+pub fn refuse_at<T>(span: Span, message: impl Display) -> Result<T> {
+    Err(syn::Error::new(span, message).into())
+}

@@ -1,0 +1,40 @@
+//! The CPU's addresses are pointers.
+
+use std::{ptr, slice};
+
+use crate::backend::Block;
+use crate::memory::Region;
+use crate::{Error, Result};
+
+const CACHE_LINE: usize = 64;
+
+pub fn allocate(bytes: usize) -> Result<Block> {
+    // Asking the allocator for the alignment would make it clear every page at once.
+    let mut owner = bytemuck::try_zeroed_vec::<u8>(bytes + CACHE_LINE)
+        .map_err(|()| Error::out_of_memory(bytes, "the host"))?;
+    let address = owner.as_mut_ptr().expose_provenance().next_multiple_of(CACHE_LINE);
+    Ok(Block { address: address as u64, _owner: Box::new(owner) })
+}
+
+/// # Safety
+///
+/// The region is on the CPU, and nothing writes it while the slice lives.
+pub unsafe fn shared(region: Region<'_>) -> &[u8] {
+    // SAFETY: a region lies within a live allocation, all of which is initialised.
+    unsafe { slice::from_raw_parts(pointer(region), region.bytes()) }
+}
+
+/// # Safety
+///
+/// The region is on the CPU, and nothing else reads or writes it while the slice lives.
+pub unsafe fn exclusive(region: Region<'_>) -> &mut [u8] {
+    // SAFETY: as for `shared`.
+    unsafe { slice::from_raw_parts_mut(pointer(region), region.bytes()) }
+}
+
+fn pointer(region: Region) -> *mut u8 {
+    match region.len() {
+        0 => ptr::dangling_mut::<u32>().cast(),
+        _ => ptr::with_exposed_provenance_mut(region.address() as usize),
+    }
+}

@@ -1,0 +1,101 @@
+//! The CPU. A launch is cut into chunks for the threads, and each chunk into tiles for the
+//! kernel's own loop, so that loop is compiled once whatever the storage types.
+
+#![allow(unsafe_code)]
+
+mod convert;
+mod fold;
+mod memory;
+mod worker;
+
+use multiversion::multiversion;
+use rayon::prelude::*;
+
+use self::fold::Folder;
+use self::worker::Worker;
+use super::{Backend, Block, Contents};
+use crate::Result;
+use crate::kernel::{Column, Kernel, TILE};
+use crate::memory::Region;
+use crate::plan::Plan;
+
+/// The elements in a chunk. It does not depend on the number of threads, so neither do sums.
+const CHUNK: usize = 32 * TILE;
+
+pub(crate) type TileFn = fn(usize, &mut [Column<'_>]);
+
+/// The kernel's loop, compiled for several instruction sets and chosen among at run time.
+#[multiversion(targets("x86_64+avx512f+avx512bw+avx512dq+avx512vl+fma", "x86_64+avx2+fma"))]
+pub(crate) fn vectorized<K: Kernel>(len: usize, columns: &mut [Column<'_>]) {
+    K::tile(len, columns);
+}
+
+pub(crate) struct Cpu;
+
+#[derive(Clone, Copy)]
+struct Chunk {
+    tensor: usize,
+    start: usize,
+    len: usize,
+}
+
+impl Backend for Cpu {
+    fn hardware(&self) -> String {
+        format!("{} threads", rayon::current_num_threads())
+    }
+
+    fn is_gpu(&self) -> bool {
+        false
+    }
+
+    fn allocate(&self, bytes: usize, _: Contents) -> Result<Block> {
+        memory::allocate(bytes)
+    }
+
+    fn write(&self, to: Region, bytes: &[u8]) -> Result<()> {
+        // SAFETY: the caller borrows `to` exclusively.
+        unsafe { memory::exclusive(to) }.copy_from_slice(bytes);
+        Ok(())
+    }
+
+    fn read(&self, from: Region, bytes: &mut [u8]) -> Result<()> {
+        // SAFETY: whoever reads a region borrows it, so no launch is writing it.
+        bytes.copy_from_slice(unsafe { memory::shared(from) });
+        Ok(())
+    }
+
+    fn run(&self, plan: &Plan) -> Result<()> {
+        plan.device().counters().launches.increment();
+        let chunks = chunks(plan.lens());
+        let run = |worker: &mut Worker, chunk: &Chunk| worker.run(*chunk);
+        // Waking the other threads costs more than a small launch does.
+        let totals: Vec<_> = if plan.lens().iter().sum::<usize>() <= CHUNK {
+            let mut worker = Worker::new(plan);
+            chunks.iter().map(|chunk| run(&mut worker, chunk)).collect()
+        } else {
+            chunks.par_iter().map_init(|| Worker::new(plan), run).collect()
+        };
+
+        let Some(reduce) = plan.reduction() else { return Ok(()) };
+        let mut folder = Folder::new(reduce.combiner, &plan.kernel().def.result);
+        let mut totals = totals.into_iter();
+        let mut results = Vec::new();
+        for group in chunks.chunk_by(|a, b| !reduce.each || a.tensor == b.tensor) {
+            results.extend(folder.values(totals.by_ref().take(group.len()).flatten().collect()));
+        }
+        self.write(reduce.out, bytemuck::cast_slice(&results))
+    }
+
+    fn synchronize(&self) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// An empty tensor gets an empty chunk, whose total is the identity.
+fn chunks(lens: &[usize]) -> Vec<Chunk> {
+    let of_tensor = |(tensor, &len): (usize, &usize)| {
+        let starts = (0..len.max(1)).step_by(CHUNK);
+        starts.map(move |start| Chunk { tensor, start, len: CHUNK.min(len - start) })
+    };
+    lens.iter().enumerate().flat_map(of_tensor).collect()
+}

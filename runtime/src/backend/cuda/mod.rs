@@ -1,0 +1,97 @@
+//! NVIDIA GPUs, through a driver and an NVRTC that are loaded at run time.
+
+#![allow(unsafe_code)]
+
+mod launcher;
+mod libraries;
+mod nvrtc;
+mod rehearsal;
+mod source;
+mod stream;
+mod tables;
+
+use std::sync::{Arc, Mutex};
+
+use cudarc::driver::{CudaContext, result};
+
+use self::launcher::Launcher;
+use self::nvrtc::Nvrtc;
+pub use self::rehearsal::Rehearsal;
+use self::stream::Stream;
+use super::{Backend, Block, Contents, lock};
+use crate::memory::Region;
+use crate::plan::Plan;
+use crate::stats::Counters;
+use crate::{Error, Result};
+
+pub struct Cuda {
+    hardware: String,
+    stream: Stream,
+    launcher: Mutex<Launcher>,
+}
+
+impl Cuda {
+    pub fn open(number: usize, counters: Arc<Counters>) -> Result<Self> {
+        let driver_version = libraries::driver_version()?;
+        let count = CudaContext::device_count().map_err(|error| {
+            Error::unavailable(format!(
+                "the CUDA driver found no usable GPU ({:?}); check `nvidia-smi` and \
+                 `CUDA_VISIBLE_DEVICES`",
+                error.0
+            ))
+        })?;
+        if number >= count as usize {
+            let message = format!("the CUDA driver counts {count} GPUs, numbered from 0");
+            return Err(Error::unavailable(message));
+        }
+        let nvrtc = Nvrtc::load()?;
+        if nvrtc.major_version > driver_version {
+            return Err(Error::unavailable(format!(
+                "NVRTC is from CUDA {}, but the driver supports only CUDA {driver_version}; update \
+                 the driver, or install NVRTC {driver_version}",
+                nvrtc.major_version
+            )));
+        }
+
+        let context = CudaContext::new(number)?;
+        let (major, minor) = context.compute_capability()?;
+        let target = nvrtc.target(major * 10 + minor)?;
+        let stream = Stream::new(&context)?;
+        let launcher = Mutex::new(Launcher::new(stream.clone(), nvrtc, target, counters));
+        Ok(Self { hardware: context.name()?, stream, launcher })
+    }
+}
+
+impl Backend for Cuda {
+    fn hardware(&self) -> String {
+        self.hardware.clone()
+    }
+
+    fn is_gpu(&self) -> bool {
+        true
+    }
+
+    fn allocate(&self, bytes: usize, contents: Contents) -> Result<Block> {
+        self.stream.allocate(bytes, contents)
+    }
+
+    fn write(&self, to: Region, bytes: &[u8]) -> Result<()> {
+        // SAFETY: `to` is live memory on this device, and as long as `bytes`.
+        unsafe { self.stream.write(to.address(), bytes) }
+    }
+
+    fn read(&self, from: Region, bytes: &mut [u8]) -> Result<()> {
+        // SAFETY: `from` is live memory on this device, and as long as `bytes`. Those are
+        // pageable, so the copy is done when the call returns.
+        unsafe { result::memcpy_dtoh_async(bytes, from.address(), self.stream.bind()?) }?;
+        self.synchronize()
+    }
+
+    fn run(&self, plan: &Plan) -> Result<()> {
+        lock(&self.launcher).run(plan)
+    }
+
+    fn synchronize(&self) -> Result<()> {
+        self.stream.synchronize()
+    }
+}

@@ -1,0 +1,105 @@
+//! The whole CUDA C program for a launch.
+
+use crate::backend::gpu::{self, Dialect, Geometry, LONGEST_RUN, Variant};
+use crate::kernel::{Def, Shape, Source};
+use crate::storage::Format;
+
+/// The widest load that one instruction makes.
+const VECTOR_BYTES: usize = 16;
+/// What a thread should have on its way from memory at once.
+const BYTES_IN_FLIGHT: usize = 64;
+
+pub fn geometry(variant: &Variant) -> Geometry {
+    let widths = variant.streams().map(|stream| match stream.format {
+        Format::Words(_) => 1,
+        format => VECTOR_BYTES / format.size(),
+    });
+    let width = widths.min().unwrap_or(1);
+    let loads = variant.streams().filter(|stream| stream.access.reads());
+    let loaded: usize = loads.map(|stream| stream.format.size() * width).sum();
+    let most = (LONGEST_RUN / width).min(4);
+    let unroll = if width == 1 { 1 } else { (BYTES_IN_FLIGHT / loaded.max(1)).clamp(1, most) };
+    Geometry { threads: 256, width, unroll }
+}
+
+/// The name of the `__global__` function, which profilers show.
+pub fn entry_point(variant: &Variant) -> String {
+    format!("kernwise_{}", variant.def().symbol)
+}
+
+pub fn program(variant: &Variant) -> String {
+    let geometry = geometry(variant);
+    let sizes: Vec<_> = variant.streams().map(|stream| stream.format.size().to_string()).collect();
+    let constants = [
+        ("THREADS", geometry.threads),
+        ("WIDTH", geometry.width),
+        ("UNROLL", geometry.unroll),
+        ("LONGEST_RUN", LONGEST_RUN),
+        ("STREAMS", sizes.len()),
+        ("ARGUMENT_WORDS", argument_words(variant)),
+        ("TOTAL_WORDS", variant.total_words()),
+        ("REDUCES", usize::from(variant.combiner.is_some())),
+    ];
+    let mut text: String =
+        constants.iter().map(|(name, value)| format!("#define KW_{name} {value}\n")).collect();
+    text += &format!("#define KW_SIZES {{{}}}\n", sizes.join(", "));
+    text += &format!("#define KW_NAME {}\n\n", entry_point(variant));
+    text += include_str!("prelude.cu");
+    text += &gpu::generate::<CudaC>(variant, geometry);
+    text + include_str!("launch.cu")
+}
+
+/// The length of `kw_Launch::arguments`: not 0, and whole 64-bit words.
+pub fn argument_words(variant: &Variant) -> usize {
+    variant.argument_offsets().pop().unwrap_or(0).max(1).next_multiple_of(2)
+}
+
+struct CudaC;
+
+impl Dialect for CudaC {
+    const WORD: &str = "unsigned";
+
+    fn source(def: &Def) -> &Source {
+        &def.cuda
+    }
+
+    fn type_name(shape: &Shape) -> &'static str {
+        shape.cuda
+    }
+
+    fn words(count: usize) -> String {
+        format!("kw_Words<{count}>")
+    }
+
+    fn pointer(ty: &str) -> String {
+        format!("{ty}*")
+    }
+
+    fn alias(name: &str, ty: &str) -> String {
+        format!("typedef {ty} {name};\n\n")
+    }
+
+    fn variable(name: &str, ty: &str) -> String {
+        format!("{ty} {name} = {{}};")
+    }
+
+    fn structure(name: &str, fields: &[(String, String)]) -> String {
+        let fields: String = fields.iter().map(|(name, ty)| format!(" {ty} {name};")).collect();
+        format!("struct {name} {{{fields} }};\n\n")
+    }
+
+    fn header(name: &str, params: &[(&str, &str)], result: Option<&str>) -> String {
+        let params: Vec<_> = params.iter().map(|(name, ty)| format!("{ty} {name}")).collect();
+        format!("KW_INLINE {} {name}({})", result.unwrap_or("void"), params.join(", "))
+    }
+
+    fn load(words: &str, stream: usize, size: usize, width: usize) -> Vec<String> {
+        let bytes = size * width;
+        vec![format!("{words} = kw_Access<{bytes}>::load(row.address[{stream}] + at * {size});")]
+    }
+
+    fn store(words: &str, stream: usize, size: usize, width: usize) -> Vec<String> {
+        let bytes = size * width;
+        vec![format!("kw_Access<{bytes}>::store(row.address[{stream}] + at * {size}, {words});")]
+    }
+}

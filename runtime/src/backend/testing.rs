@@ -1,0 +1,17 @@
+//! Devices that let kernwise's own tests reach code that their machine would not.
+
+/// A CPU that also compiles the CUDA C of every launch, which takes NVRTC but no GPU.
+#[cfg(feature = "cuda")]
+pub fn nvrtc_rehearsal() -> crate::Result<crate::Device> {
+    crate::Device::new("nvrtc", |_| Ok(Box::new(super::cuda::Rehearsal::open()?)))
+}
+
+/// The first wgpu adapter at WebGPU's default limits, but binding at most `bytes` at a time.
+#[cfg(feature = "wgpu")]
+pub fn wgpu_with_binding_limit(bytes: u32) -> crate::Result<crate::Device> {
+    let limits =
+        wgpu::Limits { max_storage_buffer_binding_size: bytes.into(), ..Default::default() };
+    crate::Device::new("wgpu-limited", |counters| {
+        Ok(Box::new(super::wgpu::Wgpu::open(0, Some(limits), counters)?))
+    })
+}

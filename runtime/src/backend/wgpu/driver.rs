@@ -1,0 +1,78 @@
+//! Opens an adapter, and turns wgpu's errors and panics into ours.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use pollster::block_on;
+use wgpu::{DeviceType, ErrorFilter};
+
+use crate::{Error, ErrorKind, Result};
+
+#[derive(Clone)]
+pub struct Driver {
+    pub device: wgpu::Device,
+    pub queue: wgpu::Queue,
+    pub limits: wgpu::Limits,
+}
+
+pub fn failure(cause: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::Driver, format!("wgpu failed: {cause}"))
+}
+
+impl Driver {
+    /// Opens an adapter with no optional features, at `limits` or else the best that it has.
+    pub fn open(number: usize, limits: Option<wgpu::Limits>) -> Result<Self> {
+        let mut options = wgpu::InstanceDescriptor::new_without_display_handle();
+        options.flags = wgpu::InstanceFlags::empty();
+        let instance = wgpu::Instance::new(options.with_env());
+        let mut adapters = block_on(instance.enumerate_adapters(wgpu::Backends::all()));
+        adapters.sort_by_key(|adapter| match adapter.get_info().device_type {
+            DeviceType::DiscreteGpu => 0,
+            DeviceType::IntegratedGpu => 1,
+            DeviceType::VirtualGpu | DeviceType::Other => 2,
+            DeviceType::Cpu => 3,
+        });
+        let adapter = adapters.get(number).ok_or_else(|| match adapters.len() {
+            0 => Error::unavailable(
+                "wgpu found no adapter; install a Vulkan driver (on Debian, `mesa-vulkan-drivers \
+                 libvulkan1` includes a software one)",
+            ),
+            count => Error::unavailable(format!("wgpu counts {count} adapters, numbered from 0")),
+        })?;
+        let required_limits = limits.unwrap_or_else(|| adapter.limits());
+        let request = wgpu::DeviceDescriptor { required_limits, ..Default::default() };
+        let (device, queue) = block_on(adapter.request_device(&request))
+            .map_err(|error| Error::unavailable(format!("the adapter did not open: {error}")))?;
+        Ok(Self { limits: device.limits(), device, queue })
+    }
+
+    /// Runs `calls`, catching the errors that wgpu would otherwise panic with.
+    pub fn checked<T>(&self, calls: impl FnOnce(&wgpu::Device) -> T) -> Result<T> {
+        let filters = [ErrorFilter::Validation, ErrorFilter::Internal, ErrorFilter::OutOfMemory];
+        let scopes = filters.map(|filter| self.device.push_error_scope(filter));
+        let value = calls(&self.device);
+        let errors: Vec<_> =
+            scopes.into_iter().rev().filter_map(|scope| block_on(scope.pop())).collect();
+        match errors.first() {
+            None => Ok(value),
+            Some(wgpu::Error::OutOfMemory { .. }) => Err(Error::new(
+                ErrorKind::OutOfMemory,
+                "the GPU is out of memory; free some buffers first",
+            )),
+            Some(error) => Err(failure(error)),
+        }
+    }
+
+    /// Waits for a submission, or for all of them.
+    pub fn wait(&self, submission_index: Option<wgpu::SubmissionIndex>) -> Result<()> {
+        let wait = wgpu::PollType::Wait { submission_index, timeout: None };
+        // `poll` panics when the driver reports a lost device.
+        let polled = catch_unwind(AssertUnwindSafe(|| self.device.poll(wait)));
+        polled.map_err(|_| failure("the device was lost"))?.map(drop).map_err(failure)
+    }
+
+    pub fn buffer(&self, size: u64, usage: wgpu::BufferUsages) -> Result<wgpu::Buffer> {
+        let label = Some("kernwise");
+        let descriptor = wgpu::BufferDescriptor { label, size, usage, mapped_at_creation: false };
+        self.checked(|device| device.create_buffer(&descriptor))
+    }
+}

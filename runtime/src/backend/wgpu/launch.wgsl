@@ -1,0 +1,79 @@
+// The loop around every kernel.
+
+const KW_ROUND = KW_THREADS * KW_WIDTH * KW_UNROLL;
+const KW_FIRST_START = KW_FIRST_ARGUMENT + KW_ARGUMENT_WORDS;
+const KW_ROW_WORDS = 4u + 2u * KW_STREAMS;
+
+var<workgroup> kw_thread_totals: array<kw_TotalWords, KW_THREADS>;
+
+// The last row that starts at or before `workgroup`.
+fn kw_find_row(rows: u32, workgroup: u32) -> u32 {
+    var low = 0u;
+    for (var count = rows; count > 1u; count -= count / 2u) {
+        low += select(0u, count / 2u, kw_table[KW_FIRST_START + low + count / 2u] <= workgroup);
+    }
+    return low;
+}
+
+// Runs the kernel on `count` elements from `first`, and returns this thread's total.
+fn kw_round(row: kw_Row, first: u32, count: u32, thread: u32, uniforms: kw_Uniforms) -> kw_Total {
+    var total = kw_identity();
+    let packed = count - count % KW_WIDTH;
+    if count == KW_ROUND {
+        kw_run_turns(row, first + thread * KW_WIDTH, uniforms, &total);
+    } else {
+        for (var at = thread * KW_WIDTH; at < packed; at += KW_THREADS * KW_WIDTH) {
+            kw_run_pack(row, first + at, kw_load_pack(row, first + at), uniforms, &total);
+        }
+        // The last few elements share a word, so one thread takes them all.
+        if KW_WIDTH > 1u && thread == 0u {
+            for (var at = packed; at < count; at++) {
+                kw_run_one(row, first + at, kw_load_one(row, first + at), uniforms, &total);
+            }
+        }
+    }
+    return total;
+}
+
+// Combines the threads' totals in a fixed tree, and stores the result as total number `slot`.
+fn kw_reduce(launch: kw_Launch, slot: u32, thread: u32, own: kw_Total) {
+    var total = own;
+    for (var live = KW_THREADS / 2u; live > 0u; live /= 2u) {
+        if thread >= live && thread < 2u * live { kw_thread_totals[thread] = kw_to_words(total); }
+        workgroupBarrier();
+        if thread < live { total = kw_combine(total, kw_from_words(kw_thread_totals[thread + live])); }
+    }
+    if thread == 0u {
+        var words = kw_to_words(total);
+        for (var word = 0u; word < KW_TOTAL_WORDS; word++) {
+            kw_store_word(launch.totals, (slot * KW_TOTAL_WORDS + word) * 4u, words[word]);
+        }
+    }
+}
+
+@compute @workgroup_size(KW_THREADS)
+fn main(
+    @builtin(workgroup_id) id: vec3<u32>,
+    @builtin(num_workgroups) grid: vec3<u32>,
+    @builtin(local_invocation_index) thread: u32,
+) {
+    let launch = kw_Launch(kw_table[0], kw_table[1], kw_table[2], kw_place(3u));
+    let workgroup = id.y * grid.x + id.x;
+    if workgroup >= launch.workgroups { return; }
+    let found = kw_find_row(launch.rows, workgroup);
+    let chunk = workgroup - kw_table[KW_FIRST_START + found];
+    let row = kw_row(KW_FIRST_START + launch.rows + found * KW_ROW_WORDS);
+    let uniforms = kw_uniforms(launch, row.tensor);
+
+    if !KW_REDUCES {
+        kw_round(row, chunk * KW_ROUND, min(row.len - chunk * KW_ROUND, KW_ROUND), thread, uniforms);
+        return;
+    }
+    let start = chunk * launch.rounds * KW_ROUND;
+    let end = min(row.len, start + launch.rounds * KW_ROUND);
+    var total = kw_identity();
+    for (var first = start; first < end; first += KW_ROUND) {
+        total = kw_combine(total, kw_round(row, first, min(end - first, KW_ROUND), thread, uniforms));
+    }
+    kw_reduce(launch, row.first_total + chunk, thread, total);
+}

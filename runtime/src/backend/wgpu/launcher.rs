@@ -1,0 +1,84 @@
+//! Turns a plan into commands. All that can fail is done before any is recorded.
+
+use super::recorder::Command;
+use super::schedule::{Pass, Piece, too_large};
+use super::{Resources, Wgpu};
+use crate::Result;
+use crate::backend::gpu::{self, Variant};
+use crate::backend::{Contents, lock};
+use crate::memory::{Allocation, Region};
+use crate::plan::{Operand, Plan};
+
+struct Launcher<'a> {
+    backend: &'a Wgpu,
+    plan: &'a Plan<'a>,
+    commands: Vec<Command>,
+    /// Totals on their way to the next pass. They must stay allocated until all is recorded.
+    scratch: Vec<Allocation>,
+}
+
+pub fn run(backend: &Wgpu, plan: &Plan) -> Result<()> {
+    let mut launcher = Launcher { backend, plan, commands: Vec::new(), scratch: Vec::new() };
+    let (variants, variant_of) = Variant::all_of(plan);
+    launcher.pass(&Pass { variants, variant_of, streams: gpu::streams(plan) })?;
+    let mut recorder = lock(&backend.recorder);
+    launcher.commands.iter().try_for_each(|command| recorder.dispatch(command))
+}
+
+impl Launcher<'_> {
+    /// Prepares a pass, and then the passes that combine its chunks' totals.
+    fn pass(&mut self, pass: &Pass) -> Result<()> {
+        let pieces = pass.pieces(self.backend.limits)?;
+        let Some(reduce) = self.plan.reduction() else { return self.prepare(pass, &pieces, None) };
+
+        let mut counts = vec![0; reduce.out.len()];
+        for piece in &pieces {
+            counts[if reduce.each { piece.tensor } else { 0 }] += piece.chunks;
+        }
+        if counts.iter().all(|&count| count == 1) {
+            return self.prepare(pass, &pieces, Some(reduce.out));
+        }
+        let (device, format) = (self.plan.device(), reduce.out.format());
+        let totals = Allocation::new(device, format, counts.iter().sum(), Contents::Any)?;
+        self.prepare(pass, &pieces, Some(totals.region()))?;
+
+        let lists = counts.iter().scan(0, |start, &count| {
+            *start += count;
+            Some(totals.region().part(*start - count, count))
+        });
+        let lists: Vec<_> = lists.collect();
+        let (variants, variant_of) = (vec![pass.variants[0].fold()], vec![0; lists.len()]);
+        self.pass(&Pass { variants, variant_of, streams: vec![&lists] })?;
+        self.scratch.push(totals);
+        Ok(())
+    }
+
+    fn prepare(&mut self, pass: &Pass, pieces: &[Piece], totals: Option<Region>) -> Result<()> {
+        let limits = self.backend.limits;
+        let per_tensor = self.plan.operands().iter().filter_map(|operand| match operand {
+            Operand::PerTensor(values) => Some(*values),
+            _ => None,
+        });
+        if per_tensor.chain(totals).any(|region| limits.within_window(region) < region.len()) {
+            return Err(too_large("the list is"));
+        }
+
+        let mut common = Vec::new();
+        let mut locate = |region: Region| limits.place(region.address(), &mut common);
+        let totals = totals.map_or([0; 2], &mut locate);
+        let arguments =
+            if pass.variants[0].folds { Vec::new() } else { gpu::arguments(self.plan, locate) };
+        let dispatches = pass.dispatches(pieces, &common, arguments.len(), limits)?;
+
+        let Resources { heap, pipelines } = &mut *lock(&self.backend.resources);
+        for dispatch in dispatches {
+            self.commands.push(Command {
+                pipeline: pipelines.pipeline(dispatch.program(pass))?,
+                bindings: pipelines.bind_group(&dispatch.windows, heap)?,
+                table: dispatch.table(totals, &arguments),
+                workgroups: dispatch.workgroups as u32,
+            });
+        }
+        Ok(())
+    }
+}

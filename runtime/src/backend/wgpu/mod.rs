@@ -1,0 +1,162 @@
+//! Any adapter that wgpu finds, with no optional feature.
+
+mod driver;
+mod heap;
+mod launcher;
+mod pipelines;
+mod recorder;
+mod schedule;
+mod source;
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, mpsc};
+
+use wgpu::BufferUsages;
+
+use self::driver::{Driver, failure};
+use self::heap::Heap;
+use self::pipelines::Pipelines;
+use self::recorder::Recorder;
+use super::{Backend, Block, Contents, lock};
+use crate::Result;
+use crate::memory::Region;
+use crate::plan::Plan;
+use crate::stats::Counters;
+
+/// Reads go through a staging buffer of at most this size.
+const READ_BYTES: usize = 64 << 20;
+
+/// No function holds both locks at once.
+pub struct Wgpu {
+    driver: Driver,
+    limits: schedule::Limits,
+    resources: Arc<Mutex<Resources>>,
+    recorder: Mutex<Recorder>,
+    open_batches: AtomicUsize,
+}
+
+struct Resources {
+    heap: Heap,
+    pipelines: Pipelines,
+}
+
+/// Returns a range of addresses to the heap when it is dropped.
+struct Lease(Range<u64>, Arc<Mutex<Resources>>);
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        let Resources { heap, pipelines } = &mut *lock(&self.1);
+        heap.free(self.0.clone());
+        pipelines.forget_released(heap);
+    }
+}
+
+impl Wgpu {
+    pub fn open(
+        number: usize,
+        limits: Option<wgpu::Limits>,
+        counters: Arc<Counters>,
+    ) -> Result<Self> {
+        let driver = Driver::open(number, limits)?;
+        let limits = schedule::Limits {
+            window_bytes: heap::window_bytes(&driver.limits),
+            // The table takes one binding.
+            windows: driver.limits.max_storage_buffers_per_shader_stage.saturating_sub(1) as usize,
+            table_words: recorder::table_bytes(&driver.limits) as usize / 4,
+        };
+        let recorder = Recorder::new(driver.clone(), counters.clone())?;
+        let pipelines = Pipelines::new(driver.clone(), recorder.inbox().clone(), counters);
+        let resources =
+            Arc::new(Mutex::new(Resources { heap: Heap::new(driver.clone()), pipelines }));
+        Ok(Self {
+            driver,
+            limits,
+            resources,
+            recorder: Mutex::new(recorder),
+            open_batches: 0.into(),
+        })
+    }
+
+    fn locate(&self, address: u64) -> (wgpu::Buffer, u64) {
+        lock(&self.resources).heap.locate(address)
+    }
+
+    /// Reads from an address that starts a word.
+    fn read_piece(&self, address: u64, bytes: &mut [u8]) -> Result<()> {
+        let ((buffer, offset), size) =
+            (self.locate(address), bytes.len().next_multiple_of(4) as u64);
+        let staging = self.driver.buffer(size, BufferUsages::MAP_READ | BufferUsages::COPY_DST)?;
+        let submission = {
+            let mut recorder = lock(&self.recorder);
+            recorder.encoder().copy_buffer_to_buffer(&buffer, offset, &staging, 0, size);
+            recorder.submit()?
+        };
+        let (sender, receiver) = mpsc::channel();
+        let notify = move |outcome| drop(sender.send(outcome));
+        self.driver.checked(|_| staging.map_async(wgpu::MapMode::Read, .., notify))?;
+        self.driver.wait(submission)?;
+        receiver.recv().map_err(failure)?.map_err(failure)?;
+        bytes.copy_from_slice(&staging.get_mapped_range(..).map_err(failure)?[..bytes.len()]);
+        Ok(())
+    }
+}
+
+impl Backend for Wgpu {
+    fn hardware(&self) -> String {
+        let info = self.driver.device.adapter_info();
+        format!("{}, {}", info.name, info.backend)
+    }
+
+    fn is_gpu(&self) -> bool {
+        self.driver.device.adapter_info().device_type != wgpu::DeviceType::Cpu
+    }
+
+    fn allocate(&self, bytes: usize, contents: Contents) -> Result<Block> {
+        let range = lock(&self.resources).heap.allocate(bytes as u64)?;
+        if contents == Contents::Zeros {
+            let (buffer, offset) = self.locate(range.start);
+            lock(&self.recorder).encoder().clear_buffer(
+                &buffer,
+                offset,
+                Some(range.end - range.start),
+            );
+        }
+        Ok(Block { address: range.start, _owner: Box::new(Lease(range, self.resources.clone())) })
+    }
+
+    fn write(&self, to: Region, bytes: &[u8]) -> Result<()> {
+        let (buffer, offset) = self.locate(to.address());
+        lock(&self.recorder).write(&buffer, offset, bytes)
+    }
+
+    fn read(&self, from: Region, bytes: &mut [u8]) -> Result<()> {
+        let mut pieces = (from.address()..).step_by(READ_BYTES).zip(bytes.chunks_mut(READ_BYTES));
+        pieces.try_for_each(|(address, piece)| self.read_piece(address, piece))
+    }
+
+    fn run(&self, plan: &Plan) -> Result<()> {
+        launcher::run(self, plan)?;
+        self.submit()
+    }
+
+    fn synchronize(&self) -> Result<()> {
+        let submission = lock(&self.recorder).submit()?;
+        self.driver.wait(submission)
+    }
+
+    fn begin_batch(&self) {
+        self.open_batches.fetch_add(1, Ordering::SeqCst);
+    }
+
+    fn end_batch(&self) {
+        self.open_batches.fetch_sub(1, Ordering::SeqCst);
+    }
+
+    fn submit(&self) -> Result<()> {
+        if self.open_batches.load(Ordering::SeqCst) > 0 {
+            return Ok(());
+        }
+        lock(&self.recorder).submit().map(drop)
+    }
+}

@@ -1,0 +1,120 @@
+//! Caches of compiled programs and of bind groups.
+
+use std::collections::HashMap;
+use std::num::NonZeroU64;
+use std::sync::Arc;
+
+use super::driver::Driver;
+use super::heap::{Heap, window_bytes};
+use super::recorder::table_bytes;
+use super::source::Program;
+use crate::Result;
+use crate::stats::Counters;
+
+const MOST_BIND_GROUPS: usize = 1024;
+
+pub struct Pipelines {
+    driver: Driver,
+    counters: Arc<Counters>,
+    inbox: wgpu::Buffer,
+    /// By the number of windows.
+    layouts: HashMap<usize, wgpu::BindGroupLayout>,
+    pipelines: HashMap<Program, wgpu::ComputePipeline>,
+    /// By the windows' addresses, as of this generation of the heap.
+    bind_groups: HashMap<Vec<u64>, wgpu::BindGroup>,
+    generation: u64,
+}
+
+impl Pipelines {
+    pub fn new(driver: Driver, inbox: wgpu::Buffer, counters: Arc<Counters>) -> Self {
+        let (layouts, pipelines, bind_groups) = Default::default();
+        Self { driver, counters, inbox, layouts, pipelines, bind_groups, generation: 0 }
+    }
+
+    pub fn pipeline(&mut self, program: Program) -> Result<wgpu::ComputePipeline> {
+        if let Some(pipeline) = self.pipelines.get(&program) {
+            return Ok(pipeline.clone());
+        }
+        let (label, bindings) = (Some(program.variant.def().name), self.layout(program.windows)?);
+        let pipeline = self.driver.checked(|device| {
+            let source = wgpu::ShaderSource::Wgsl(program.source().into());
+            let layout = device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
+                label,
+                bind_group_layouts: &[Some(&bindings)],
+                immediate_size: 0,
+            });
+            device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+                label,
+                layout: Some(&layout),
+                module: &device
+                    .create_shader_module(wgpu::ShaderModuleDescriptor { label, source }),
+                entry_point: None,
+                compilation_options: wgpu::PipelineCompilationOptions {
+                    // The template writes its workgroup memory before it reads it.
+                    zero_initialize_workgroup_memory: false,
+                    ..Default::default()
+                },
+                cache: None,
+            })
+        })?;
+        self.counters.compilations.increment();
+        self.pipelines.insert(program, pipeline.clone());
+        Ok(pipeline)
+    }
+
+    /// Drops the bind groups if they could be keeping a released slab alive.
+    pub fn forget_released(&mut self, heap: &Heap) {
+        if self.generation != heap.generation() || self.bind_groups.len() > MOST_BIND_GROUPS {
+            self.generation = heap.generation();
+            self.bind_groups.clear();
+        }
+    }
+
+    pub fn bind_group(&mut self, windows: &[u64], heap: &Heap) -> Result<wgpu::BindGroup> {
+        self.forget_released(heap);
+        if let Some(group) = self.bind_groups.get(windows) {
+            return Ok(group.clone());
+        }
+        let (layout, limits) = (self.layout(windows.len())?, &self.driver.limits);
+        let mut ranges = vec![(self.inbox.clone(), 0, table_bytes(limits))];
+        for &window in windows {
+            let (buffer, offset) = heap.locate(window);
+            let size = window_bytes(limits).min(buffer.size() - offset);
+            ranges.push((buffer, offset, size));
+        }
+        let entries = (0..).zip(&ranges).map(|(binding, (buffer, offset, size))| {
+            let range =
+                wgpu::BufferBinding { buffer, offset: *offset, size: NonZeroU64::new(*size) };
+            wgpu::BindGroupEntry { binding, resource: wgpu::BindingResource::Buffer(range) }
+        });
+        let entries: Vec<_> = entries.collect();
+        let descriptor =
+            wgpu::BindGroupDescriptor { label: None, layout: &layout, entries: &entries };
+        let group = self.driver.checked(|device| device.create_bind_group(&descriptor))?;
+        self.bind_groups.insert(windows.to_vec(), group.clone());
+        Ok(group)
+    }
+
+    /// The table, and then the windows. wgpu refuses one buffer bound both for reading and for
+    /// writing, so all windows are writable.
+    fn layout(&mut self, windows: usize) -> Result<wgpu::BindGroupLayout> {
+        if let Some(layout) = self.layouts.get(&windows) {
+            return Ok(layout.clone());
+        }
+        let entries = (0..=windows as u32).map(|binding| wgpu::BindGroupLayoutEntry {
+            binding,
+            visibility: wgpu::ShaderStages::COMPUTE,
+            ty: wgpu::BindingType::Buffer {
+                ty: wgpu::BufferBindingType::Storage { read_only: binding == 0 },
+                has_dynamic_offset: binding == 0,
+                min_binding_size: None,
+            },
+            count: None,
+        });
+        let entries: Vec<_> = entries.collect();
+        let descriptor = wgpu::BindGroupLayoutDescriptor { label: None, entries: &entries };
+        let layout = self.driver.checked(|device| device.create_bind_group_layout(&descriptor))?;
+        self.layouts.insert(windows, layout.clone());
+        Ok(layout)
+    }
+}

@@ -1,0 +1,167 @@
+//! Finding and opening devices, and putting data on them.
+
+use std::fmt;
+use std::sync::{Arc, LazyLock, Mutex};
+
+use crate::backend::{self, Backend, Choice, Contents, lock};
+use crate::memory::Allocation;
+use crate::stats::Counters;
+use crate::{Buffer, Error, PerTensor, Result, Scalar, Stats, Storage, Value};
+
+/// A place where tensors live and kernels run: a CUDA GPU, a wgpu adapter or the CPU.
+///
+/// This is a cheap handle. Opening the same device twice gives equal handles, which share memory
+/// and compiled kernels for the rest of the process. Work runs in the order that it was given.
+///
+/// ```
+/// let device = kernwise::Device::open("cpu")?;
+/// let x = device.upload(&[1.0_f32, 2.0])?;
+/// assert_eq!(x.to_vec()?, [1.0, 2.0]);
+/// # Ok::<(), kernwise::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Device(Arc<Shared>);
+
+struct Shared {
+    name: String,
+    backend: Box<dyn Backend>,
+    counters: Arc<Counters>,
+}
+
+impl Device {
+    /// Opens the first CUDA GPU, or else the best hardware wgpu adapter, or else the CPU.
+    ///
+    /// If the variable `KERNWISE_DEVICE` is set, this [opens](Self::open) that device or fails.
+    pub fn best() -> Result<Self> {
+        if let Some(name) = std::env::var_os("KERNWISE_DEVICE").filter(|name| !name.is_empty()) {
+            let opened = Self::open(&name.to_string_lossy());
+            return opened.map_err(|error| error.during("use `KERNWISE_DEVICE`"));
+        }
+        let gpu = |name| Self::open(name).ok().filter(|device| device.backend().is_gpu());
+        gpu("cuda").or_else(|| gpu("wgpu")).map_or_else(|| Self::open("cpu"), Ok)
+    }
+
+    /// Opens `"cpu"`, `"cuda"` or `"wgpu"`. A number picks among several, as in `"cuda:1"`.
+    ///
+    /// wgpu's adapters are numbered from the fastest kind to the slowest, so `"wgpu"` gives a
+    /// software adapter where there is no other.
+    pub fn open(name: &str) -> Result<Self> {
+        static OPENED: Mutex<Vec<(Choice, Device)>> = Mutex::new(Vec::new());
+
+        let choice = Choice::parse(name)?;
+        let mut opened = lock(&OPENED);
+        if let Some((_, device)) = opened.iter().find(|(known, _)| *known == choice) {
+            return Ok(device.clone());
+        }
+        let device = Self::new(&choice.to_string(), |counters| backend::open(choice, counters))
+            .map_err(|error| error.during(format_args!("open `{name}`")))?;
+        opened.push((choice, device.clone()));
+        Ok(device)
+    }
+
+    pub(crate) fn new(
+        name: &str,
+        open: impl FnOnce(Arc<Counters>) -> Result<Box<dyn Backend>>,
+    ) -> Result<Self> {
+        let counters = Arc::<Counters>::default();
+        let backend = open(counters.clone())?;
+        Ok(Self(Arc::new(Shared { name: name.into(), backend, counters })))
+    }
+
+    /// Where the reduction of an empty list is held. Any device can take its values as inputs.
+    pub(crate) fn host() -> &'static Self {
+        static HOST: LazyLock<Device> = LazyLock::new(|| {
+            let (backend, counters) = (Box::new(backend::Cpu), Arc::default());
+            Device(Arc::new(Shared { name: "host".into(), backend, counters }))
+        });
+        &HOST
+    }
+
+    /// The name that [opens](Self::open) this device, such as `"cuda:0"`.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// Copies `data` into a new buffer.
+    pub fn upload<S: Storage>(&self, data: &[S]) -> Result<Buffer<S>> {
+        Allocation::upload(self, S::FORMAT, bytemuck::cast_slice(data)).map(Buffer::new)
+    }
+
+    /// Makes a buffer of `len` zeros.
+    pub fn zeros<S: Storage>(&self, len: usize) -> Result<Buffer<S>> {
+        Allocation::new(self, S::FORMAT, len, Contents::Zeros).map(Buffer::new)
+    }
+
+    /// Copies one value to the device.
+    pub fn scalar<V: Value>(&self, value: V) -> Result<Scalar<V>> {
+        Scalar::upload(self, value)
+    }
+
+    /// Copies one value for each tensor of a list to the device.
+    pub fn per_tensor<V: Value>(&self, values: &[V]) -> Result<PerTensor<V>> {
+        PerTensor::upload(self, values)
+    }
+
+    /// Runs `work`, and hands all its launches to the GPU together.
+    ///
+    /// On wgpu that makes them one submit; reading a result inside `work` submits early. CUDA and
+    /// the CPU have nothing to gain, and launch as usual. If `work` fails, the launches that it
+    /// had already made still run.
+    pub fn batch<T, E: From<Error>>(&self, work: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
+        struct Hold<'a>(&'a dyn Backend);
+
+        impl Drop for Hold<'_> {
+            fn drop(&mut self) {
+                self.0.end_batch();
+            }
+        }
+
+        self.backend().begin_batch();
+        let hold = Hold(self.backend());
+        let outcome = work();
+        drop(hold);
+        let submitted = self.backend().submit();
+        let value = outcome?;
+        Ok(submitted.map(|()| value)?)
+    }
+
+    /// Waits until all queued work is done. Reading does so by itself; this is for timing.
+    pub fn synchronize(&self) -> Result<()> {
+        self.backend().synchronize()
+    }
+
+    /// Counts of the launches, compilations and transfers so far.
+    pub fn stats(&self) -> Stats {
+        self.counters().snapshot()
+    }
+
+    pub(crate) fn backend(&self) -> &dyn Backend {
+        &*self.0.backend
+    }
+
+    pub(crate) fn counters(&self) -> &Counters {
+        &self.0.counters
+    }
+}
+
+impl PartialEq for Device {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for Device {}
+
+/// The name and the hardware, as in `cuda:0 (NVIDIA H200)`.
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({})", self.name(), self.backend().hardware())
+    }
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Device").field(&self.name()).finish()
+    }
+}

@@ -1,0 +1,29 @@
+//! Kernels, as `#[kernel]` hands them over.
+
+#![allow(missing_docs, reason = "public only for generated code")]
+
+mod def;
+mod entry;
+pub(crate) mod link;
+mod tile;
+
+pub use def::{Access, Def, Leaf, ParamDef, Prim, Shape, Source};
+pub use entry::Entry;
+pub use tile::{Column, TILE};
+
+/// Implemented by the hidden type that shares a kernel's name.
+#[diagnostic::on_unimplemented(
+    message = "the kernel `{Self}` uses a function or type that is not marked `#[kernel]`",
+    label = "cannot be compiled for a GPU",
+    note = "put `#[kernel]` on the item that rustc reports as a missing macro"
+)]
+pub trait Kernel {
+    const DEF: &'static Def;
+
+    /// Runs the kernel on `len` elements, which is at most [`TILE`].
+    ///
+    /// There is a column for each parameter, and then one for the result if there is one. Those
+    /// of primitives and of the result are laid out with a stride of `TILE` (see `Value::load`).
+    /// That of a tuple or struct parameter holds one value, which serves the whole tile.
+    fn tile(len: usize, columns: &mut [Column<'_>]);
+}

@@ -1,0 +1,30 @@
+//! The arguments of the loop that `#[kernel]` generates for the CPU.
+
+/// The elements in a tile. A few columns of this many words fit in the first-level cache.
+pub const TILE: usize = 1024;
+
+/// One parameter's words for a tile.
+///
+/// The loop asks for a constant number of them, which lets its bounds checks be compiled away.
+pub enum Column<'a> {
+    Shared(&'a [u32]),
+    Exclusive(&'a mut [u32]),
+}
+
+impl Column<'_> {
+    #[inline(always)]
+    pub fn readable(&self, words: usize) -> &[u32] {
+        match self {
+            Self::Shared(column) => &column[..words],
+            Self::Exclusive(column) => &column[..words],
+        }
+    }
+
+    #[inline(always)]
+    pub fn writable(&mut self, words: usize) -> &mut [u32] {
+        match self {
+            Self::Shared(_) => unreachable!("a parameter that is written gets an exclusive column"),
+            Self::Exclusive(column) => &mut column[..words],
+        }
+    }
+}

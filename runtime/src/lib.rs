@@ -1,0 +1,76 @@
+//! Put [`#[kernel]`](kernel) on a plain Rust function, and run it over tensors on CUDA, wgpu or
+//! the CPU.
+//!
+//! ```
+//! use kernwise::{Device, Sum, bf16, kernel};
+//!
+//! #[kernel]
+//! fn axpy(y: &mut f32, x: f32, a: f32) {
+//!     *y += a * x;
+//! }
+//!
+//! #[kernel]
+//! fn square(x: f32) -> f32 {
+//!     x * x
+//! }
+//!
+//! let device = Device::best()?;
+//! let x = device.upload(&[bf16::ONE; 5])?;
+//! let mut y = device.zeros::<f32>(5)?;
+//! axpy::launch(&mut y, &x, 2.0)?;
+//! assert_eq!(square::reduce(Sum, &y)?.read()?, 20.0);
+//! # Ok::<(), kernwise::Error>(())
+//! ```
+//!
+//! Start with [`kernel`] for what a kernel can do, and [`Device`] for where it runs.
+//!
+//! The features `cuda` and `wgpu`, both on by default, build the GPU back ends. Neither needs a
+//! GPU or a toolkit at build time.
+
+// Generated code says `::kernwise`, in this crate too.
+extern crate self as kernwise;
+
+mod argument;
+mod backend;
+mod buffer;
+mod device;
+mod error;
+mod kernel;
+mod memory;
+mod plan;
+mod reduction;
+mod scalar;
+mod stats;
+mod storage;
+mod tensors;
+mod value;
+mod view;
+
+pub use argument::{Index, Input, Output};
+pub use buffer::Buffer;
+pub use device::Device;
+pub use error::{Error, ErrorKind, Result};
+pub use half::{bf16, f16};
+#[doc = include_str!("kernel/attribute.md")]
+pub use kernwise_macros::kernel;
+pub use reduction::{Max, Min, Reduction, Sum};
+pub use scalar::{PerTensor, Scalar};
+pub use stats::Stats;
+pub use storage::{Holds, Storage};
+pub use tensors::{Tensors, TensorsMut};
+pub use value::Value;
+pub use view::{View, ViewMut};
+
+/// For generated code and kernwise's own tests. Not part of the public API.
+#[doc(hidden)]
+pub mod __private {
+    pub use std::string::String;
+
+    pub use kernwise_macros::resume;
+
+    pub use crate::backend::testing;
+    pub use crate::kernel::{Access, Def, Leaf, ParamDef, Prim, Shape, Source};
+    pub use crate::kernel::{Column, Entry, Kernel, TILE};
+    pub use crate::value::push_words;
+    pub use crate::{Buffer, Holds, Input, Output, PerTensor, Reduction, Result, Scalar, Value};
+}

@@ -1,0 +1,153 @@
+//! Device memory, with its element type erased.
+//!
+//! Every back end has one flat space of 64-bit addresses, so slicing is the same arithmetic on
+//! all. The back ends' `unsafe` rests on this module: a [`Region`] can only be made here, and
+//! always lies within memory that is alive for its lifetime.
+
+use std::fmt;
+use std::ops::{Bound, RangeBounds};
+
+use bytemuck::Pod;
+
+use crate::backend::{Block, Contents};
+use crate::storage::Format;
+use crate::{Device, Error, Result};
+
+/// Memory that this crate owns.
+pub(crate) struct Allocation {
+    // Declared first, so that it is freed while its device is still open.
+    block: Block,
+    device: Device,
+    format: Format,
+    len: usize,
+}
+
+impl Allocation {
+    pub fn new(device: &Device, format: Format, len: usize, contents: Contents) -> Result<Self> {
+        let size = format.size();
+        // Half the address space leaves the back ends room to round up.
+        let bytes = len.checked_mul(size).filter(|&bytes| bytes <= isize::MAX as usize / 2);
+        let bytes = bytes.ok_or_else(|| {
+            Error::invalid(format!("{len} elements of {size} bytes are more than any device holds"))
+        })?;
+        let block = match bytes {
+            0 => Block { address: 0, _owner: Box::new(()) },
+            _ => device.backend().allocate(bytes, contents)?,
+        };
+        device.counters().allocations.increment();
+        Ok(Self { block, device: device.clone(), format, len })
+    }
+
+    pub fn upload(device: &Device, format: Format, bytes: &[u8]) -> Result<Self> {
+        let mut memory = Self::new(device, format, bytes.len() / format.size(), Contents::Any)?;
+        memory.write(bytes)?;
+        Ok(memory)
+    }
+
+    /// Replaces all of the contents.
+    pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        let (given, len) = (bytes.len() / self.format.size(), self.len);
+        if bytes.len() != self.region().bytes() {
+            return Err(Error::invalid(format!(
+                "cannot write {given} values over {len}; pass exactly {len}"
+            )));
+        }
+        if bytes.is_empty() { Ok(()) } else { self.device.backend().write(self.region(), bytes) }
+    }
+
+    pub fn region(&self) -> Region<'_> {
+        let Self { block, device, format, len } = self;
+        Region { device, address: block.address, format: *format, len: *len }
+    }
+}
+
+/// Consecutive elements on a device.
+#[derive(Clone, Copy)]
+pub(crate) struct Region<'a> {
+    device: &'a Device,
+    address: u64,
+    format: Format,
+    len: usize,
+}
+
+impl<'a> Region<'a> {
+    pub fn empty(device: &'a Device, format: Format) -> Self {
+        Self { device, address: 0, format, len: 0 }
+    }
+
+    #[inline]
+    pub fn device(&self) -> &'a Device {
+        self.device
+    }
+
+    #[inline]
+    pub fn address(&self) -> u64 {
+        self.address
+    }
+
+    #[inline]
+    pub fn format(&self) -> Format {
+        self.format
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.len * self.format.size()
+    }
+
+    /// The `len` elements from `start`, as far as they exist.
+    pub fn part(self, start: usize, len: usize) -> Self {
+        let start = start.min(self.len);
+        let address = self.address + (start * self.format.size()) as u64;
+        Self { address, len: len.min(self.len - start), ..self }
+    }
+
+    pub fn slice(self, range: impl RangeBounds<usize>) -> Result<Self> {
+        let len = self.len;
+        let start = match range.start_bound() {
+            Bound::Included(&start) => start,
+            Bound::Excluded(&start) => start.saturating_add(1),
+            Bound::Unbounded => 0,
+        };
+        let end = match range.end_bound() {
+            Bound::Included(&end) => end.saturating_add(1),
+            Bound::Excluded(&end) => end,
+            Bound::Unbounded => len,
+        };
+        if start > end || end > len {
+            return Err(Error::invalid(format!(
+                "cannot take elements {start}..{end} of {len}; use a range within 0..{len}"
+            )));
+        }
+        Ok(self.part(start, end - start))
+    }
+
+    /// The same memory as single words, if it holds whole ones.
+    pub fn words(self) -> Self {
+        Self { format: Format::U32, len: self.bytes() / 4, ..self }
+    }
+
+    /// Waits for the device, and copies the contents. `T` must divide the element's size.
+    pub fn read<T: Pod>(self) -> Result<Vec<T>> {
+        let mut host = bytemuck::try_zeroed_vec(self.bytes() / size_of::<T>())
+            .map_err(|()| Error::out_of_memory(self.bytes(), "the host"))?;
+        if !host.is_empty() {
+            self.device.counters().reads.increment();
+            self.device.backend().read(self, bytemuck::cast_slice_mut(&mut host))?;
+        }
+        Ok(host)
+    }
+
+    /// The `Debug` form of a type that wraps this. It leaves the contents on the device.
+    pub fn describe(&self, name: &str, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct(name)
+            .field("device", &self.device.name())
+            .field("storage", &self.format)
+            .field("len", &self.len)
+            .finish()
+    }
+}

@@ -1,0 +1,152 @@
+//! Whether a launch's arguments fit together, and what to say when they do not.
+
+use super::{Domain, Plan};
+use crate::argument::Given;
+use crate::memory::Region;
+use crate::{Device, Error, Result};
+
+pub(super) struct Named<'a> {
+    pub name: &'static str,
+    pub writes: bool,
+    pub given: &'a Given<'a>,
+}
+
+impl Named<'_> {
+    /// One of the argument's tensors, as the caller would write it.
+    fn tensor(&self, index: usize) -> String {
+        match self.given.regions().len() {
+            1 => format!("`{}`", self.name),
+            _ => format!("`{}[{index}]`", self.name),
+        }
+    }
+}
+
+fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// What the launch runs over, and the length of each tensor.
+pub(super) fn extent(args: &[Named]) -> Result<(Domain, Vec<usize>)> {
+    let finest = args.iter().rev().max_by_key(|arg| arg.given.domain());
+    let Some((lead, domain)) = finest.and_then(|arg| Some((arg, arg.given.domain()?))) else {
+        return Err(Error::invalid(
+            "no argument is on a device, so there is nothing to run over; pass a buffer, or call \
+             the function directly",
+        ));
+    };
+    let lens: Vec<_> = lead.given.regions().iter().map(Region::len).collect();
+    for arg in args {
+        let (name, leader) = (arg.name, lead.name);
+        match arg.given {
+            given if given.domain() == Some(domain) => same_lengths(arg, lead, domain)?,
+            _ if arg.writes => {
+                return Err(Error::invalid(format!(
+                    "the kernel runs for each value of `{leader}`, and all those runs would write \
+                     one value of `{name}`; return a result and `reduce` it instead"
+                )));
+            }
+            Given::PerTensor(values) if values.len() != lens.len() => {
+                return Err(Error::invalid(format!(
+                    "`{name}` has {} but `{leader}` has {}; pass one value for each tensor",
+                    count(values.len(), "value"),
+                    count(lens.len(), "tensor"),
+                )));
+            }
+            Given::Index => {
+                if let Some(long) = lens.iter().position(|&len| len as u64 > 1 << 32) {
+                    return Err(Error::invalid(format!(
+                        "{} has {} elements, more than the `u32` index `{name}` can count; launch \
+                         on slices of it",
+                        lead.tensor(long),
+                        lens[long],
+                    )));
+                }
+            }
+            _ => {}
+        }
+    }
+    Ok((domain, lens))
+}
+
+fn same_lengths(arg: &Named, lead: &Named, domain: Domain) -> Result<()> {
+    let (regions, expected) = (arg.given.regions(), lead.given.regions());
+    if regions.len() != expected.len() {
+        return Err(Error::invalid(format!(
+            "`{}` has {} but `{}` has {}; pass lists of the same length",
+            arg.name,
+            count(regions.len(), "tensor"),
+            lead.name,
+            expected.len(),
+        )));
+    }
+    match regions.iter().zip(expected).position(|(ours, theirs)| ours.len() != theirs.len()) {
+        None => Ok(()),
+        Some(index) => Err(Error::invalid(format!(
+            "{} has {} but {} has {}; pass arguments of the same length, in the same order",
+            arg.tensor(index),
+            count(
+                regions[index].len(),
+                if domain == Domain::Elements { "element" } else { "value" }
+            ),
+            lead.tensor(index),
+            expected[index].len(),
+        ))),
+    }
+}
+
+/// The one device that holds the arguments, but for values that the host lends to any.
+pub(super) fn device<'a>(args: &[Named<'a>]) -> Result<&'a Device> {
+    let host = Device::host();
+    let mut first = None;
+    for arg in args {
+        let is_lent = match arg.given {
+            Given::Scalar(value) => !arg.writes && value.device() == host,
+            Given::PerTensor(values) => values.len() == 0 && values.device() == host,
+            _ => false,
+        };
+        for (index, region) in arg.given.regions().iter().enumerate().filter(|_| !is_lent) {
+            let (lead, lead_index, device) = *first.get_or_insert((arg, index, region.device()));
+            if region.device() != device {
+                return Err(two_devices(
+                    (&arg.tensor(index), region.device()),
+                    (&lead.tensor(lead_index), device),
+                ));
+            }
+        }
+    }
+    Ok(first.map_or(host, |(_, _, device)| device))
+}
+
+fn two_devices(one: (&str, &Device), other: (&str, &Device)) -> Error {
+    Error::invalid(format!(
+        "{} is on {} but {} is on {}; put all arguments on one device",
+        one.0,
+        one.1.name(),
+        other.0,
+        other.1.name(),
+    ))
+}
+
+/// Where a reduction goes, and whether it has a result for each tensor.
+pub(super) fn totals<'a>(plan: &Plan, out: &Given<'a>) -> Result<(Region<'a>, bool)> {
+    let tensors = plan.lens.len();
+    let (region, each) = match out {
+        Given::Scalar(region) => (*region, false),
+        Given::PerTensor(_) if plan.domain != Domain::Elements => {
+            return Err(Error::invalid("there are no tensors to reduce one by one; use `reduce`"));
+        }
+        Given::PerTensor(region) if region.len() == tensors => (*region, true),
+        Given::PerTensor(region) => {
+            return Err(Error::invalid(format!(
+                "`out` has {} but the arguments have {}; pass one value for each tensor",
+                count(region.len(), "value"),
+                count(tensors, "tensor"),
+            )));
+        }
+        _ => return Err(Error::invalid("`out` must be a `&mut Scalar` or a `&mut PerTensor`")),
+    };
+    if tensors > 0 && region.device() != plan.device {
+        return Err(two_devices(("`out`", region.device()), ("the input", plan.device)));
+    }
+    Ok((region, each))
+}

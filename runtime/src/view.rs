@@ -1,0 +1,114 @@
+//! Borrowed tensors.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::RangeBounds;
+
+use crate::memory::Region;
+use crate::{Buffer, Device, Holds, Result};
+
+/// Borrowed elements that a kernel reads as `V`.
+///
+/// How they are stored is not part of the type, so one list of views can mix f32, f16 and bf16.
+pub struct View<'a, V> {
+    pub(crate) region: Region<'a>,
+    value: PhantomData<V>,
+}
+
+/// Like [`View`], but exclusive, so that a kernel can write to it.
+pub struct ViewMut<'a, V> {
+    pub(crate) region: Region<'a>,
+    value: PhantomData<V>,
+}
+
+macro_rules! shared_methods {
+    ($($view:ident)*) => {$(
+        impl<'a, V> $view<'a, V> {
+            pub(crate) fn new(region: Region<'a>) -> Self {
+                Self { region, value: PhantomData }
+            }
+
+            /// A view of nothing. It holds a tensor's place in a list, so that the others keep
+            /// their values in a [`PerTensor`](crate::PerTensor).
+            pub fn empty(device: &'a Device) -> Self
+            where
+                V: Holds<V>,
+            {
+                Self::new(Region::empty(device, V::FORMAT))
+            }
+
+            /// The number of elements.
+            pub fn len(&self) -> usize {
+                self.region.len()
+            }
+
+            /// Whether there are no elements.
+            pub fn is_empty(&self) -> bool {
+                self.len() == 0
+            }
+
+            /// The device that holds the elements.
+            pub fn device(&self) -> &'a Device {
+                self.region.device()
+            }
+        }
+
+        impl<V> fmt::Debug for $view<'_, V> {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.region.describe(stringify!($view), f)
+            }
+        }
+    )*};
+}
+
+shared_methods!(View ViewMut);
+
+impl<V> View<'_, V> {
+    /// Some of the elements.
+    pub fn slice(&self, range: impl RangeBounds<usize>) -> Result<Self> {
+        self.region.slice(range).map(Self::new)
+    }
+}
+
+impl<V> Clone for View<'_, V> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<V> Copy for View<'_, V> {}
+
+impl<V> ViewMut<'_, V> {
+    /// Lends the elements for reading.
+    pub fn view(&self) -> View<'_, V> {
+        View::new(self.region)
+    }
+
+    /// Lends the elements for writing.
+    pub fn view_mut(&mut self) -> ViewMut<'_, V> {
+        ViewMut::new(self.region)
+    }
+
+    /// Lends some of the elements for writing.
+    pub fn slice_mut(&mut self, range: impl RangeBounds<usize>) -> Result<ViewMut<'_, V>> {
+        self.region.slice(range).map(ViewMut::new)
+    }
+}
+
+impl<'a, V, S: Holds<V>> From<&'a Buffer<S>> for View<'a, V> {
+    fn from(buffer: &'a Buffer<S>) -> Self {
+        buffer.view()
+    }
+}
+
+impl<'a, V, S: Holds<V>> From<&'a mut Buffer<S>> for ViewMut<'a, V> {
+    fn from(buffer: &'a mut Buffer<S>) -> Self {
+        buffer.view_mut()
+    }
+}
+
+impl<'a, V> From<ViewMut<'a, V>> for View<'a, V> {
+    fn from(view: ViewMut<'a, V>) -> Self {
+        Self::new(view.region)
+    }
+}

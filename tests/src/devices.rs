@@ -1,0 +1,62 @@
+//! The back ends that this machine has.
+
+use std::io::Write;
+use std::sync::LazyLock;
+
+use kernwise::__private::testing;
+use kernwise::{Device, Result};
+
+/// The binding limit of the second wgpu device, low enough for small tensors to cross it.
+pub const SMALL_BINDING: u32 = 256 << 10;
+
+static DEVICES: LazyLock<std::result::Result<Vec<Device>, String>> = LazyLock::new(open_all);
+
+fn open_all() -> std::result::Result<Vec<Device>, String> {
+    let cuda = Device::open("cuda");
+    let nvrtc = match &cuda {
+        // A GPU compiles every kernel anyway.
+        Ok(_) => None,
+        Err(_) => Some(("nvrtc", testing::nvrtc_rehearsal())),
+    };
+    let found = [
+        ("cpu", Device::open("cpu")),
+        ("wgpu", Device::open("wgpu")),
+        ("wgpu", testing::wgpu_with_binding_limit(SMALL_BINDING)),
+        ("cuda", cuda),
+    ];
+    let found: Vec<(&str, Result<Device>)> = found.into_iter().chain(nvrtc).collect();
+
+    let required = std::env::var("KERNWISE_REQUIRE").unwrap_or_default();
+    let required: Vec<_> = required.split(',').map(str::trim).filter(|it| !it.is_empty()).collect();
+    if let Some(name) = required.iter().find(|it| !["cpu", "wgpu", "nvrtc", "cuda"].contains(it)) {
+        return Err(format!("KERNWISE_REQUIRE names `{name}`; use cpu, wgpu, nvrtc or cuda"));
+    }
+    let mut devices = Vec::new();
+    for (name, device) in found {
+        let line = match &device {
+            Ok(device) => format!("testing on {device}"),
+            Err(error) if required.contains(&name) => {
+                return Err(format!("KERNWISE_REQUIRE names `{name}`, but: {error}"));
+            }
+            Err(error) => format!("SKIPPING {name}: {error}"),
+        };
+        // The test harness would swallow `eprintln!`.
+        writeln!(std::io::stderr(), "{line}").map_err(|error| error.to_string())?;
+        devices.extend(device);
+    }
+    Ok(devices)
+}
+
+/// Runs `test` on every back end that is present. `KERNWISE_REQUIRE` makes absences fail.
+pub fn each_device(mut test: impl FnMut(&Device) -> Result<()>) {
+    for device in DEVICES.as_ref().unwrap_or_else(|error| panic!("{error}")) {
+        // Shown only if the test fails.
+        println!("on {device}");
+        test(device).unwrap();
+    }
+}
+
+/// Whether arithmetic follows WGSL's bounds, and is not Rust's bit for bit.
+pub fn is_wgpu(device: &Device) -> bool {
+    device.name().starts_with("wgpu")
+}

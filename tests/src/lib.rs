@@ -1,0 +1,21 @@
+//! What the tests share: the devices to run on, and kernels that live in another crate.
+
+mod compare;
+mod devices;
+pub mod library;
+
+pub use compare::{Same, assert_close, assert_refused, assert_same, relative_error};
+pub use devices::{SMALL_BINDING, each_device, is_wgpu};
+
+/// Compiles and runs the examples in the README and the manual.
+#[cfg(doctest)]
+mod manual {
+    #[doc = include_str!("../../README.md")]
+    struct Readme;
+    #[doc = include_str!("../../docs/launching.md")]
+    struct Launching;
+    #[doc = include_str!("../../docs/language.md")]
+    struct Language;
+    #[doc = include_str!("../../docs/optimizers.md")]
+    struct Optimizers;
+}

@@ -1,0 +1,34 @@
+//! Every case runs on every back end that is present.
+
+mod arguments;
+mod items;
+mod language;
+mod launches;
+mod methods;
+mod mistakes;
+mod norms;
+mod optimizer;
+mod reductions;
+mod storage;
+
+/// Checks that a kernel gives on every device just what the plain function gives, on the elements
+/// of these arrays.
+macro_rules! assert_as_in_rust {
+    ($kernel:ident, $($input:ident = $values:expr),+) => {{
+        $(let $input = $values.to_vec();)+
+        let len = [$($input.len()),+][0];
+        let expected: Vec<_> = (0..len).map(|at| $kernel($($input[at]),+)).collect();
+        kernwise_tests::each_device(|device| {
+            let found = $kernel::map($(&device.upload(&$input)?),+)?;
+            kernwise_tests::assert_same(&found.to_vec()?, &expected);
+            Ok(())
+        });
+    }};
+}
+use assert_as_in_rust;
+
+/// Seeded values in -1..1.
+fn noise(len: usize, seed: u64) -> Vec<f32> {
+    let mut random = fastrand::Rng::with_seed(seed);
+    (0..len).map(|_| 2.0 * random.f32() - 1.0).collect()
+}

@@ -1,0 +1,116 @@
+//! Norms, scaling and clipping, against their formulas in f64.
+
+use kernwise::{Buffer, Result, bf16, f16};
+use kernwise_kernels::{
+    Norm, clamp, clip_grad_norm, clip_grad_value, grad_norm, reduce_sum_sq, scale,
+};
+use kernwise_tests::{assert_close, assert_refused, assert_same, each_device};
+
+use crate::noise;
+
+#[test]
+fn a_list_is_clipped_together_and_its_old_norm_returned() {
+    each_device(|device| {
+        for (max_norm, factor) in
+            [(1.0, 0.2), (2.5, 0.5), (6.0, 1.0), (0.0, 0.0), (f32::INFINITY, 1.0)]
+        {
+            let mut grads =
+                vec![device.upload(&[3.0_f32])?, device.zeros(0)?, device.upload(&[4.0])?];
+            assert_close(clip_grad_norm(&mut grads, max_norm, Norm::L2)?.read()?, 5.0, 2e-7);
+            assert_close(grads[0].to_vec()?[0], 3.0 * factor, 1e-6);
+            assert_close(grads[2].to_vec()?[0], 4.0 * factor, 1e-6);
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn sixteen_bit_gradients_are_squared_in_f32() {
+    each_device(|device| {
+        let (mut a, mut b) =
+            (device.upload(&[f16::from_f32(300.0)])?, device.upload(&[bf16::ZERO])?);
+        assert_close(
+            clip_grad_norm([a.view_mut(), b.view_mut()], 1.0, Norm::L2)?.read()?,
+            300.0,
+            2e-7,
+        );
+        assert_eq!(a.to_vec()?, [f16::ONE]);
+        Ok(())
+    });
+}
+
+#[test]
+fn norms_neither_overflow_nor_underflow() {
+    let scales = [1e-34, 1e-25, 1e-15, 1.0, 2e12, 1e25, 1e36_f32];
+    each_device(|device| {
+        for (first, second) in scales.into_iter().flat_map(|a| scales.map(|b| (a, b))) {
+            let mut host = noise(600, 5);
+            host.iter_mut().zip([first, second].iter().cycle()).for_each(|(x, scale)| *x *= scale);
+            let exact = host.iter().map(|&x| f64::from(x).powi(2)).sum::<f64>().sqrt();
+            assert_close(grad_norm(&device.upload(&host)?, Norm::L2)?.read()?, exact, 5e-7);
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn what_is_not_finite_shows_in_the_norm() {
+    each_device(|device| {
+        let (nan, inf) = (f32::NAN, f32::INFINITY);
+        let cases = [
+            ([1.0, nan], nan),
+            ([1e30, nan], nan),
+            ([-inf, 1.0], inf),
+            ([inf, nan], nan),
+            ([3e38, 3e38], inf),
+        ];
+        for (host, expected) in cases {
+            assert_same(&[grad_norm(&device.upload(&host)?, Norm::L2)?.read()?], &[expected]);
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn no_tensors_have_norm_zero() -> Result<()> {
+    let mut none = Vec::<Buffer<f32>>::new();
+    assert_eq!(clip_grad_norm(&mut none, 1.0, Norm::L2)?.read()?, 0.0);
+    assert_eq!(reduce_sum_sq(&none)?.read()?, 0.0);
+    Ok(())
+}
+
+#[test]
+fn scale_clamp_and_sum_of_squares() {
+    each_device(|device| {
+        let mut y = device.upload(&[-3.0_f32, 0.5, 1.0])?;
+        let total = reduce_sum_sq(&y)?;
+        assert_eq!(total.read()?, 10.25);
+        scale(&mut y, &total)?;
+        scale(y.slice_mut(1..)?, 0.5)?;
+        assert_eq!(y.to_vec()?, [-30.75, 2.5625, 5.125]);
+
+        let mut y = device.upload(&[-3.0, 0.5, f32::NAN, f32::INFINITY])?;
+        clamp(&mut y, -2.0, 1.5)?;
+        assert_same(&y.to_vec()?, &[-2.0, 0.5, f32::NAN, 1.5]);
+        clip_grad_value(&mut y, 1.0)?;
+        assert_same(&y.to_vec()?, &[-1.0, 0.5, f32::NAN, 1.0]);
+        Ok(())
+    });
+}
+
+#[test]
+fn meaningless_limits_change_nothing() {
+    each_device(|device| {
+        let mut y = device.upload(&[3.0_f32])?;
+        for limit in [-1.0, f32::NAN] {
+            assert_refused(
+                clip_grad_norm(&mut y, limit, Norm::L2),
+                &["`max_norm`", &limit.to_string()],
+            );
+            assert_refused(clip_grad_value(&mut y, limit), &["`limit`", &limit.to_string()]);
+            assert_refused(clamp(&mut y, 1.0, limit), &["min <= max"]);
+        }
+        assert_eq!(y.to_vec()?, [3.0]);
+        Ok(())
+    });
+}

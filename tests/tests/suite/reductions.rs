@@ -1,0 +1,133 @@
+//! `Sum`, `Max` and `Min`, over all of a list and over each tensor.
+
+use kernwise::{Buffer, Index, Max, Min, Result, Sum, kernel};
+use kernwise_tests::{assert_close, assert_same, each_device};
+
+use crate::noise;
+
+#[kernel]
+fn value(x: f32) -> f32 {
+    x
+}
+
+#[kernel]
+fn all_kinds(x: f32) -> (f32, (i32, u32), bool) {
+    (x, (x as i32, (x + 100.0) as u32), x > 0.0)
+}
+
+#[test]
+fn fields_are_combined_one_by_one() {
+    #[kernel]
+    fn moments(x: f32) -> (f32, f32, i32, u32) {
+        (x, x * x, x as i32, u32::MAX)
+    }
+    each_device(|device| {
+        let x = device.upload(&[-3.0_f32, 1.0, -5.0, 4.0, 2.0])?;
+        assert_eq!(moments::reduce(Sum, &x)?.read()?, (-1.0, 55.0, -1, u32::MAX - 4));
+        assert_eq!(all_kinds::reduce(Max, &x)?.read()?, (4.0, (4, 104), true));
+        assert_eq!(all_kinds::reduce(Min, &x)?.read()?, (-5.0, (-5, 95), false));
+        Ok(())
+    });
+}
+
+#[test]
+fn no_elements_give_the_identity() {
+    each_device(|device| {
+        let lists: [Vec<Buffer<f32>>; 3] =
+            [vec![], vec![device.zeros(0)?], vec![device.zeros(0)?, device.zeros(0)?]];
+        for list in &lists {
+            assert_eq!(value::reduce(Sum, list)?.read()?, 0.0);
+            assert_eq!(
+                all_kinds::reduce(Max, list)?.read()?,
+                (f32::NEG_INFINITY, (i32::MIN, 0), false)
+            );
+            assert_eq!(
+                all_kinds::reduce(Min, list)?.read()?,
+                (f32::INFINITY, (i32::MAX, u32::MAX), true)
+            );
+            let mut stale = device.scalar(7.0)?;
+            value::reduce_into(&mut stale, Sum, list)?;
+            assert_eq!(stale.read()?, 0.0);
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn a_nan_anywhere_shows() {
+    const LEN: usize = 70_001;
+    each_device(|device| {
+        for place in [0, 1, 255, 40_000, LEN - 1] {
+            let mut x = noise(LEN, 1);
+            x[place] = f32::NAN;
+            let x = device.upload(&x)?;
+            let totals =
+                [value::reduce(Sum, &x)?, value::reduce(Max, &x)?, value::reduce(Min, &x)?];
+            for total in totals {
+                assert!(total.read()?.is_nan(), "at {place}");
+            }
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn each_tensor_gets_its_own_total() {
+    let hosts = [0, 1, 100_000, 0, 4096, 300_001, 0].map(|len| noise(len, len as u64));
+    let greatest = hosts.clone().map(|host| host.into_iter().fold(f32::NEG_INFINITY, f32::max));
+    each_device(|device| {
+        let list = hosts.iter().map(|host| device.upload(host)).collect::<Result<Vec<_>>>()?;
+        let mut totals = value::reduce_each(Min, &list)?;
+        value::reduce_into(&mut totals, Max, &list)?;
+        assert_same(&totals.to_vec()?, &greatest);
+        assert_eq!(value::reduce(Max, &list)?.read()?, greatest.into_iter().fold(0.0, f32::max));
+        Ok(())
+    });
+}
+
+#[test]
+fn a_kernel_writes_and_reduces_in_one_pass() {
+    #[kernel]
+    fn count(y: &mut u32, i: u32) -> u32 {
+        *y += i;
+        1
+    }
+    each_device(|device| {
+        let mut y = device.upload(&vec![1_u32; 50_000])?;
+        assert_eq!(count::reduce(Sum, &mut y, Index)?.read()?, 50_000);
+        assert!(y.to_vec()?.into_iter().eq(1..=50_000));
+        Ok(())
+    });
+}
+
+#[test]
+fn a_long_sum_keeps_growing() {
+    #[kernel]
+    fn tenth(_: u32) -> f32 {
+        0.1
+    }
+    const LEN: usize = 20_000_000;
+    each_device(|device| {
+        let total = tenth::reduce(Sum, &device.zeros::<u8>(LEN)?)?.read()?;
+        assert_close(total, LEN as f64 * f64::from(0.1_f32), 1e-6);
+        Ok(())
+    });
+}
+
+#[test]
+fn the_same_input_gives_the_same_bits() {
+    let hosts = [700_001, 5, 90_000].map(|len| noise(len, 3));
+    each_device(|device| {
+        let mut totals = Vec::new();
+        let mut earlier = Vec::new();
+        for threads in [1, 2, 3, 8] {
+            // Earlier lists stay alive, so each lies elsewhere.
+            let list = hosts.iter().map(|host| device.upload(host)).collect::<Result<Vec<_>>>()?;
+            let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
+            totals.push(pool.install(|| value::reduce(Sum, &list))?.read()?);
+            earlier.push(list);
+        }
+        assert_same(&totals, &[totals[0]; 4]);
+        Ok(())
+    });
+}

@@ -63,7 +63,7 @@ pub(crate) fn sorted_square(grads: f32) -> Squares {
     let square = scaled * scaled;
     Squares {
         small: if is_small { square } else { 0.0 },
-        medium: if is_small || is_large { 0.0 } else { square },
+        medium: if scale == 1.0 { square } else { 0.0 },
         large: if is_large { square } else { 0.0 },
     }
 }

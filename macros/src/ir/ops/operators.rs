@@ -74,9 +74,20 @@ pub const ROWS: &[Op] = &[
     internal("not", INTEGERS, UNARY).gpus("(~$a)").rust("(!$a)"),
     internal("not", &[Bool], UNARY).everywhere("(!$a)"),
     internal("bitand", INTEGERS, BINARY).everywhere("($a & $b)"),
-    internal("bitand", &[Bool], BINARY).everywhere("($a && $b)"),
+    internal("bitand", &[Bool], BINARY)
+        .everywhere("($a && $b)")
+        .cuda("(kw_count_bool($a, $b) == 2)"),
     internal("bitor", INTEGERS, BINARY).everywhere("($a | $b)"),
-    internal("bitor", &[Bool], BINARY).everywhere("($a || $b)"),
+    internal("bitor", &[Bool], BINARY)
+        .everywhere("($a || $b)")
+        .cuda("(kw_count_bool($a, $b) != 0)"),
+    // How many of the two are true. NVRTC 13.0 to 13.5 fuse `a && b` with `a || b`, and when short
+    // of predicate registers recompute the second as the first. An integer sum is never fused.
+    internal("count", &[Bool], types(&[Slot::T, Slot::T], Slot::Is(U32))).cuda(
+        r#"unsigned count;
+        asm("add.u32 %0, %1, %2;" : "=r"(count) : "r"(unsigned($a)), "r"(unsigned($b)));
+        return count;"#,
+    ),
     internal("bitxor", INTEGERS, BINARY).everywhere("($a ^ $b)"),
     internal("bitxor", &[Bool], BINARY).everywhere("($a != $b)"),
     internal("eq", &[U32, I32, Bool], COMPARISON).everywhere("($a == $b)"),
@@ -85,10 +96,10 @@ pub const ROWS: &[Op] = &[
     internal("le", INTEGERS, COMPARISON).everywhere("($a <= $b)"),
     internal("gt", INTEGERS, COMPARISON).everywhere("($a > $b)"),
     internal("ge", INTEGERS, COMPARISON).everywhere("($a >= $b)"),
-    internal("lt", &[Bool], COMPARISON).everywhere("(!$a && $b)"),
-    internal("le", &[Bool], COMPARISON).everywhere("(!$a || $b)"),
-    internal("gt", &[Bool], COMPARISON).everywhere("($a && !$b)"),
-    internal("ge", &[Bool], COMPARISON).everywhere("($a || !$b)"),
+    internal("lt", &[Bool], COMPARISON).gpus("kw_bitand_bool(!$a, $b)").rust("(!$a && $b)"),
+    internal("le", &[Bool], COMPARISON).gpus("kw_bitor_bool(!$a, $b)").rust("(!$a || $b)"),
+    internal("gt", &[Bool], COMPARISON).gpus("kw_bitand_bool($a, !$b)").rust("($a && !$b)"),
+    internal("ge", &[Bool], COMPARISON).gpus("kw_bitor_bool($a, !$b)").rust("($a || !$b)"),
     // A WGSL driver may assume that there are no NaNs, so their bits are tested beside it.
     internal("ordered", &[F32], COMPARISON).gpus("!(kw_is_nan_$T($a) || kw_is_nan_$T($b))"),
     internal("eq", &[F32], COMPARISON)

@@ -120,7 +120,7 @@ impl Launcher {
                 ),
             ));
         }
-        let code = self.nvrtc.compile(&source::program(&variant), self.target)?;
+        let code = self.nvrtc.compile(&source::program(&variant)?, self.target)?;
         let function = self.stream.load(code, &source::entry_point(&variant))?;
         self.counters.compilations.increment();
         let geometry = source::geometry(&variant);

@@ -35,12 +35,17 @@ struct kw_Launch {
     unsigned arguments[KW_ARGUMENT_WORDS];
 };
 
+// Telling the compiler that an address is global memory gives it cheaper instructions.
+template <class T> KW_INLINE T* kw_global(kw_Size address) {
+    return static_cast<T*>(__cvta_global_to_generic(address));
+}
+
 KW_INLINE unsigned kw_argument(kw_Launch launch, unsigned at) { return launch.arguments[at]; }
 
 // A word of the value whose address is among the arguments.
 KW_INLINE unsigned kw_fetch(kw_Launch launch, unsigned at, unsigned word) {
     const kw_Size address = launch.arguments[at] | kw_Size(launch.arguments[at + 1]) << 32;
-    return reinterpret_cast<const unsigned*>(address)[word];
+    return kw_global<unsigned>(address)[word];
 }
 
 KW_INLINE unsigned kw_index(kw_Row, kw_Size at) { return unsigned(at); }
@@ -49,17 +54,17 @@ KW_INLINE unsigned kw_index(kw_Row, kw_Size at) { return unsigned(at); }
 template <int BYTES> struct kw_Access {
     struct alignas(BYTES % 16 == 0 ? 16 : BYTES % 8 == 0 ? 8 : 4) Memory { kw_Words<BYTES / 4> words; };
     static KW_INLINE kw_Words<BYTES / 4> load(kw_Size address) {
-        const Memory memory = *reinterpret_cast<const Memory*>(address);
+        const Memory memory = *kw_global<Memory>(address);
         return memory.words;
     }
     static KW_INLINE void store(kw_Size address, kw_Words<BYTES / 4> words) {
-        *reinterpret_cast<Memory*>(address) = Memory{words};
+        *kw_global<Memory>(address) = Memory{words};
     }
 };
 
 template <class Memory> struct kw_NarrowAccess {
-    static KW_INLINE kw_Words<1> load(kw_Size address) { return {{*reinterpret_cast<const Memory*>(address)}}; }
-    static KW_INLINE void store(kw_Size address, kw_Words<1> words) { *reinterpret_cast<Memory*>(address) = words[0]; }
+    static KW_INLINE kw_Words<1> load(kw_Size address) { return {{*kw_global<Memory>(address)}}; }
+    static KW_INLINE void store(kw_Size address, kw_Words<1> words) { *kw_global<Memory>(address) = words[0]; }
 };
 
 template <> struct kw_Access<1> : kw_NarrowAccess<unsigned char> {};

@@ -50,7 +50,7 @@ impl Backend for Rehearsal {
     fn run(&self, plan: &Plan) -> Result<()> {
         for variant in Variant::all_of(plan).0 {
             if !lock(&self.compiled).contains(&variant) {
-                self.nvrtc.compile(&source::program(&variant), self.target)?;
+                self.nvrtc.compile(&source::program(&variant)?, self.target)?;
                 plan.device().counters().compilations.increment();
                 lock(&self.compiled).insert(variant);
             }

@@ -1,5 +1,6 @@
 //! The whole CUDA C program for a launch.
 
+use crate::Result;
 use crate::backend::gpu::{self, Dialect, Geometry, LONGEST_RUN, Variant};
 use crate::kernel::{Def, Shape, Source};
 use crate::storage::Format;
@@ -27,7 +28,7 @@ pub fn entry_point(variant: &Variant) -> String {
     format!("kernwise_{}", variant.def().symbol)
 }
 
-pub fn program(variant: &Variant) -> String {
+pub fn program(variant: &Variant) -> Result<String> {
     let geometry = geometry(variant);
     let sizes: Vec<_> = variant.streams().map(|stream| stream.format.size().to_string()).collect();
     let constants = [
@@ -46,7 +47,9 @@ pub fn program(variant: &Variant) -> String {
     text += &format!("#define KW_NAME {}\n\n", entry_point(variant));
     text += include_str!("prelude.cu");
     text += &gpu::generate::<CudaC>(variant, geometry);
-    text + include_str!("launch.cu")
+    text += include_str!("launch.cu");
+    gpu::dump(variant, &text, "cu")?;
+    Ok(text)
 }
 
 /// The length of `kw_Launch::arguments`: not 0, and whole 64-bit words.

@@ -4,9 +4,11 @@
 //! row for each tensor. It works through the chunk in *rounds*. In a round each thread loads a few
 //! *packs* of consecutive elements, all before it computes, to keep the memory system busy.
 
+mod dump;
 mod source;
 mod variant;
 
+pub use dump::dump;
 pub use source::{Dialect, generate};
 pub use variant::{Slot, Variant};
 

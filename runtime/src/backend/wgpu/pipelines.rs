@@ -36,8 +36,8 @@ impl Pipelines {
             return Ok(pipeline.clone());
         }
         let (label, bindings) = (Some(program.variant.def().name), self.layout(program.windows)?);
+        let source = wgpu::ShaderSource::Wgsl(program.source()?.into());
         let pipeline = self.driver.checked(|device| {
-            let source = wgpu::ShaderSource::Wgsl(program.source().into());
             let layout = device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
                 label,
                 bind_group_layouts: &[Some(&bindings)],

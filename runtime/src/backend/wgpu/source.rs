@@ -1,5 +1,6 @@
 //! The whole WGSL program for a dispatch.
 
+use crate::Result;
 use crate::backend::gpu::{self, Dialect, Geometry, Variant};
 use crate::kernel::{Def, Shape, Source};
 
@@ -30,7 +31,7 @@ pub fn geometry(variant: &Variant, ragged: bool) -> Geometry {
 }
 
 impl Program {
-    pub fn source(&self) -> String {
+    pub fn source(&self) -> Result<String> {
         let variant = &self.variant;
         let (geometry, streams) = (geometry(variant, self.ragged), variant.streams().count());
         let constants = [
@@ -51,7 +52,9 @@ impl Program {
         text += &gpu::generate::<Wgsl>(variant, geometry);
         text += &row(streams);
         text += &turns(geometry);
-        text + include_str!("launch.wgsl")
+        text += include_str!("launch.wgsl");
+        gpu::dump(variant, &text, "wgsl")?;
+        Ok(text)
     }
 
     /// The bindings, and accessors that pick one at run time, since WGSL cannot point at them.

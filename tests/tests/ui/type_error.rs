@@ -1,0 +1,20 @@
+use kernwise::kernel;
+
+#[kernel]
+fn mismatch(x: f32, n: u32) -> f32 {
+    let y: f32 = n;
+    x * y
+}
+
+#[kernel]
+fn misspelt(x: f32) -> f32 {
+    x * gain
+}
+
+#[kernel]
+fn immutable(x: f32) -> f32 {
+    x += 1.0;
+    x
+}
+
+fn main() {}

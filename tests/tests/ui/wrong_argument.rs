@@ -1,0 +1,14 @@
+use kernwise::kernel;
+
+#[kernel]
+fn axpy(y: &mut f32, x: f32, a: f32) {
+    *y += a * x;
+}
+
+fn main() -> kernwise::Result<()> {
+    let device = kernwise::Device::best()?;
+    let (mut y, counts) = (device.zeros::<f32>(1)?, device.zeros::<u32>(1)?);
+    axpy::launch(&mut y, &counts, 2.0)?;
+    axpy::launch(&y, 1.0, 2.0)?;
+    axpy::launch(&mut y, 1.0, 2)
+}

@@ -25,7 +25,7 @@ pub fn clip_grad_norm(
 
     let max_norm = checked_limit("max_norm", max_norm.into())?;
     let grads = grads.views_mut();
-    let Some(device) = grads.first().map(|first| first.device()) else {
+    let Some(device) = grads.first().map(|first| first.device().clone()) else {
         return grad_norm(grads, norm);
     };
     device.batch(|| {

@@ -17,8 +17,10 @@
 
 mod clip;
 mod elementwise;
+pub mod math;
 mod norm;
 pub mod optim;
+pub mod random;
 
 pub use clip::{clip_grad_norm, clip_grad_value};
 pub use elementwise::{clamp, scale};

@@ -18,9 +18,12 @@ use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, format_ident, quote};
 use syn::ext::IdentExt;
 use syn::parse::{Parse, ParseStream};
-use syn::{Ident, LitStr, Path, Token, Visibility, braced, parenthesized, token};
+use syn::{
+    Ident, LitBool, LitInt, LitStr, Path, Token, Visibility, braced, bracketed, parenthesized,
+    token,
+};
 
-use crate::ir::{Field, ParamType, Prim, Signature, Struct, Type};
+use crate::ir::{Declared, Field, ParamType, Prim, Signature, Type};
 
 /// What other items may know of a `#[kernel]` item.
 #[derive(Clone, Debug)]
@@ -76,13 +79,13 @@ impl ToTokens for Interface {
         tokens.extend(match self {
             Self::Refused => quote!(),
             Self::Type(ty) => encode(ty),
-            Self::Function(Signature { params, result }) => {
+            Self::Function(Signature { is_generic, params, result }) => {
                 let params = params.iter().map(|param| {
                     let (writable, ty) = (param.writable.then(|| quote!(mut)), encode(&param.ty));
                     quote!(#writable #ty)
                 });
                 let result = encode(result);
-                quote!(fn (#(#params)*) #result)
+                quote!(fn #is_generic (#(#params)*) #result)
             }
         });
     }
@@ -95,12 +98,17 @@ fn encode(ty: &Type) -> TokenStream {
             let items = items.iter().map(encode);
             quote!((#(#items)*))
         }
-        Type::Struct(layout) => {
-            let name = &layout.name;
-            let names = layout.fields.iter().map(|field| &field.name);
-            let types = layout.fields.iter().map(|field| encode(&field.ty));
-            quote!(#name { #(#names #types)* })
+        Type::Array(item, len) => {
+            let item = encode(item);
+            quote!([#item #len])
         }
+        Type::Declared(declared) => {
+            let Declared { name, fields, derives_eq } = &**declared;
+            let names = fields.iter().map(|field| &field.name);
+            let types = fields.iter().map(|field| encode(&field.ty));
+            quote!(#name #derives_eq { #(#names #types)* })
+        }
+        Type::Float => quote!(_),
     }
 }
 
@@ -114,13 +122,14 @@ impl Parse for Interface {
         if input.parse::<Option<Token![fn]>>()?.is_none() {
             return decode(&input).map(Self::Type);
         }
+        let is_generic = input.parse::<LitBool>()?.value;
         let list;
         parenthesized!(list in input);
         let params = repeat(&list, |param| {
             let writable = param.parse::<Option<Token![mut]>>()?.is_some();
             Ok(ParamType { writable, ty: decode(param)? })
         })?;
-        Ok(Self::Function(Signature { params, result: decode(&input)? }))
+        Ok(Self::Function(Signature { is_generic, params, result: decode(&input)? }))
     }
 }
 
@@ -129,13 +138,19 @@ fn decode(input: ParseStream) -> syn::Result<Type> {
     if input.peek(token::Paren) {
         parenthesized!(inner in input);
         repeat(&inner, decode).map(Type::Tuple)
+    } else if input.peek(token::Bracket) {
+        bracketed!(inner in input);
+        Ok(Type::Array(Box::new(decode(&inner)?), inner.parse::<LitInt>()?.base10_parse()?))
+    } else if input.parse::<Option<Token![_]>>()?.is_some() {
+        Ok(Type::Float)
     } else if input.peek(LitStr) {
         let name = input.parse::<LitStr>()?.value();
+        let derives_eq = input.parse::<LitBool>()?.value;
         braced!(inner in input);
         let fields = repeat(&inner, |field| {
             Ok(Field { name: field.parse::<LitStr>()?.value(), ty: decode(field)? })
         })?;
-        Ok(Type::Struct(Rc::new(Struct { name, fields })))
+        Ok(Type::Declared(Rc::new(Declared { name, fields, derives_eq })))
     } else {
         let prim = Prim::named(&input.parse::<Ident>()?.to_string());
         prim.map(Type::Prim).ok_or_else(|| input.error("built by another version of kernwise"))

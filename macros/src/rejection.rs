@@ -16,6 +16,17 @@ pub enum Rejection {
     IllTyped(Span),
 }
 
+pub const UNCHECKED: &str = "a kernel cannot work out the types here; spell them out with a `let`";
+
+impl Rejection {
+    pub fn into_error(self) -> syn::Error {
+        match self {
+            Self::Unsupported(error) => error,
+            Self::IllTyped(span) => syn::Error::new(span, UNCHECKED),
+        }
+    }
+}
+
 impl From<syn::Error> for Rejection {
     fn from(error: syn::Error) -> Self {
         Self::Unsupported(error)

@@ -4,8 +4,8 @@ use std::error::Error;
 
 use naga::valid::{Capabilities, ValidationFlags, Validator};
 
-use crate::back::Wgsl;
-use crate::back::shader::{Shader, Target};
+use crate::back::shader::Shader;
+use crate::back::{Target, Wgsl};
 use crate::ir::Function;
 use crate::rejection::{Result, refuse_at};
 
@@ -27,7 +27,8 @@ pub fn check(function: &Function, wgsl: &Shader) -> Result<()> {
 fn fill_holes(text: &str) -> String {
     let pieces = text.split('$').enumerate().map(|(index, piece)| match piece {
         _ if index % 2 == 0 => piece.to_owned(),
-        _ if piece.starts_with("word") => "0u".to_owned(),
+        _ if piece.starts_with("const") && piece.contains('.') => "0u".to_owned(),
+        _ if piece.starts_with("const") => "0u, 0u".to_owned(),
         _ => format!("fn_{piece}"),
     });
     pieces.collect()
@@ -35,16 +36,11 @@ fn fill_holes(text: &str) -> String {
 
 fn callee_stubs(function: &Function) -> impl Iterator<Item = String> {
     function.callees.iter().enumerate().map(|(index, callee)| {
-        let params: Vec<_> = (callee.signature.params.iter().enumerate())
-            .map(|(at, param)| {
-                Wgsl.param(&format!("p{at}"), &Wgsl.type_name(&param.ty), param.writable)
-            })
-            .collect();
+        let header =
+            Wgsl.signature(&format!("fn_call{index}"), &callee.signature, &|at| format!("p{at}"));
         let result = &callee.signature.result;
-        let result = (!result.is_unit()).then(|| Wgsl.type_name(result));
-        let header = Wgsl.header(&format!("fn_call{index}"), &params, result.as_deref());
-        let body = result.map(|ty| format!("return {ty}();")).unwrap_or_default();
-        format!("{header} {{ {body} }}\n")
+        let body = (!result.is_unit()).then(|| format!("return {}();", Wgsl.type_name(result)));
+        format!("{header} {{ {} }}\n", body.unwrap_or_default())
     })
 }
 
@@ -70,4 +66,45 @@ fn validate(source: &str) -> std::result::Result<(), Fault> {
             message: causes.map(ToString::to_string).collect::<Vec<_>>().join(": "),
         }
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::back::shader;
+    use crate::front::{self, names::Names};
+    use crate::ir::ops;
+    use crate::rejection::Rejection;
+
+    const SOURCE: &str = "fn broken(x: f32, n: u32) -> f32 {
+        let doubled = n + n;
+        let root = x.sqrt();
+        root + doubled as f32
+    }";
+
+    fn lowered() -> Function {
+        front::lower(&syn::parse_str(SOURCE).unwrap(), &Names::default()).unwrap()
+    }
+
+    fn assert_rejected_at_line(function: &Function, wgsl: &Shader, line: usize) {
+        let Err(Rejection::Unsupported(error)) = check(function, wgsl) else { panic!("accepted") };
+        assert!(error.to_string().starts_with("naga rejects"), "{error}");
+        assert_eq!(error.span().start().line, line, "{error}");
+    }
+
+    #[test]
+    fn a_wrong_operation_is_reported_on_its_rust_line() {
+        let mut function = lowered();
+        assert!(check(&function, &shader::print(&function, &Wgsl).unwrap()).is_ok());
+        function.ops[1] = ops::find("reverse_bits", crate::ir::Prim::U32, None).unwrap();
+        assert_rejected_at_line(&function, &shader::print(&function, &Wgsl).unwrap(), 3);
+    }
+
+    #[test]
+    fn wrong_syntax_is_reported_on_its_rust_line() {
+        let function = lowered();
+        let mut wgsl = shader::print(&function, &Wgsl).unwrap();
+        wgsl.text = wgsl.text.replace("n_1 + n_1", "n_1 +");
+        assert_rejected_at_line(&function, &wgsl, 2);
+    }
 }

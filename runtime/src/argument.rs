@@ -1,7 +1,7 @@
 //! What a launch takes for each parameter.
 
 use crate::memory::Region;
-use crate::value::to_words;
+use crate::value::words_of;
 use crate::{PerTensor, Scalar, Value};
 
 /// An argument for a parameter that a kernel takes by value, as a `V`.
@@ -38,7 +38,7 @@ pub trait Output<V> {
     fn output(&mut self) -> Argument<'_>;
 }
 
-/// Gives a `u32` parameter each element's position in its tensor or view, from 0.
+/// Gives a `u32`, `u64` or `usize` parameter each element's position in its tensor or view, from 0.
 #[derive(Clone, Copy, Debug)]
 pub struct Index;
 
@@ -57,15 +57,22 @@ pub(crate) enum Given<'a> {
 #[diagnostic::do_not_recommend]
 impl<V: Value> Input<V> for V {
     fn input(&self) -> Argument<'_> {
-        Argument(Given::Host(to_words(&[*self])))
+        Argument(Given::Host(words_of(*self)))
     }
 }
 
-impl Input<u32> for Index {
-    fn input(&self) -> Argument<'_> {
-        Argument(Given::Index)
-    }
+macro_rules! indices {
+    ($($ty:ty)*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl Input<$ty> for Index {
+            fn input(&self) -> Argument<'_> {
+                Argument(Given::Index)
+            }
+        }
+    )*};
 }
+
+indices!(u32 u64 usize);
 
 macro_rules! device_values {
     ($($kind:ident)*) => {$(

@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock, Mutex};
 use crate::backend::{self, Backend, Choice, Contents, lock};
 use crate::memory::Allocation;
 use crate::stats::Counters;
-use crate::{Buffer, Error, PerTensor, Result, Scalar, Stats, Storage, Value};
+use crate::{Buffer, PerTensor, Result, Scalar, Stats, Storage, Value};
 
 /// A place where tensors live and kernels run: a CUDA GPU, a wgpu adapter or the CPU.
 ///
@@ -107,7 +107,7 @@ impl Device {
     /// On wgpu that makes them one submit; reading a result inside `work` submits early. CUDA and
     /// the CPU have nothing to gain, and launch as usual. If `work` fails, the launches that it
     /// had already made still run.
-    pub fn batch<T, E: From<Error>>(&self, work: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
+    pub fn batch<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         struct Hold<'a>(&'a dyn Backend);
 
         impl Drop for Hold<'_> {
@@ -121,8 +121,7 @@ impl Device {
         let outcome = work();
         drop(hold);
         let submitted = self.backend().submit();
-        let value = outcome?;
-        Ok(submitted.map(|()| value)?)
+        outcome.and_then(|value| submitted.map(|()| value))
     }
 
     /// Waits until all queued work is done. Reading does so by itself; this is for timing.

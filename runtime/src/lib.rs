@@ -35,6 +35,7 @@ mod backend;
 mod buffer;
 mod device;
 mod error;
+mod float;
 mod kernel;
 mod memory;
 mod plan;
@@ -50,10 +51,11 @@ pub use argument::{Index, Input, Output};
 pub use buffer::Buffer;
 pub use device::Device;
 pub use error::{Error, ErrorKind, Result};
+pub use float::Float;
 pub use half::{bf16, f16};
 #[doc = include_str!("kernel/attribute.md")]
 pub use kernwise_macros::kernel;
-pub use reduction::{Max, Min, Reduction, Sum};
+pub use reduction::{Combine, Max, Min, Reduction, Sum};
 pub use scalar::{PerTensor, Scalar};
 pub use stats::Stats;
 pub use storage::{Holds, Storage};
@@ -69,8 +71,10 @@ pub mod __private {
     pub use kernwise_macros::resume;
 
     pub use crate::backend::testing;
+    pub use crate::kernel::link::{cuda, wgsl};
     pub use crate::kernel::{Access, Def, Leaf, ParamDef, Prim, Shape, Source};
-    pub use crate::kernel::{Column, Entry, Kernel, TILE};
-    pub use crate::value::push_words;
-    pub use crate::{Buffer, Holds, Input, Output, PerTensor, Reduction, Result, Scalar, Value};
+    pub use crate::kernel::{Column, Entry, Kernel, TILE, fold};
+    pub use crate::value::{table_words, words_of};
+    pub use crate::{Buffer, Combine, Float, Holds, Input, Output, PerTensor, Reduction};
+    pub use crate::{Result, Scalar, Value};
 }

@@ -9,7 +9,7 @@ use std::ops::{Bound, RangeBounds};
 
 use bytemuck::Pod;
 
-use crate::backend::{Block, Contents};
+use crate::backend::{Block, Contents, Request};
 use crate::storage::Format;
 use crate::{Device, Error, Result};
 
@@ -32,7 +32,11 @@ impl Allocation {
         })?;
         let block = match bytes {
             0 => Block { address: 0, _owner: Box::new(()) },
-            _ => device.backend().allocate(bytes, contents)?,
+            _ => device.backend().allocate(Request {
+                bytes,
+                contents,
+                holds_values: matches!(format, Format::Words(_)),
+            })?,
         };
         device.counters().allocations.increment();
         Ok(Self { block, device: device.clone(), format, len })

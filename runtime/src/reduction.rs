@@ -1,12 +1,16 @@
 //! Ways to combine a kernel's results.
 
-use crate::Value;
-use crate::kernel::{Prim, Shape};
+use std::fmt;
 
-/// A way to combine values of type `V`: [`Sum`], [`Max`] or [`Min`].
+use crate::Value;
+use crate::kernel::{Entry, Prim, Shape};
+use crate::value::words_of;
+
+/// A way to combine values of type `V`: [`Sum`], [`Max`], [`Min`], or a [`Combine`] of your own.
 ///
-/// Tuples and structs are combined field by field. On one device the same input gives the same
-/// bits on every run, whatever the number of threads. No elements give the identity.
+/// On one device the same input gives the same bits on every run, whatever the number of threads.
+/// No elements give the identity. The built-in three work field by field on tuples, arrays and
+/// structs.
 pub trait Reduction<V> {
     #[doc(hidden)]
     fn combiner(&self) -> Combiner;
@@ -26,8 +30,64 @@ pub struct Max;
 #[derive(Clone, Copy, Debug)]
 pub struct Min;
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+/// A reduction by a kernel `f` of the form `fn(V, V) -> V`, made by `f::reduction(identity)`.
+///
+/// Values are combined in a tree, in an order that differs between back ends, so `f` should be
+/// associative and commutative. `identity` must leave any value unchanged, itself included. It is
+/// compiled into the launch, so keep it constant.
+///
+/// ```
+/// use kernwise::{Device, Index, kernel};
+///
+/// #[kernel]
+/// fn tag(x: f32, i: u32) -> (f32, u32) {
+///     (x, i)
+/// }
+///
+/// #[kernel]
+/// fn argmax(a: (f32, u32), b: (f32, u32)) -> (f32, u32) {
+///     if a.0 > b.0 || (a.0 == b.0 && a.1 < b.1) { a } else { b }
+/// }
+///
+/// let x = Device::best()?.upload(&[1.0_f32, 7.0, 3.0, 7.0])?;
+/// let best = tag::reduce(argmax::reduction((f32::NEG_INFINITY, u32::MAX)), &x, Index)?;
+/// assert_eq!(best.read()?, (7.0, 1));
+/// # Ok::<(), kernwise::Error>(())
+/// ```
+#[derive(Clone, Copy)]
+pub struct Combine<V> {
+    kernel: Entry,
+    identity: V,
+}
+
+impl<V> Combine<V> {
+    #[doc(hidden)]
+    pub fn new(kernel: Entry, identity: V) -> Self {
+        Self { kernel, identity }
+    }
+}
+
+impl<V> fmt::Debug for Combine<V> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Combine").field(&self.kernel.def().name).finish()
+    }
+}
+
+impl<V: Value> Reduction<V> for Combine<V> {
+    fn combiner(&self) -> Combiner {
+        Combiner::Kernel(self.kernel, words_of(self.identity))
+    }
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Combiner {
+    ByField(Fieldwise),
+    /// With the words of its identity.
+    Kernel(Entry, Vec<u32>),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Fieldwise {
     Sum,
     Max,
     Min,
@@ -37,7 +97,7 @@ macro_rules! reductions {
     ($($name:ident)*) => {$(
         impl<V: Value> Reduction<V> for $name {
             fn combiner(&self) -> Combiner {
-                Combiner::$name
+                Combiner::ByField(Fieldwise::$name)
             }
         }
     )*};
@@ -46,16 +106,40 @@ macro_rules! reductions {
 reductions!(Sum Max Min);
 
 impl Combiner {
+    /// Why values of this shape cannot be combined so, if they cannot.
+    pub(crate) fn objection(&self, shape: &Shape) -> Option<&'static str> {
+        shape.leaves.iter().find_map(|leaf| match (self, leaf.prim) {
+            (Self::ByField(Fieldwise::Sum), Prim::Bool) => {
+                Some("a `bool` cannot be summed; return `x as u32` to count")
+            }
+            (Self::ByField(_), Prim::Enum) => {
+                Some("an enum has no `Sum`, `Max` or `Min`; return `x as i32`, or write a combiner")
+            }
+            _ => None,
+        })
+    }
+
     /// The words of the value that leaves any other unchanged.
-    pub(crate) fn identity(self, shape: &Shape) -> Vec<u32> {
-        let words = shape.leaves.iter().map(|leaf| match (self, leaf.prim) {
-            (Self::Sum, _) | (Self::Max, Prim::U32 | Prim::Bool) => 0,
-            (Self::Max, Prim::F32) => f32::NEG_INFINITY.to_bits(),
-            (Self::Max, Prim::I32) => i32::MIN.cast_unsigned(),
-            (Self::Min, Prim::F32) => f32::INFINITY.to_bits(),
-            (Self::Min, Prim::U32) => u32::MAX,
-            (Self::Min, Prim::I32) => i32::MAX.cast_unsigned(),
-            (Self::Min, Prim::Bool) => 1,
+    pub(crate) fn identity(&self, shape: &Shape) -> Vec<u32> {
+        let operation = match self {
+            Self::ByField(operation) => operation,
+            Self::Kernel(_, identity) => return identity.clone(),
+        };
+        let words = shape.leaves.iter().flat_map(|leaf| {
+            let [least, greatest] = match leaf.prim {
+                Prim::F32 => [f32::NEG_INFINITY, f32::INFINITY].map(words_of),
+                Prim::F64 => [f64::NEG_INFINITY, f64::INFINITY].map(words_of),
+                Prim::U32 => [u32::MIN, u32::MAX].map(words_of),
+                Prim::I32 | Prim::Enum => [i32::MIN, i32::MAX].map(words_of),
+                Prim::U64 | Prim::Usize => [u64::MIN, u64::MAX].map(words_of),
+                Prim::I64 => [i64::MIN, i64::MAX].map(words_of),
+                Prim::Bool => [false, true].map(words_of),
+            };
+            match operation {
+                Fieldwise::Sum => vec![0; leaf.prim.words()],
+                Fieldwise::Max => least,
+                Fieldwise::Min => greatest,
+            }
         });
         words.collect()
     }

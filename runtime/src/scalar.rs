@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use crate::backend::Contents;
 use crate::memory::Allocation;
 use crate::storage::Format;
-use crate::value::to_words;
+use crate::value::{to_words, words_of};
 use crate::{Device, Result, Value, View, ViewMut, kernel};
 
 /// One value on a device: the result of a `reduce`, or made by [`Device::scalar`].
@@ -62,7 +62,7 @@ impl<V: Value> Scalar<V> {
 
     /// Replaces the value, for the launches that follow. It does not wait.
     pub fn write(&mut self, value: V) -> Result<()> {
-        self.memory.write(bytemuck::cast_slice(&to_words(&[value])))
+        self.memory.write(bytemuck::cast_slice(&words_of(value)))
     }
 }
 

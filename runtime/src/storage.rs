@@ -16,6 +16,9 @@ pub enum Format {
     I16,
     I8,
     Bool,
+    F64,
+    U64,
+    I64,
     /// A [`Value`](crate::Value) of this many words, in a `Scalar` or a `PerTensor`.
     Words(u32),
 }
@@ -24,6 +27,7 @@ impl Format {
     /// The bytes in one element.
     pub(crate) fn size(self) -> usize {
         match self {
+            Self::F64 | Self::U64 | Self::I64 => 8,
             Self::F32 | Self::U32 | Self::I32 => 4,
             Self::F16 | Self::Bf16 | Self::U16 | Self::I16 => 2,
             Self::U8 | Self::I8 | Self::Bool => 1,
@@ -42,15 +46,17 @@ pub trait Storage: sealed::Element {}
 /// | `f32` | `f32`, [`f16`](struct@f16), [`bf16`] | to nearest, ties to even; overflow gives infinity |
 /// | `u32` | `u32`, `u16`, `u8` | by `as`, which keeps the low bits |
 /// | `i32` | `i32`, `i16`, `i8` | likewise |
-/// | `bool` | `bool` | |
+/// | `bool`, `f64`, `u64`, `i64` | itself | |
 #[diagnostic::on_unimplemented(
     message = "a buffer of `{Self}` cannot hold a kernel's `{V}`",
     note = "`f32` is stored as f32, f16 or bf16; `u32` as u32, u16 or u8; `i32` as i32, i16 or i8"
 )]
-pub trait Holds<V>: Storage {}
+pub trait Holds<V>: Storage + sealed::Holds<V> {}
 
 mod sealed {
     use super::{Format, NoUninit, Pod};
+
+    pub trait Holds<V> {}
 
     pub trait Element: NoUninit + Send + Sync {
         const FORMAT: Format;
@@ -73,6 +79,7 @@ macro_rules! storage {
         }
 
         impl Storage for $ty {}
+        impl sealed::Holds<$value> for $ty {}
         impl Holds<$value> for $ty {}
     )*};
 }
@@ -87,6 +94,9 @@ storage! {
     i32: I32 holds i32;
     i16: I16 holds i32;
     i8: I8 holds i32;
+    f64: F64 holds f64;
+    u64: U64 holds u64;
+    i64: I64 holds i64;
 }
 
 impl sealed::Element for bool {
@@ -99,4 +109,5 @@ impl sealed::Element for bool {
 }
 
 impl Storage for bool {}
+impl sealed::Holds<bool> for bool {}
 impl Holds<bool> for bool {}

@@ -47,7 +47,7 @@ mod member {
 
     impl<V> Member<V> for View<'_, V> {
         fn lend(&self) -> View<'_, V> {
-            *self
+            self.clone()
         }
     }
 

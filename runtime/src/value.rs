@@ -1,17 +1,20 @@
 //! The types that kernels compute with, as 32-bit words.
 
-/// A type that a kernel can take or return: `f32`, `u32`, `i32`, `bool`, a `#[kernel]` struct, or
-/// a tuple of these. Only [`#[kernel]`](macro@crate::kernel) implements it for other types.
+/// A type that a kernel can take or return: a 32- or 64-bit number, `usize`, `bool`, a `#[kernel]`
+/// struct or enum, or a tuple or array of these.
+///
+/// Only [`#[kernel]`](macro@crate::kernel) implements it for other types.
 #[diagnostic::on_unimplemented(
     message = "kernels cannot compute with `{Self}`",
-    note = "use `f32`, `u32`, `i32`, `bool`, a tuple, or a struct marked `#[kernel]`"
+    note = "use a 32- or 64-bit number, `bool`, a tuple, an array, or a type marked `#[kernel]`"
 )]
 pub trait Value: Copy + Send + Sync + 'static {
-    /// One for each primitive in the value, in order.
+    /// Those of each primitive in the value, in order.
     #[doc(hidden)]
     const WORDS: usize;
 
-    /// Reads the value whose word `k` is at `words[k * stride + lane]`.
+    /// Reads one of `stride` values, which lie primitive by primitive: all of the first, then all
+    /// of the second, and so on. With a stride of 1 that is a single value's words.
     #[doc(hidden)]
     fn load(words: &[u32], stride: usize, lane: usize) -> Self;
 
@@ -19,22 +22,28 @@ pub trait Value: Copy + Send + Sync + 'static {
     fn store(self, words: &mut [u32], stride: usize, lane: usize);
 }
 
-/// Appends the words of `value`.
-pub fn push_words<V: Value>(words: &mut Vec<u32>, value: V) {
-    let start = words.len();
-    words.resize(start + V::WORDS, 0);
-    value.store(&mut words[start..], 1, 0);
+/// The words of one value.
+pub fn words_of<V: Value>(value: V) -> Vec<u32> {
+    to_words(&[value])
+}
+
+/// The words of a const table, given its length and a way to get each entry.
+pub fn table_words<V: Value>((len, entry): (usize, impl Fn(usize) -> V)) -> Vec<u32> {
+    to_words(&(0..len).map(entry).collect::<Vec<_>>())
 }
 
 pub(crate) fn to_words<V: Value>(values: &[V]) -> Vec<u32> {
-    let mut words = Vec::with_capacity(values.len() * V::WORDS);
-    values.iter().for_each(|&value| push_words(&mut words, value));
+    let mut words = vec![0; values.len() * V::WORDS];
+    for (value, words) in values.iter().zip(words.chunks_exact_mut(V::WORDS)) {
+        value.store(words, 1, 0);
+    }
     words
 }
 
+/// Implements [`Value`] for types of one word, and for those of two.
 macro_rules! primitives {
-    ($($ty:ty: $decode:expr, $encode:expr;)*) => {$(
-        impl Value for $ty {
+    ({ $($narrow:ty: $decode:expr, $encode:expr;)* } { $($wide:ty: $from:expr, $to:expr;)* }) => {
+        $(impl Value for $narrow {
             const WORDS: usize = 1;
 
             #[inline(always)]
@@ -46,15 +55,53 @@ macro_rules! primitives {
             fn store(self, words: &mut [u32], _: usize, lane: usize) {
                 words[lane] = $encode(self);
             }
-        }
-    )*};
+        })*
+
+        $(impl Value for $wide {
+            const WORDS: usize = 2;
+
+            #[inline(always)]
+            fn load(words: &[u32], _: usize, lane: usize) -> Self {
+                $from(bytemuck::cast::<_, u64>(words.as_chunks::<2>().0[lane]))
+            }
+
+            #[inline(always)]
+            fn store(self, words: &mut [u32], _: usize, lane: usize) {
+                words.as_chunks_mut::<2>().0[lane] = bytemuck::cast::<u64, _>($to(self));
+            }
+        })*
+    };
 }
 
-primitives! {
+primitives! {{
     f32: f32::from_bits, f32::to_bits;
     u32: u32::from, u32::from;
     i32: u32::cast_signed, i32::cast_unsigned;
     bool: |word| word != 0, u32::from;
+} {
+    f64: f64::from_bits, f64::to_bits;
+    u64: u64::from, u64::from;
+    i64: u64::cast_signed, i64::cast_unsigned;
+    usize: |bits| bits as usize, |value| value as u64;
+}}
+
+impl<V: Value, const N: usize> Value for [V; N] {
+    const WORDS: usize = {
+        assert!(N > 0, "kernels cannot use empty arrays");
+        N * V::WORDS
+    };
+
+    #[inline(always)]
+    fn load(words: &[u32], stride: usize, lane: usize) -> Self {
+        std::array::from_fn(|at| V::load(&words[at * V::WORDS * stride..], stride, lane))
+    }
+
+    #[inline(always)]
+    fn store(self, words: &mut [u32], stride: usize, lane: usize) {
+        for (at, item) in self.into_iter().enumerate() {
+            item.store(&mut words[at * V::WORDS * stride..], stride, lane);
+        }
+    }
 }
 
 /// Implements [`Value`] for the tuple of these types, and for each shorter one.

@@ -48,7 +48,7 @@ macro_rules! shared_methods {
             }
 
             /// The device that holds the elements.
-            pub fn device(&self) -> &'a Device {
+            pub fn device(&self) -> &Device {
                 self.region.device()
             }
         }
@@ -72,11 +72,9 @@ impl<V> View<'_, V> {
 
 impl<V> Clone for View<'_, V> {
     fn clone(&self) -> Self {
-        *self
+        Self::new(self.region)
     }
 }
-
-impl<V> Copy for View<'_, V> {}
 
 impl<V> ViewMut<'_, V> {
     /// Lends the elements for reading.

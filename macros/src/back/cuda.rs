@@ -1,27 +1,59 @@
 //! CUDA C's syntax.
 
-use super::shader::Target;
+use super::Target;
 use crate::ir::ops::Op;
 use crate::ir::{LocalKind, Prim};
 
 pub struct Cuda;
 
 impl Target for Cuda {
+    fn name(&self) -> &'static str {
+        "CUDA C"
+    }
+
     fn prim(&self, prim: Prim) -> &'static str {
         match prim {
             Prim::F32 => "float",
             Prim::U32 => "unsigned",
             Prim::I32 => "int",
+            Prim::F64 => "double",
+            Prim::U64 | Prim::Usize => "unsigned long long",
+            Prim::I64 => "long long",
             Prim::Bool => "bool",
         }
     }
 
-    fn form(&self, op: &Op) -> &'static str {
+    fn form(&self, op: &Op) -> Option<&'static str> {
         op.cuda
     }
 
-    fn int_suffix(&self) -> &'static str {
-        ""
+    fn integer(&self, value: i128, ty: Prim) -> String {
+        let unsigned = if ty.is_signed() { "" } else { "u" };
+        format!("{value}{unsigned}{}", if ty.words() == 2 { "ll" } else { "" })
+    }
+
+    fn join_words(&self, low: &str, high: &str) -> String {
+        format!("({low} | (unsigned long long){high} << 32)")
+    }
+
+    fn table(&self, name: &str, words: &str) -> String {
+        format!("static const unsigned {name}[] = {{{words}}};")
+    }
+
+    fn array_field(&self, item: &str, len: usize) -> (String, String) {
+        (format!("items[{len}]"), item.into())
+    }
+
+    fn array_items(&self, items: &[String]) -> String {
+        format!("{{{}}}", items.join(", "))
+    }
+
+    fn loop_opening(&self) -> &'static str {
+        "while (true) {"
+    }
+
+    fn scope_opening(&self) -> &'static str {
+        "switch (0) { default: {"
     }
 
     fn variable(&self, name: &str, ty: &str, kind: LocalKind) -> String {
@@ -45,7 +77,7 @@ impl Target for Cuda {
     }
 
     fn construct(&self, ty: &str, fields: &[String]) -> String {
-        format!("{ty}{{{}}}", fields.join(", "))
+        if fields.is_empty() { "{}".into() } else { format!("{ty}{{{}}}", fields.join(", ")) }
     }
 
     fn condition(&self, test: &str) -> String {

@@ -1,18 +1,11 @@
 //! Fills in the forms of the operation table.
 
-use super::cuda::Cuda;
-use super::shader::Target;
 use crate::ir::Prim;
 
 pub const OPERANDS: [&str; 3] = ["a", "b", "c"];
 
 pub fn is_body(form: &str) -> bool {
     form.contains("return")
-}
-
-/// `form` with its types in place, and its operands still to come.
-pub fn on_type(form: &str, on: Prim) -> String {
-    form.replace("$T", on.name()).replace("$C", Cuda.prim(on))
 }
 
 /// `form` with each `$a`, `$b` and `$c` replaced. What is put in is not searched again.
@@ -49,16 +42,4 @@ pub fn calls(form: &str) -> impl Iterator<Item = (&str, Prim)> {
         let (name, on) = call.split_once('(')?.0.rsplit_once('_')?;
         Some((name, Prim::named(on)?))
     })
-}
-
-/// A body's lines, indented by their braces rather than as they stand in the table.
-pub fn indented(body: &str) -> String {
-    let mut depth = 1;
-    let mut text = String::new();
-    for line in body.lines().map(str::trim) {
-        depth -= usize::from(line.starts_with('}'));
-        text += &format!("{}{line}\n", "    ".repeat(depth));
-        depth += usize::from(line.ends_with('{'));
-    }
-    text
 }

@@ -18,26 +18,29 @@ pub fn local(function: &Function, id: LocalId) -> String {
     format!("{}_{}", plain(&function.locals[id.0].name), id.0)
 }
 
+/// What follows a value's name and a dot, to reach one of its parts.
 pub fn field(ty: &Type, index: usize) -> String {
     match ty {
-        Type::Struct(layout) => format!("{}_{index}", plain(&layout.fields[index].name)),
+        Type::Declared(declared) => format!("{}_{index}", plain(&declared.fields[index].name)),
+        // C cannot copy a bare array, so both languages wrap one in a struct.
+        Type::Array(..) => format!("items[{index}]"),
         _ => format!("item_{index}"),
     }
 }
 
-/// The name of a tuple or struct. It follows from the layout alone, so that kernels compiled in
-/// different crates agree on it, and two different `Config`s do not.
+/// The name of a tuple, array or struct. It follows from the layout alone, so that kernels
+/// compiled in different crates agree on it, and two different `Config`s do not.
 pub fn compound(ty: &Type) -> String {
+    let part = |ty: &Type| ty.held_as().map_or_else(|| compound(ty), |prim| prim.name().to_owned());
+    if let Type::Array(item, len) = ty {
+        return format!("Array{len}_{}", part(item));
+    }
     let fields = ty.fields();
-    let parts = fields.iter().map(|field| match &field.ty {
-        Type::Prim(prim) => prim.name().to_owned(),
-        inner => compound(inner),
-    });
-    let parts = parts.collect::<Vec<_>>().join("_");
+    let parts = fields.iter().map(|field| part(&field.ty)).collect::<Vec<_>>().join("_");
     match ty {
-        Type::Struct(layout) => {
+        Type::Declared(declared) => {
             let names = fields.iter().flat_map(|field| field.name.bytes().chain([b',']));
-            format!("{}_x{:08x}", plain(&layout.name), fnv1a(names.chain(parts.bytes())))
+            format!("{}_x{:08x}", plain(&declared.name), fnv1a(names.chain(parts.bytes())))
         }
         _ => format!("Tuple{}_{parts}", fields.len()),
     }

@@ -1,28 +1,91 @@
 //! The copy of a kernel that the CPU runs. It differs from the user's function where that would
 //! panic, and it is always inlined, so that the loop around it can use vector instructions.
 
-use proc_macro2::{Literal as Token, Span, TokenStream};
+use proc_macro2::{Group, Literal as Token, Span, TokenStream, TokenTree};
 use quote::{ToTokens, format_ident, quote};
-use syn::Ident;
+use syn::{Ident, Lifetime};
 
 use super::form;
-use crate::ir::ops::Instance;
-use crate::ir::{Block, Call, Expr, ExprKind, Function, Literal, LocalId, LocalKind};
-use crate::ir::{Prim, StmtKind, Type};
+use crate::ir::ops::{Cpu, Instance};
+use crate::ir::{Block, Call, Expr, ExprKind, Function, Jump, Label, Literal, LocalId, LocalKind};
+use crate::ir::{Prim, StmtKind, Type, walk};
+use crate::rejection::Result;
 
 pub fn local(id: LocalId) -> Ident {
-    format_ident!("v{}", id.0, span = Span::mixed_site())
+    format_ident!("__v{}", id.0, span = Span::mixed_site())
 }
 
-pub fn body(function: &Function) -> TokenStream {
-    Printer(function).block(&function.body)
+/// The name of the copy, for one float type if the kernel is generic.
+pub fn element(float: Option<Prim>) -> Ident {
+    format_ident!("__element{}", float.map_or("", Prim::name))
 }
 
-struct Printer<'a>(&'a Function);
+pub fn prim(prim: Prim) -> Ident {
+    format_ident!("{}", prim.name())
+}
 
-impl Printer<'_> {
-    fn block(&self, block: &Block) -> TokenStream {
-        let stmts = block.iter().map(|stmt| match &stmt.kind {
+/// `ty`, with `_` for the structs and enums, whose paths are not known.
+pub fn partial_type(ty: &Type) -> TokenStream {
+    match ty {
+        Type::Prim(named) => prim(*named).to_token_stream(),
+        Type::Tuple(items) => {
+            let items = items.iter().map(partial_type);
+            quote!((#(#items,)*))
+        }
+        Type::Array(item, len) => {
+            let item = partial_type(item);
+            quote!([#item; #len])
+        }
+        Type::Declared(_) | Type::Float => quote!(_),
+    }
+}
+
+/// The statements of the function, after the definitions of the rows that it uses.
+pub fn body(function: &Function) -> Result<TokenStream> {
+    let mut rows = Vec::new();
+    let statements = Printer::new(function, &mut rows).block(&function.body);
+    let mut helpers = Vec::new();
+    while let Some(&row) = rows.get(helpers.len()) {
+        let helper = super::definition(row)?;
+        let body = Printer::new(&helper, &mut rows).block(&helper.body);
+        let (names, types): (Vec<_>, Vec<_>) =
+            helper.params().map(|(id, it)| (local(id), partial_type(&it.ty))).unzip();
+        let (name, result) = (helper_name(row), partial_type(&helper.signature.result));
+        helpers.push(quote!(#[inline(always)] fn #name(#(#names: #types),*) -> #result { #body }));
+    }
+    Ok(quote!(#(#helpers)* #statements))
+}
+
+fn helper_name(row: Instance) -> Ident {
+    format_ident!("__{}", row.symbol())
+}
+
+struct Printer<'a> {
+    function: &'a Function,
+    /// The rows whose definitions are needed.
+    rows: &'a mut Vec<Instance>,
+    assigned: Vec<LocalId>,
+}
+
+impl<'a> Printer<'a> {
+    fn new(function: &'a Function, rows: &'a mut Vec<Instance>) -> Self {
+        let mut assigned = Vec::new();
+        walk(&function.body, &mut |stmt| {
+            if let StmtKind::Assign(place, _) = stmt {
+                assigned.extend(place.root());
+            }
+        });
+        Self { function, rows, assigned }
+    }
+
+    fn block(&mut self, block: &Block) -> TokenStream {
+        block.iter().map(|stmt| self.statement(&stmt.kind)).collect()
+    }
+
+    fn statement(&mut self, stmt: &StmtKind) -> TokenStream {
+        match stmt {
+            // rustc could not infer its type.
+            StmtKind::Let(id, None) if !self.assigned.contains(id) => quote!(),
             StmtKind::Let(id, value) => {
                 let (name, value) = (local(*id), value.iter().map(|value| self.expr(value)));
                 quote!(let mut #name #(= #value)*;)
@@ -39,76 +102,121 @@ impl Printer<'_> {
                 let (condition, yes, no) = (self.expr(condition), self.block(yes), self.block(no));
                 quote!(if (#condition) { #yes } else { #no })
             }
+            StmtKind::Loop(name, body) | StmtKind::Scope(name, body) => {
+                let repeats = matches!(stmt, StmtKind::Loop(..)).then(|| quote!(loop));
+                let (name, body) = (label(*name), self.block(body));
+                quote!(#name: #repeats { #body };)
+            }
+            StmtKind::Jump(jump) => {
+                let name = label(jump.label());
+                if matches!(jump, Jump::Break(_)) {
+                    quote!(break #name;)
+                } else {
+                    quote!(continue #name;)
+                }
+            }
             StmtKind::Return(value) => {
                 let value = value.as_ref().map(|value| self.expr(value));
                 quote!(return #value;)
             }
-        });
-        stmts.collect()
+        }
     }
 
-    fn expr(&self, expr: &Expr) -> TokenStream {
-        let ty = self.0.ty(expr.ty);
+    fn exprs(&mut self, exprs: &[Expr]) -> Vec<TokenStream> {
+        exprs.iter().map(|expr| self.expr(expr)).collect()
+    }
+
+    fn expr(&mut self, expr: &Expr) -> TokenStream {
+        let function = self.function;
+        let (ty, parts) = (function.ty(expr.ty), self.exprs(expr.operands()));
         match &expr.kind {
-            ExprKind::Literal(value) => literal(value, ty),
+            ExprKind::Literal(value) => literal(value, ty.as_prim().unwrap_or(Prim::Bool)),
             ExprKind::Constant(index) => {
-                let constant = &self.0.constants[*index].rust;
+                let constant = &function.constants[*index].rust;
                 quote!((#constant))
+            }
+            ExprKind::Lookup(index, _) => {
+                let table = &function.constants[*index].rust;
+                quote!(((#table).1)(#(#parts)* as usize))
             }
             ExprKind::Local(id) => self.place(*id),
             ExprKind::Borrow(id) => {
                 let place = self.place(*id);
                 quote!(&mut #place)
             }
-            ExprKind::Field(base, index) => {
-                let (member, base) = (member(self.0.ty(base.ty), *index), self.expr(base));
-                quote!(#base.#member)
-            }
-            ExprKind::Op(index, operands) => {
-                let operands: Vec<_> = operands.iter().map(|operand| self.expr(operand)).collect();
-                op(self.0.ops[*index], &operands)
-            }
-            ExprKind::Construct(path, fields) => {
-                let members = (0..fields.len()).map(|index| member(ty, index));
-                let fields = fields.iter().map(|field| self.expr(field));
-                match path {
-                    Some(path) => quote!((#path { #(#members: #fields),* })),
-                    None => quote!((#(#fields,)*)),
+            ExprKind::Field(base, index) => match function.ty(base.ty) {
+                Type::Array(..) => quote!(#(#parts)*[#index]),
+                whole => {
+                    let member = member(whole, *index);
+                    quote!(#(#parts)*.#member)
                 }
+            },
+            ExprKind::Element(_) => {
+                let (array, position) = (&parts[0], &parts[1]);
+                quote!(#array[#position as usize])
             }
-            ExprKind::Call(call) => self.call(call),
+            ExprKind::Op(index, _) => self.op(function.ops[*index], &parts),
+            ExprKind::Construct(Some(path), _) => {
+                let members = (0..parts.len()).map(|index| member(ty, index));
+                quote!((#path { #(#members: #parts),* }))
+            }
+            ExprKind::Construct(None, _) if matches!(ty, Type::Array(..)) => quote!([#(#parts),*]),
+            ExprKind::Construct(None, _) => quote!((#(#parts,)*)),
+            ExprKind::Call(call) => self.call_with(call, &parts),
         }
     }
 
     fn place(&self, id: LocalId) -> TokenStream {
         let name = local(id);
-        if self.0.locals[id.0].kind == LocalKind::Pointer {
+        if self.function.locals[id.0].kind == LocalKind::Pointer {
             quote!((*#name))
         } else {
             quote!(#name)
         }
     }
 
-    fn call(&self, call: &Call) -> TokenStream {
-        let path = &self.0.callees[call.callee].path;
-        let args = call.args.iter().map(|arg| self.expr(arg));
-        quote!(<#path>::__element(#(#args),*))
+    fn call(&mut self, call: &Call) -> TokenStream {
+        let args = self.exprs(&call.args);
+        self.call_with(call, &args)
+    }
+
+    fn call_with(&self, call: &Call, args: &[TokenStream]) -> TokenStream {
+        let callee = &self.function.callees[call.callee];
+        let (path, element) = (&callee.path, element(callee.float));
+        quote!(<#path>::#element(#(#args),*))
+    }
+
+    fn op(&mut self, row: Instance, operands: &[TokenStream]) -> TokenStream {
+        match row.op.cpu {
+            Cpu::Standard => {
+                let (on, name) = (prim(row.on), format_ident!("{}", row.op.name));
+                quote!(#on::#name(#(#operands),*))
+            }
+            Cpu::Form(form) => {
+                fill(row.specialize(form, Prim::name).parse().unwrap_or_default(), operands)
+            }
+            Cpu::Definition => {
+                if !self.rows.iter().any(|known| known.symbol() == row.symbol()) {
+                    self.rows.push(row);
+                }
+                let name = helper_name(row);
+                quote!(#name(#(#operands),*))
+            }
+        }
     }
 }
 
-fn literal(literal: &Literal, ty: &Type) -> TokenStream {
-    match literal {
-        Literal::Bool(flag) => quote!(#flag),
-        Literal::Int(value) if *ty == Type::Prim(Prim::U32) => (*value as u32).to_token_stream(),
-        Literal::Int(value) => {
-            let value = *value as i32;
-            quote!((#value))
-        }
-        Literal::Float(digits) => {
-            let bits = digits.parse::<f32>().unwrap_or(f32::NAN).to_bits();
-            quote!(f32::from_bits(#bits))
-        }
-    }
+fn label(label: Label) -> Lifetime {
+    Lifetime::new(&format!("'label{}", label.0), Span::mixed_site())
+}
+
+fn literal(literal: &Literal, ty: Prim) -> TokenStream {
+    let digits = match literal {
+        Literal::Bool(flag) => return quote!(#flag),
+        Literal::Int(value) => format!("({}{})", ty.wrap(*value), ty.name()),
+        Literal::Float(_) => format!("{}::from_bits({})", ty.name(), literal.bits(ty)),
+    };
+    digits.parse().unwrap_or_default()
 }
 
 fn member(ty: &Type, index: usize) -> TokenStream {
@@ -118,45 +226,23 @@ fn member(ty: &Type, index: usize) -> TokenStream {
     }
 }
 
-fn op(Instance { op, on }: Instance, operands: &[TokenStream]) -> TokenStream {
-    let Some(form) = op.rust else {
-        let (on, name) = (format_ident!("{}", on.name()), format_ident!("{}", op.name));
-        return quote!(#on::#name(#(#operands),*));
-    };
-    let form = form::on_type(form, on);
-    if !form::is_body(&form) {
-        return fill(&form, operands);
-    }
-    // A body ends in its only `return`, and may use an operand twice.
-    let names: Vec<_> = (form::OPERANDS[..operands.len()].iter())
-        .map(|name| Ident::new(name, Span::mixed_site()).to_token_stream())
-        .collect();
-    let body = fill(form.replace("return ", "").trim_end_matches(';'), &names);
-    quote!(({ let (#(#names,)*) = (#(#operands,)*); #body }))
-}
-
-/// Parses `form`, and puts in the operands as tokens, which keeps their spans and hygiene.
-fn fill(form: &str, operands: &[TokenStream]) -> TokenStream {
-    fn substitute(form: TokenStream, operands: &[TokenStream]) -> TokenStream {
-        use proc_macro2::{Group, TokenTree};
-
-        let mut filled = TokenStream::new();
-        let mut tokens = form.into_iter();
-        while let Some(token) = tokens.next() {
-            match token {
-                TokenTree::Punct(mark) if mark.as_char() == '$' => {
-                    let name = tokens.next().map(|name| name.to_string());
-                    let index = form::OPERANDS.iter().position(|it| Some(*it) == name.as_deref());
-                    filled.extend(index.and_then(|index| operands.get(index)).cloned());
-                }
-                TokenTree::Group(group) => {
-                    let inner = substitute(group.stream(), operands);
-                    filled.extend([TokenTree::from(Group::new(group.delimiter(), inner))]);
-                }
-                other => filled.extend([other]),
+/// Puts the operands into a form as tokens, which keeps their spans and hygiene.
+fn fill(form: TokenStream, operands: &[TokenStream]) -> TokenStream {
+    let mut filled = TokenStream::new();
+    let mut tokens = form.into_iter();
+    while let Some(token) = tokens.next() {
+        match token {
+            TokenTree::Punct(mark) if mark.as_char() == '$' => {
+                let name = tokens.next().map(|name| name.to_string());
+                let index = form::OPERANDS.iter().position(|it| Some(*it) == name.as_deref());
+                filled.extend(index.and_then(|index| operands.get(index)).cloned());
             }
+            TokenTree::Group(group) => {
+                let inner = Group::new(group.delimiter(), fill(group.stream(), operands));
+                filled.extend([TokenTree::from(inner)]);
+            }
+            other => filled.extend([other]),
         }
-        filled
     }
-    substitute(form.parse().unwrap_or_default(), operands)
+    filled
 }

@@ -1,35 +1,19 @@
 //! The printer that WGSL and CUDA C share. Each supplies its syntax as a [`Target`].
 //!
 //! What only the linker knows is left as a hole between dollar signs: `$self$` for the function's
-//! name, `$call0$` for its first callee's, and `$word0$` for the first word of its constants.
+//! name, `$call0$` for its first callee's, `$const0$` for all the words of its first constant, and
+//! `$const0.1$` for the second of those.
 
 use proc_macro2::Span;
 
-use super::{form, namer};
-use crate::ir::ops::{self, Instance, Op};
-use crate::ir::{Block, Call, Expr, ExprKind, Function, Literal, LocalId, LocalKind};
-use crate::ir::{Prim, StmtKind, Type};
-
-pub trait Target {
-    fn prim(&self, prim: Prim) -> &'static str;
-    fn form(&self, op: &Op) -> &'static str;
-    /// The ending of an `i32` literal.
-    fn int_suffix(&self) -> &'static str;
-    /// Declares a local or a parameter.
-    fn variable(&self, name: &str, ty: &str, kind: LocalKind) -> String;
-    fn param(&self, name: &str, ty: &str, writable: bool) -> String;
-    /// A function's first line, up to its brace.
-    fn header(&self, name: &str, params: &[String], result: Option<&str>) -> String;
-    fn structure(&self, name: &str, fields: &[(String, String)]) -> String;
-    fn construct(&self, ty: &str, fields: &[String]) -> String;
-    fn condition(&self, test: &str) -> String;
-
-    fn type_name(&self, ty: &Type) -> String {
-        ty.as_prim().map_or_else(|| namer::compound(ty), |prim| self.prim(prim).to_owned())
-    }
-}
+use super::support::Support;
+use super::{Target, form, namer};
+use crate::ir::{Block, Call, Expr, ExprKind, Function, Jump, Label, Literal, LocalId, LocalKind};
+use crate::ir::{Prim, Stmt, StmtKind, Type, walk};
+use crate::rejection::Result;
 
 /// A function in one target.
+#[derive(Default)]
 pub struct Shader {
     /// The types and helpers that it needs, each after those that it needs itself.
     pub support: Vec<String>,
@@ -38,221 +22,270 @@ pub struct Shader {
     pub spans: Vec<Span>,
 }
 
-pub fn print(function: &Function, target: &dyn Target) -> Shader {
-    let shader = Shader { support: Vec::new(), text: String::new(), spans: Vec::new() };
-    let mut printer = Printer { function, target, shader, depth: 0 };
-    let signatures = function.callees.iter().map(|callee| &callee.signature);
-    for signature in signatures.chain([&function.signature]) {
-        for ty in signature.params.iter().map(|param| &param.ty).chain([&signature.result]) {
-            printer.type_name(ty);
-        }
-    }
-    let params: Vec<_> = function
-        .params()
-        .map(|(id, param)| {
-            target.param(&namer::local(function, id), &target.type_name(&param.ty), param.writable)
-        })
-        .collect();
-    let result = &function.signature.result;
-    let result = (!result.is_unit()).then(|| target.type_name(result));
-    let span = function.name.span();
-    printer.line(format!("{} {{", target.header("$self$", &params, result.as_deref())), span);
-    printer.block(&function.body);
-    printer.line("}".into(), span);
-    printer.shader
+pub fn print(function: &Function, target: &dyn Target) -> Result<Shader> {
+    let (shader, support) = (Shader::default(), Support::new(target));
+    let mut printer =
+        Printer { function, target, support, shader, depth: 0, enclosing: Vec::new() };
+    printer.function()?;
+    Ok(Shader { support: printer.support.items, ..printer.shader })
 }
 
 struct Printer<'a> {
     function: &'a Function,
     target: &'a dyn Target,
+    support: Support<'a>,
     shader: Shader,
     depth: usize,
+    /// The open loops and scopes, each with the jumps in it that go further out.
+    enclosing: Vec<(Label, Vec<Jump>)>,
 }
 
 impl Printer<'_> {
-    fn line(&mut self, line: String, span: Span) {
-        self.shader.text += &format!("{}{line}\n", "    ".repeat(self.depth));
+    fn line(&mut self, line: impl AsRef<str>, span: Span) {
+        self.shader.text += &format!("{}{}\n", "    ".repeat(self.depth), line.as_ref());
         self.shader.spans.push(span);
     }
 
-    fn support(&mut self, item: String) {
-        if !self.shader.support.contains(&item) {
-            self.shader.support.push(item);
+    fn function(&mut self) -> Result<()> {
+        let (function, target) = (self.function, self.target);
+        let (own, span) = (&function.signature, function.name.span());
+        for signature in function.callees.iter().map(|callee| &callee.signature).chain([own]) {
+            for ty in signature.params.iter().map(|param| &param.ty).chain([&signature.result]) {
+                self.support.ty(ty);
+            }
         }
+        let header = target.signature("$self$", own, &|at| namer::local(function, LocalId(at)));
+        self.line(format!("{header} {{"), span);
+        self.depth = 1;
+        for index in (0..function.constants.len()).filter(|&at| function.constants[at].is_table) {
+            self.line(target.table(&self.table_name(index), &format!("$const{index}$")), span);
+        }
+        function.body.iter().try_for_each(|stmt| self.statement(stmt))?;
+        let ends_in_return =
+            matches!(function.body.last(), Some(Stmt { kind: StmtKind::Return(_), .. }));
+        if !own.result.is_unit() && !ends_in_return {
+            let zero = target.construct(&target.type_name(&own.result), &[]);
+            self.line(format!("return {zero}; // not reached"), span);
+        }
+        self.depth = 0;
+        self.line("}", span);
+        Ok(())
     }
 
-    fn type_name(&mut self, ty: &Type) -> String {
-        let name = self.target.type_name(ty);
-        let fields: Vec<_> = (ty.fields().iter().enumerate())
-            .map(|(index, field)| (namer::field(ty, index), self.type_name(&field.ty)))
-            .collect();
-        if !fields.is_empty() {
-            self.support(self.target.structure(&name, &fields));
-        }
-        name
+    fn table_name(&self, index: usize) -> String {
+        format!("{}_table{index}", namer::plain(&self.function.constants[index].name))
     }
 
-    fn block(&mut self, block: &Block) {
+    fn block(&mut self, block: &[Stmt]) -> Result<()> {
         self.depth += 1;
-        for stmt in block {
-            let line = match &stmt.kind {
-                StmtKind::Let(local, None) => format!("{};", self.declaration(*local)),
-                StmtKind::Let(local, Some(value)) => {
-                    format!("{} = {};", self.declaration(*local), self.whole(value))
-                }
-                StmtKind::Assign(place, value) => {
-                    format!("{} = {};", self.whole(place), self.whole(value))
-                }
-                StmtKind::Call(None, call) => format!("{};", self.call(call)),
-                StmtKind::Call(Some(local), call) => {
-                    format!("{} = {};", self.declaration(*local), self.call(call))
-                }
-                StmtKind::Return(None) => "return;".into(),
-                StmtKind::Return(Some(value)) => format!("return {};", self.whole(value)),
-                StmtKind::If(condition, yes, no) => {
-                    let condition = self.target.condition(&self.whole(condition));
-                    self.line(format!("if {condition} {{"), stmt.span);
-                    self.block(yes);
-                    if !no.is_empty() {
-                        self.line("} else {".into(), stmt.span);
-                        self.block(no);
-                    }
-                    "}".into()
-                }
-            };
-            self.line(line, stmt.span);
-        }
+        block.iter().try_for_each(|stmt| self.statement(stmt))?;
         self.depth -= 1;
+        Ok(())
+    }
+
+    fn statement(&mut self, Stmt { kind, span }: &Stmt) -> Result<()> {
+        let line = match kind {
+            StmtKind::Let(local, None)
+                if self.function.ty(self.function.locals[local.0].ty).is_unit() =>
+            {
+                return Ok(());
+            }
+            StmtKind::Let(local, None) => format!("{};", self.declaration(*local)),
+            StmtKind::Let(local, Some(value)) => {
+                format!("{} = {};", self.declaration(*local), self.whole(value)?)
+            }
+            StmtKind::Assign(place, value) => {
+                format!("{} = {};", self.whole(place)?, self.whole(value)?)
+            }
+            StmtKind::Call(None, call) => format!("{};", self.call(call)?),
+            StmtKind::Call(Some(local), call) => {
+                format!("{} = {};", self.declaration(*local), self.call(call)?)
+            }
+            StmtKind::Return(None) => "return;".into(),
+            StmtKind::Return(Some(value)) => format!("return {};", self.whole(value)?),
+            StmtKind::Jump(jump) => self.jump(*jump),
+            StmtKind::Loop(label, body) => {
+                return self.breakable(*label, body, [self.target.loop_opening(), "}"], *span);
+            }
+            StmtKind::Scope(label, body) => {
+                return self.breakable(*label, body, [self.target.scope_opening(), "}}"], *span);
+            }
+            StmtKind::If(condition, yes, no) => {
+                let condition = self.target.condition(&self.whole(condition)?);
+                self.line(format!("if {condition} {{"), *span);
+                self.block(yes)?;
+                if !no.is_empty() {
+                    self.line("} else {", *span);
+                    self.block(no)?;
+                }
+                "}".into()
+            }
+        };
+        self.line(line, *span);
+        Ok(())
+    }
+
+    /// Neither language has labels. A jump that goes further out sets a flag and leaves this
+    /// block, after which it is made again.
+    fn breakable(
+        &mut self,
+        label: Label,
+        body: &Block,
+        [opening, closing]: [&str; 2],
+        span: Span,
+    ) -> Result<()> {
+        let mut passing = Vec::new();
+        walk(body, &mut |stmt| match stmt {
+            // Labels are numbered as they open.
+            StmtKind::Jump(jump) if jump.label().0 < label.0 && !passing.contains(jump) => {
+                passing.push(*jump)
+            }
+            _ => {}
+        });
+        for &jump in &passing {
+            let flag = self.target.variable(&flag(jump, label), "bool", LocalKind::Variable);
+            self.line(format!("{flag} = false;"), span);
+        }
+        self.line(opening, span);
+        self.enclosing.push((label, passing.clone()));
+        self.block(body)?;
+        self.enclosing.pop();
+        self.line(closing, span);
+        for jump in passing {
+            let condition = self.target.condition(&flag(jump, label));
+            self.line(format!("if {condition} {{ {} }}", self.jump(jump)), span);
+        }
+        Ok(())
+    }
+
+    fn jump(&self, jump: Jump) -> String {
+        match (self.enclosing.last(), jump) {
+            (Some((label, passing)), _) if passing.contains(&jump) => {
+                format!("{} = true; break;", flag(jump, *label))
+            }
+            (_, Jump::Break(_)) => "break;".into(),
+            (_, Jump::Continue(_)) => "continue;".into(),
+        }
     }
 
     fn declaration(&mut self, id: LocalId) -> String {
         let local = &self.function.locals[id.0];
-        let ty = self.type_name(self.function.ty(local.ty));
+        let ty = self.support.ty(self.function.ty(local.ty));
         self.target.variable(&namer::local(self.function, id), &ty, local.kind)
     }
 
     /// An expression that nothing else surrounds.
-    fn whole(&mut self, expr: &Expr) -> String {
-        form::bare(&self.expr(expr)).to_owned()
+    fn whole(&mut self, expr: &Expr) -> Result<String> {
+        Ok(form::bare(&self.expr(expr)?).to_owned())
     }
 
-    fn exprs(&mut self, exprs: &[Expr]) -> Vec<String> {
+    fn exprs(&mut self, exprs: &[Expr]) -> Result<Vec<String>> {
         exprs.iter().map(|expr| self.expr(expr)).collect()
     }
 
-    fn expr(&mut self, expr: &Expr) -> String {
+    fn expr(&mut self, expr: &Expr) -> Result<String> {
         let function = self.function;
         let ty = function.ty(expr.ty);
         let is_pointer = |id: &LocalId| function.locals[id.0].kind == LocalKind::Pointer;
-        match &expr.kind {
-            ExprKind::Literal(literal) => self.literal(literal, ty),
+        Ok(match &expr.kind {
+            ExprKind::Literal(literal) => self.literal(literal, ty)?,
             ExprKind::Constant(index) => {
-                let earlier = &function.constants[..*index];
-                let mut word = earlier.iter().map(|c| function.ty(c.ty).leaves().len()).sum();
-                let name = namer::plain(&function.constants[*index].name);
-                format!("{} /* {name} */", self.constant(ty, &mut word))
+                let value =
+                    self.assemble(ty, &mut (0..).map(|word| format!("$const{index}.{word}$")))?;
+                format!(
+                    "{value} /* {} */",
+                    function.constants[*index].name.replace(['*', '$'], "·")
+                )
+            }
+            ExprKind::Lookup(index, position) => {
+                let (table, position, words) =
+                    (self.table_name(*index), self.expr(position)?, ty.words());
+                self.assemble(
+                    ty,
+                    &mut (0..).map(|word| format!("{table}[{position} * {words}u + {word}u]")),
+                )?
             }
             ExprKind::Local(id) if is_pointer(id) => format!("(*{})", namer::local(function, *id)),
             ExprKind::Borrow(id) if !is_pointer(id) => format!("&{}", namer::local(function, *id)),
             ExprKind::Local(id) | ExprKind::Borrow(id) => namer::local(function, *id),
             ExprKind::Field(base, index) => {
-                format!("{}.{}", self.expr(base), namer::field(function.ty(base.ty), *index))
+                format!("{}.{}", self.expr(base)?, namer::field(function.ty(base.ty), *index))
+            }
+            ExprKind::Element(parts) => {
+                format!("{}.items[{}]", self.expr(&parts[0])?, self.whole(&parts[1])?)
             }
             ExprKind::Op(index, operands) => {
                 // WGSL folds an operation on literals itself, and refuses `1.0 / 0.0`.
                 let folds = !operands.iter().any(is_run_time);
-                let operands = self.exprs(operands);
-                self.op(function.ops[*index], &operands, folds)
+                let operands = self.exprs(operands)?;
+                self.support.apply(function.ops[*index], &operands, folds)?
             }
-            ExprKind::Construct(_, fields) => {
-                let (name, fields) = (self.type_name(ty), self.exprs(fields));
-                self.target.construct(&name, &fields)
+            ExprKind::Construct(_, parts) => {
+                let parts = self.exprs(parts)?;
+                self.construct(ty, parts)
             }
-            ExprKind::Call(call) => self.call(call),
+            ExprKind::Call(call) => self.call(call)?,
+        })
+    }
+
+    fn construct(&mut self, ty: &Type, mut parts: Vec<String>) -> String {
+        if let Type::Array(..) = ty {
+            parts = vec![self.target.array_items(&parts)];
         }
+        self.target.construct(&self.support.ty(ty), &parts)
     }
 
-    fn call(&mut self, call: &Call) -> String {
-        format!("$call{}$({})", call.callee, self.exprs(&call.args).join(", "))
+    fn call(&mut self, call: &Call) -> Result<String> {
+        Ok(format!("$call{}$({})", call.callee, self.exprs(&call.args)?.join(", ")))
     }
 
-    fn literal(&mut self, literal: &Literal, ty: &Type) -> String {
+    fn literal(&mut self, literal: &Literal, ty: &Type) -> Result<String> {
+        let prim = ty.as_prim().unwrap_or(Prim::Bool);
+        let bits = literal.bits(prim);
+        let (single, double) = (f32::from_bits(bits as u32), f64::from_bits(bits));
         let text = match literal {
             Literal::Bool(flag) => flag.to_string(),
-            Literal::Int(value) if *ty == Type::Prim(Prim::U32) => format!("{}u", *value as u32),
-            Literal::Int(value) if *value as i32 == i32::MIN => {
-                return self.decode(Prim::I32, "0x80000000u");
+            Literal::Int(value) if !prim.is_signed() || prim.wrap(*value) != prim.range().0 => {
+                self.target.integer(prim.wrap(*value), prim)
             }
-            Literal::Int(value) => format!("{}{}", *value as i32, self.target.int_suffix()),
-            Literal::Float(digits) => match digits.parse::<f32>().unwrap_or(f32::NAN) {
-                value if value.is_normal() || value.to_bits() == 0 => format!("{value:?}f"),
-                value => return self.decode(Prim::F32, &format!("{:#010x}u", value.to_bits())),
-            },
+            Literal::Float(_) if prim == Prim::F32 && (single.is_normal() || bits == 0) => {
+                format!("{single:?}f")
+            }
+            Literal::Float(_) if prim == Prim::F64 && double.is_finite() => format!("{double:?}"),
+            _ => {
+                let mut words =
+                    [bits as u32, (bits >> 32) as u32].into_iter().map(|it| format!("{it:#010x}u"));
+                return self.assemble(ty, &mut words);
+            }
         };
-        if text.starts_with('-') { format!("({text})") } else { text }
+        Ok(if text.starts_with('-') { format!("({text})") } else { text })
     }
 
-    fn constant(&mut self, ty: &Type, word: &mut usize) -> String {
-        if let Some(prim) = ty.as_prim() {
-            *word += 1;
-            return self.decode(prim, &format!("$word{}$", *word - 1));
+    /// A value from its words.
+    fn assemble(&mut self, ty: &Type, words: &mut dyn Iterator<Item = String>) -> Result<String> {
+        if let Some(prim) = ty.held_as() {
+            return self.support.decode(prim, &words.take(prim.words()).collect::<Vec<_>>());
         }
-        let fields: Vec<_> = ty.fields().iter().map(|f| self.constant(&f.ty, word)).collect();
-        let name = self.type_name(ty);
-        self.target.construct(&name, &fields)
+        let parts = ty
+            .fields()
+            .iter()
+            .map(|field| self.assemble(&field.ty, words))
+            .collect::<Result<_>>()?;
+        Ok(self.construct(ty, parts))
     }
+}
 
-    /// The value with these bits, which no target takes for a constant expression.
-    fn decode(&mut self, prim: Prim, word: &str) -> String {
-        let (name, on, operands) = match prim {
-            Prim::F32 => ("from_bits", prim, vec![word]),
-            Prim::U32 => ("as_u32", prim, vec![word]),
-            Prim::I32 => ("as_i32", Prim::U32, vec![word]),
-            Prim::Bool => ("ne", Prim::U32, vec![word, "0u"]),
-        };
-        ops::find(name, on).map(|op| self.op(op, &operands, true)).unwrap_or_default()
-    }
-
-    fn op(&mut self, op: Instance, operands: &[impl AsRef<str>], as_call: bool) -> String {
-        let form = self.form(op);
-        if !as_call && !form::is_body(&form) {
-            return form::with_operands(&form, operands);
-        }
-        let arguments = form::OPERANDS[..operands.len()].join(", $");
-        form::with_operands(&format!("{}(${arguments})", self.helper(op)), operands)
-    }
-
-    /// The form of `op`, after declaring the helpers that it calls.
-    fn form(&mut self, op: Instance) -> String {
-        let form = form::on_type(self.target.form(op.op), op.on);
-        for called in form::calls(&form).filter_map(|(name, on)| ops::find(name, on)) {
-            self.helper(called);
-        }
-        form
-    }
-
-    /// Declares `op` as a function, and returns its name.
-    fn helper(&mut self, op: Instance) -> String {
-        let (target, types) = (self.target, op.op.types);
-        let name = format!("kw_{}_{}", op.op.name, op.on.name());
-        let params: Vec<_> = (form::OPERANDS.iter().zip(types.operands))
-            .map(|(name, slot)| target.param(name, target.prim(op.resolve(*slot)), false))
-            .collect();
-        let header = target.header(&name, &params, Some(target.prim(op.resolve(types.result))));
-        let mut body = form::with_operands(&self.form(op), &form::OPERANDS);
-        if !form::is_body(&body) {
-            body = format!("return {};", form::bare(&body));
-        }
-        self.support(format!("{header} {{\n{}}}\n", form::indented(&body)));
-        name
-    }
+fn flag(jump: Jump, through: Label) -> String {
+    let verb = if matches!(jump, Jump::Break(_)) { "break" } else { "continue" };
+    format!("kw_{verb}{}_from{}", jump.label().0, through.0)
 }
 
 /// Whether `expr` is surely no constant expression, given that no operation in it is.
 fn is_run_time(expr: &Expr) -> bool {
     match expr.kind {
         ExprKind::Literal(_) => false,
-        ExprKind::Field(..) | ExprKind::Construct(..) => expr.operands().iter().any(is_run_time),
+        // A part of a construction may be one of its literals.
+        ExprKind::Field(..) | ExprKind::Element(_) => expr.root().is_some(),
         _ => true,
     }
 }

@@ -1,22 +1,55 @@
 //! WGSL's syntax.
 
-use super::shader::Target;
+use super::Target;
 use crate::ir::ops::Op;
 use crate::ir::{LocalKind, Prim};
 
 pub struct Wgsl;
 
 impl Target for Wgsl {
-    fn prim(&self, prim: Prim) -> &'static str {
-        prim.name()
+    fn name(&self) -> &'static str {
+        "WGSL"
     }
 
-    fn form(&self, op: &Op) -> &'static str {
+    fn prim(&self, prim: Prim) -> &'static str {
+        if prim == Prim::Usize { "vec2<u32>" } else { prim.name() }
+    }
+
+    fn form(&self, op: &Op) -> Option<&'static str> {
         op.wgsl
     }
 
-    fn int_suffix(&self) -> &'static str {
-        "i"
+    fn integer(&self, value: i128, ty: Prim) -> String {
+        match ty {
+            Prim::Usize => {
+                self.join_words(&format!("{}u", value as u32), &format!("{}u", value >> 32))
+            }
+            _ => format!("{value}{}", if ty.is_signed() { "i" } else { "u" }),
+        }
+    }
+
+    fn join_words(&self, low: &str, high: &str) -> String {
+        format!("vec2({low}, {high})")
+    }
+
+    fn table(&self, name: &str, words: &str) -> String {
+        format!("var {name} = array({words});")
+    }
+
+    fn array_field(&self, item: &str, len: usize) -> (String, String) {
+        ("items".into(), format!("array<{item}, {len}>"))
+    }
+
+    fn array_items(&self, items: &[String]) -> String {
+        format!("array({})", items.join(", "))
+    }
+
+    fn loop_opening(&self) -> &'static str {
+        "loop {"
+    }
+
+    fn scope_opening(&self) -> &'static str {
+        "switch 0 { default {"
     }
 
     fn variable(&self, name: &str, ty: &str, kind: LocalKind) -> String {

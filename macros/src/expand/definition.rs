@@ -5,32 +5,56 @@ use quote::{format_ident, quote};
 use syn::ext::IdentExt;
 use syn::{Ident, ItemFn};
 
-use super::runtime;
-use crate::back::shader::{self, Shader, Target};
-use crate::back::{Cuda, Wgsl, namer, rust};
+use super::{runtime, tile};
+use crate::back::shader::{self, Shader};
+use crate::back::{Cuda, Target, Wgsl, namer, rust};
 use crate::front::types::{referent, typed_params};
-use crate::ir::{Function, LocalId, Type, access};
+use crate::ir::{Function, LocalId, Prim, Type, access};
 use crate::rejection::Result;
 use crate::valid;
 
-pub fn expand(item: &ItemFn, function: &Function) -> Result<TokenStream> {
-    let wgsl = shader::print(function, &Wgsl);
-    valid::check(function, &wgsl)?;
-    let def = def(function, [wgsl, shader::print(function, &Cuda)]);
-    Ok(implement(item, def, tile(function), rust::body(function)))
+/// `float` is what the kernel's generic parameter is in this instance.
+pub fn expand(item: &ItemFn, function: &Function, float: Option<Prim>) -> Result<TokenStream> {
+    let wide = function.wide_type();
+    let wgsl = match wide {
+        Some(ty) => Shader {
+            text: format!("// $self$ uses {}, which WGSL lacks.\n", ty.name()),
+            ..Shader::default()
+        },
+        None => {
+            let wgsl = shader::print(function, &Wgsl)?;
+            valid::check(function, &wgsl)?;
+            wgsl
+        }
+    };
+    let def = def(function, [wgsl, shader::print(function, &Cuda)?], wide);
+    let loops = tile::loops(item, function, float);
+    let mut tokens = implement(item, float, def, loops, rust::body(function)?);
+    if !function.callees.is_empty() {
+        // Evaluating the definition has rustc report a cycle of calls during `cargo check`.
+        let (runtime, name, float) = (runtime(), &item.sig.ident, instance(float));
+        tokens.extend(quote!(const _: &#runtime::Def = <#name as #runtime::Kernel<#float>>::DEF;));
+    }
+    Ok(tokens)
 }
 
 /// The definition of a kernel that was refused. It is never run, as the build has failed.
-pub fn stand_in(item: &ItemFn) -> TokenStream {
+pub fn stand_in(item: &ItemFn, float: Option<Prim>) -> TokenStream {
     let runtime = runtime();
-    implement(item, quote!(#runtime::Def::REFUSED), quote!(), quote!(loop {}))
+    implement(item, float, quote!(#runtime::Def::REFUSED), quote!(), quote!(loop {}))
+}
+
+/// The argument of the `Kernel` trait.
+fn instance(float: Option<Prim>) -> TokenStream {
+    rust::partial_type(&float.map_or(Type::UNIT, Type::Prim))
 }
 
 fn implement(
     item: &ItemFn,
+    float: Option<Prim>,
     def: TokenStream,
-    tile: TokenStream,
-    element: TokenStream,
+    loops: TokenStream,
+    body: TokenStream,
 ) -> TokenStream {
     let (runtime, visibility, name, output) =
         (runtime(), &item.vis, &item.sig.ident, &item.sig.output);
@@ -38,33 +62,35 @@ fn implement(
         let (name, (ty, writable)) = (rust::local(LocalId(position)), referent(&param.ty));
         if writable { quote!(#name: &mut #ty) } else { quote!(#name: #ty) }
     });
-    let [len, columns] = tile_params();
+    let (element, instance) = (rust::element(float), instance(float));
+    let alias = item.sig.generics.type_params().next().map(
+        |syn::TypeParam { ident, .. }| quote!(use #runtime::Float as _; type #ident = #instance;),
+    );
     quote! {
-        #[allow(unused, clippy::all, clippy::pedantic)]
-        impl #runtime::Kernel for #name {
-            const DEF: &'static #runtime::Def = &#def;
+        #[allow(unused, non_snake_case, unconditional_recursion, unconditional_panic, clippy::all, clippy::pedantic)]
+        const _: () = {
+            #alias
 
-            #[inline(always)]
-            fn tile(#len: usize, #columns: &mut [#runtime::Column<'_>]) {
-                #tile
+            impl #runtime::Kernel<#instance> for #name {
+                const DEF: &'static #runtime::Def = &#def;
+                #loops
             }
-        }
 
-        #[allow(unused, clippy::all, clippy::pedantic)]
-        impl #name {
-            #[doc(hidden)]
-            #[inline(always)]
-            #visibility fn __element(#(#params),*) #output {
-                #element
+            impl #name {
+                #[doc(hidden)]
+                #[inline(always)]
+                #visibility fn #element(#(#params),*) #output {
+                    #body
+                }
             }
-        }
+        };
     }
 }
 
-fn def(function: &Function, shaders: [Shader; 2]) -> TokenStream {
+fn def(function: &Function, shaders: [Shader; 2], wide: Option<Prim>) -> TokenStream {
     let runtime = runtime();
     let name = function.name.unraw().to_string();
-    let symbol = namer::plain(&name);
+    let (symbol, wide) = (namer::plain(&name), wide.map_or("", Prim::name));
     let params = function.params().map(|(id, param)| {
         let access = match param.writable {
             false => quote!(Read),
@@ -78,91 +104,57 @@ fn def(function: &Function, shaders: [Shader; 2]) -> TokenStream {
     let [wgsl, cuda] = shaders.map(|Shader { support, text, .. }| {
         quote!(#runtime::Source { support: &[#(#support),*], text: #text })
     });
-    let callees = function.callees.iter().map(|callee| &callee.path);
-    let words = Ident::new("words", Span::mixed_site());
+    let callees = function.callees.iter().map(|callee| {
+        let (path, float) = (&callee.path, instance(callee.float));
+        quote!(<#path as #runtime::Kernel<#float>>::DEF)
+    });
+    let words = Ident::new("__words", Span::mixed_site());
     let constants = function.constants.iter().map(|constant| {
         // Naming the inferred type has rustc confirm it.
-        let ty = function.ty(constant.ty).as_prim().map_or("_", |prim| prim.name());
-        let (ty, value) = (format_ident!("{ty}"), &constant.rust);
-        quote!(#runtime::push_words::<#ty>(#words, #value);)
+        let (ty, value) = (rust::partial_type(function.ty(constant.ty)), &constant.rust);
+        let encode =
+            if constant.is_table { quote!(table_words::<#ty>) } else { quote!(words_of::<#ty>) };
+        quote!(#words.push(#runtime::#encode(#value));)
     });
+    // These fail to compile if the name is a const's, which a pattern would compare with.
+    let bindings = &function.assumed_bindings;
     quote! {
         #runtime::Def {
             name: #name,
             symbol: #symbol,
             params: &[#(#params),*],
             result: #result,
+            wide_type: #wide,
             wgsl: #wgsl,
             cuda: #cuda,
-            callees: &[#(<#callees as #runtime::Kernel>::DEF),*],
-            constants: |#words| { #(#constants)* },
+            callees: &[#(#callees),*],
+            constants: |#words| { #(#constants)* #({ let #bindings = (); })* },
         }
     }
 }
 
 fn shape(ty: &Type) -> TokenStream {
     let runtime = runtime();
-    let (wgsl, cuda) = (Wgsl.type_name(ty), Cuda.type_name(ty));
-    let leaves = ty.leaves().into_iter().map(|(indices, prim)| {
-        let mut path = String::new();
-        let mut part = ty.clone();
-        for index in indices {
-            path += &format!(".{}", namer::field(&part, index));
-            part = part.fields().swap_remove(index).ty;
-        }
-        let prim = format_ident!("{prim:?}");
-        quote!(#runtime::Leaf { path: #path, prim: #runtime::Prim::#prim })
-    });
+    if let Type::Prim(prim) = ty {
+        let name = format_ident!("{}", prim.name().to_uppercase());
+        return quote!(#runtime::Shape::#name);
+    }
+    let (wgsl, cuda, mut leaves) = (Wgsl.type_name(ty), Cuda.type_name(ty), Vec::new());
+    add_leaves(ty, String::new(), &mut leaves);
+    let leaves = leaves
+        .iter()
+        .map(|(path, kind)| quote!(#runtime::Leaf { path: #path, prim: #runtime::Prim::#kind }));
     quote!(#runtime::Shape { wgsl: #wgsl, cuda: #cuda, leaves: &[#(#leaves),*] })
 }
 
-fn tile_params() -> [Ident; 2] {
-    ["len", "columns"].map(|name| Ident::new(name, Span::mixed_site()))
-}
-
-/// The body of `Kernel::tile`, whose documentation gives the layout of the columns.
-fn tile(function: &Function) -> TokenStream {
-    let runtime = runtime();
-    let [len, columns] = tile_params();
-    let [lane, result] = ["lane", "result"].map(|name| Ident::new(name, Span::mixed_site()));
-    let (mut names, mut before, mut args, mut after) = (vec![], vec![], vec![], vec![]);
-    for (id, param) in function.params() {
-        let value = rust::local(id);
-        let column = format_ident!("{value}_column");
-        let words = param.ty.leaves().len();
-        let (words, place) = match param.ty {
-            Type::Prim(_) => (quote!(#words * #runtime::TILE), quote!(#runtime::TILE, #lane)),
-            _ => (quote!(#words), quote!(1, 0)),
-        };
-        let load = quote!(#runtime::Value::load(#column, #place));
-        if param.writable {
-            before.push(quote!(let #column = #column.writable(#words);));
-            args.push((quote!(let mut #value = #load;), quote!(&mut #value)));
-            after.push(quote!(#runtime::Value::store(#value, #column, #place);));
-        } else if param.ty.as_prim().is_some() {
-            before.push(quote!(let #column = #column.readable(#words);));
-            args.push((quote!(), load));
-        } else {
-            before.push(quote!(let #column = #column.readable(#words); let #value = #load;));
-            args.push((quote!(), quote!(#value)));
-        }
-        names.push(column);
-    }
-    if !function.signature.result.is_unit() {
-        let column = format_ident!("{result}_column");
-        let words = function.signature.result.leaves().len();
-        before.push(quote!(let #column = #column.writable(#words * #runtime::TILE);));
-        after.push(quote!(#runtime::Value::store(#result, #column, #runtime::TILE, #lane);));
-        names.push(column);
-    }
-    let (loads, args): (Vec<_>, Vec<_>) = args.into_iter().unzip();
-    quote! {
-        let [#(#names),*] = #columns else { return };
-        #(#before)*
-        for #lane in 0..usize::min(#len, #runtime::TILE) {
-            #(#loads)*
-            let #result = Self::__element(#(#args),*);
-            #(#after)*
+fn add_leaves(ty: &Type, path: String, leaves: &mut Vec<(String, Ident)>) {
+    match ty {
+        Type::Prim(prim) => leaves.push((path, format_ident!("{prim:?}"))),
+        _ if ty.held_as().is_some() => leaves.push((path, format_ident!("Enum"))),
+        _ => {
+            for (index, field) in ty.fields().iter().enumerate() {
+                add_leaves(&field.ty, format!("{path}.{}", namer::field(ty, index)), leaves);
+            }
         }
     }
 }

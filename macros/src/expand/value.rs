@@ -1,28 +1,118 @@
-//! Lets a `#[kernel]` struct travel to and from a device, as the words of its fields in order.
+//! `#[kernel]` types. A struct travels to and from a device as the words of its fields in order,
+//! and an enum as its discriminant.
 
 use proc_macro2::TokenStream;
-use quote::quote;
-use syn::ItemStruct;
+use quote::{quote, quote_spanned};
+use syn::{Fields, Ident, Item, ItemEnum, ItemStruct};
 
-use super::runtime;
+use super::{Stage, runtime, start};
+use crate::chain::{self, Interface};
+use crate::front::names::Names;
+use crate::front::{screen, types};
+use crate::rejection::Rejection;
 
-/// For a struct that was not `accepted`, gives a stand-in that spares its users further errors.
-pub fn expand(item: &ItemStruct, accepted: bool) -> TokenStream {
-    let (runtime, name) = (runtime(), &item.ident);
+pub fn begin(item: &Item) -> TokenStream {
+    let screened = match item {
+        Item::Struct(item) => screen::structure(item),
+        Item::Enum(item) => screen::enumeration(item),
+        Item::Type(item) => screen::no_generics(&item.generics),
+        _ => Ok(()),
+    };
+    screened
+        .and_then(|()| start(Stage::Publish, item))
+        .unwrap_or_else(|why| refused(item, Some(why)))
+}
+
+pub fn publish(item: &Item, names: &Names) -> TokenStream {
+    let (ty, conversions) = match item {
+        _ if names.any_refused() => return refused(item, None),
+        Item::Struct(it) => {
+            (types::declared(&it.ident, &it.attrs, &it.fields, names), structure(it))
+        }
+        Item::Enum(it) => {
+            (types::declared(&it.ident, &it.attrs, &Fields::Unit, names), enumeration(it))
+        }
+        Item::Type(alias) => (types::value_type(&alias.ty, names), TokenStream::new()),
+        _ => return TokenStream::new(),
+    };
+    match ty {
+        Ok(ty) => [interface(item, &Interface::Type(ty)), conversions].into_iter().collect(),
+        Err(why) => refused(item, Some(why)),
+    }
+}
+
+fn interface(item: &Item, interface: &Interface) -> TokenStream {
+    match item {
+        Item::Struct(ItemStruct { vis, ident, .. })
+        | Item::Enum(ItemEnum { vis, ident, .. })
+        | Item::Type(syn::ItemType { vis, ident, .. }) => chain::publish(vis, ident, interface),
+        _ => TokenStream::new(),
+    }
+}
+
+/// The error, and stand-ins that spare the type's users errors of their own.
+fn refused(item: &Item, why: Option<Rejection>) -> TokenStream {
+    let conversions = match item {
+        Item::Struct(ItemStruct { ident, generics, .. })
+        | Item::Enum(ItemEnum { ident, generics, .. })
+            if generics.params.is_empty() =>
+        {
+            Some(implement(ident, quote!(1), quote!(loop {}), quote!()))
+        }
+        _ => None,
+    };
+    let error = why.map(|why| why.into_error().into_compile_error());
+    let interface = interface(item, &Interface::Refused);
+    quote!(#error #interface #conversions)
+}
+
+fn structure(item: &ItemStruct) -> TokenStream {
+    let runtime = runtime();
     let mut offset = quote!(0);
-    let (mut loads, mut stores) = (Vec::new(), Vec::new());
-    for (field, member) in item.fields.iter().zip(item.fields.members()).filter(|_| accepted) {
+    let (mut loads, mut stores) = (Vec::new(), TokenStream::new());
+    for (field, member) in item.fields.iter().zip(item.fields.members()) {
         let (ty, rest) = (&field.ty, quote!(__words[(#offset) * __stride..]));
         loads.push(quote!(#member: #runtime::Value::load(&#rest, __stride, __lane)));
-        stores.push(quote!(#runtime::Value::store(self.#member, &mut #rest, __stride, __lane);));
+        stores.extend(quote!(#runtime::Value::store(self.#member, &mut #rest, __stride, __lane);));
         offset.extend(quote!(+ <#ty as #runtime::Value>::WORDS));
     }
-    let load = if accepted { quote!(Self { #(#loads),* }) } else { quote!(loop {}) };
+    implement(&item.ident, offset, quote!(Self { #(#loads),* }), stores)
+}
+
+fn enumeration(item: &ItemEnum) -> TokenStream {
+    let name = &item.ident;
+    let variants: Vec<_> = item.variants.iter().map(|variant| &variant.ident).collect();
+    let first = variants.first();
+    let load = quote!(#(if __words[__lane] == Self::#variants as i32 as u32 { Self::#variants } else)* { Self::#first });
+    let mut tokens =
+        implement(name, quote!(1), load, quote!(__words[__lane] = self as i32 as u32;));
+    for variant in
+        item.variants.iter().filter(|_| item.variants.iter().any(|it| it.discriminant.is_some()))
+    {
+        let variant = &variant.ident;
+        tokens.extend(quote_spanned! {variant.span()=>
+            #[allow(clippy::all)]
+            const _: () = ::core::assert!(
+                #name::#variant as i128 == #name::#variant as i32 as i128,
+                "a `#[kernel]` enum's discriminants must fit in an `i32`"
+            );
+        });
+    }
+    tokens
+}
+
+fn implement(
+    name: &Ident,
+    words: TokenStream,
+    load: TokenStream,
+    store: TokenStream,
+) -> TokenStream {
+    let runtime = runtime();
     quote! {
         #[automatically_derived]
         #[allow(clippy::all)]
         impl #runtime::Value for #name {
-            const WORDS: usize = #offset;
+            const WORDS: usize = #words;
 
             #[inline(always)]
             fn load(__words: &[u32], __stride: usize, __lane: usize) -> Self {
@@ -31,7 +121,7 @@ pub fn expand(item: &ItemStruct, accepted: bool) -> TokenStream {
 
             #[inline(always)]
             fn store(self, __words: &mut [u32], __stride: usize, __lane: usize) {
-                #(#stores)*
+                #store
             }
         }
     }

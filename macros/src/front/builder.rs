@@ -13,6 +13,7 @@ const DEEPEST_EXPRESSION: usize = 12;
 pub struct Builder {
     locals: Vec<Local>,
     current: Branch,
+    depth: usize,
 }
 
 /// A block in the making.
@@ -55,12 +56,20 @@ impl Builder {
 
     /// Starts an inner block. Pass the result to [`Self::close`].
     pub fn open(&mut self) -> Branch {
-        mem::take(&mut self.current)
+        self.depth += 1;
+        let inner = Branch { block: Block::new(), diverged: self.current.diverged };
+        mem::replace(&mut self.current, inner)
     }
 
     /// Ends an inner block and returns it.
     pub fn close(&mut self, outer: Branch) -> Branch {
+        self.depth -= 1;
         mem::replace(&mut self.current, outer)
+    }
+
+    /// The blocks that are open.
+    pub fn depth(&self) -> usize {
+        self.depth
     }
 
     /// Declares a local that holds `value`, and returns it.
@@ -79,7 +88,8 @@ impl Builder {
 
     /// `value` in a form that is cheap to repeat, and that no later statement can change.
     pub fn pin(&mut self, value: Expr) -> Expr {
-        if value.root().is_some() && !self.can_change(&value) {
+        let is_cheap = value.root().is_some() || matches!(value.kind, ExprKind::Literal(_));
+        if is_cheap && !self.can_change(&value) {
             return value;
         }
         self.declare("t", LocalKind::Fixed, value)
@@ -87,6 +97,11 @@ impl Builder {
 
     pub fn shallow(&mut self, value: Expr) -> Expr {
         if value.depth() > DEEPEST_EXPRESSION { self.pin(value) } else { value }
+    }
+
+    /// Whether `place` is one that can be assigned to.
+    pub fn is_assignable(&self, place: &Expr) -> bool {
+        place.root().is_some_and(|local| self.locals[local.0].kind != LocalKind::Fixed)
     }
 
     pub fn can_change(&self, value: &Expr) -> bool {

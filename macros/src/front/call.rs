@@ -2,42 +2,103 @@
 
 use proc_macro2::Span;
 use syn::spanned::Spanned;
-use syn::{Expr as Syntax, Path};
+use syn::{Expr as Syntax, GenericArgument, Ident, Path, PathArguments};
 
-use super::names::{same_path, spelled};
+use super::infer::{Bound, Term};
+use super::names::{bare, same_path, spelled};
+use super::screen::ALLOCATION;
+use super::settle::PendingCallee;
 use super::types::{primitive_name, ungrouped, unsupported};
 use super::{Lowerer, Value};
 use crate::chain::{self, Interface};
-use crate::ir::ops::{self, Spelling};
-use crate::ir::{Call, Callee, Expr, ExprKind, LocalKind, Prim, Signature, StmtKind};
+use crate::ir::{Call, Expr, ExprKind, LocalKind, Prim, Signature, StmtKind, TypeId, ops};
 use crate::rejection::{Rejection, Result, refuse};
 
 pub fn unknown_method(name: &str) -> String {
-    format!(
-        "kernels have no `{name}`; use the methods in the language reference, or write a \
-         `#[kernel]` function and call that"
-    )
+    let advice = match name.rsplit("::").next().unwrap_or(name) {
+        "contains" => "compare with the range's ends",
+        "iter" | "sum" | "map" | "fold" => "use a `for` loop",
+        name if name.starts_with("checked_") => "use the `overflowing_` form, which returns a flag",
+        _ => "use a method from the reference, or call a `#[kernel]` function",
+    };
+    format!("kernels have no `{name}`; {advice}")
 }
 
 impl Lowerer<'_> {
     pub(super) fn method_call(&mut self, call: &syn::ExprMethodCall) -> Result<Expr> {
-        let operands = std::iter::once(&*call.receiver).chain(&call.args);
-        self.method(&call.method, None, operands)
+        let (receiver, span) = (&*call.receiver, call.method.span());
+        match call.method.to_string().as_str() {
+            "clone" => self.referent(receiver),
+            "len" => self.indexable(receiver).map(|(array, _)| self.len(&array)),
+            "to_f32" => self.convert(receiver, None, Prim::F32, span),
+            "to_f64" => self.convert(receiver, None, Prim::F64, span),
+            "into" => {
+                let (value, to) = (self.value(receiver)?, self.types.unknown(Bound::Any));
+                Ok(self.cast_to(value, to, span))
+            }
+            _ => {
+                let on = self.types.unknown(Bound::Any);
+                self.method(&call.method, on, std::iter::once(receiver).chain(&call.args))
+            }
+        }
     }
 
     fn method<'e>(
         &mut self,
-        name: &syn::Ident,
-        on: Option<Prim>,
+        name: &Ident,
+        on: TypeId,
         operands: impl IntoIterator<Item = &'e Syntax> + Clone,
     ) -> Result<Expr> {
-        let operands = self.operands(operands)?;
-        match ops::named(&name.to_string()) {
-            Some(op) if op.spelling == Spelling::Method => {
-                self.op(op.name, on, operands, name.span())
-            }
-            _ => refuse(name, unknown_method(&name.to_string())),
+        let spelling = name.to_string();
+        if !ops::named(&spelling).is_some_and(|op| op.is_method || self.in_table) {
+            return refuse(name, unknown_method(&spelling));
         }
+        let operands = self.operands(operands)?;
+        self.pending.width_matters.push(on);
+        self.op_on(&spelling, on, operands, name.span())
+    }
+
+    /// A function of a primitive type, such as `f32::sqrt`.
+    fn associated(&mut self, owner: Prim, name: &Ident, call: &syn::ExprCall) -> Result<Expr> {
+        match (name.to_string().as_str(), call.args.first()) {
+            ("from", Some(value)) => self.convert(value, None, owner, name.span()),
+            ("from_f32", Some(value)) => self.convert(value, Some(Prim::F32), owner, name.span()),
+            ("from_f64", Some(value)) => self.convert(value, Some(Prim::F64), owner, name.span()),
+            _ => {
+                let on = self.types.prim(owner);
+                self.method(name, on, &call.args)
+            }
+        }
+    }
+
+    /// A conversion that does what `as` does.
+    fn convert(
+        &mut self,
+        source: &Syntax,
+        from: Option<Prim>,
+        to: Prim,
+        span: Span,
+    ) -> Result<Expr> {
+        let is_literal = matches!(ungrouped(source), Syntax::Lit(_) | Syntax::Unary(_));
+        let value = match from {
+            // rustc works out a constant, so that `F::from_f64(0.5)` needs no `f64` on the device.
+            Some(Prim::F64) => match self.constant_from_f64(source, to)? {
+                Some(constant) => return Ok(constant),
+                None => self.value(source)?,
+            },
+            None if !is_literal => match self.constant_as(source, to)? {
+                Some(constant) => return Ok(constant),
+                None => self.referent(source)?,
+            },
+            _ => self.referent(source)?,
+        };
+        // Of the floats, only `f32` converts into `f32`.
+        let is_float_literal = matches!(self.types.term(value.ty), Term::Unknown(Bound::Float));
+        if let Some(from) = from.or((is_float_literal && to == Prim::F32).then_some(to)) {
+            self.expect(&value, from)?;
+        }
+        let to = self.types.prim(to);
+        Ok(self.cast_to(value, to, span))
     }
 
     pub(super) fn call(&mut self, call: &syn::ExprCall) -> Result<Value> {
@@ -48,19 +109,24 @@ impl Lowerer<'_> {
             );
         };
         let names: Vec<_> = path.segments.iter().map(|segment| &segment.ident).collect();
-        if let [owner, name] = names[..]
-            && let Some(owner_name) = primitive_name(owner)
-        {
-            return match Prim::named(owner_name) {
-                Some(on) => self.method(name, Some(on), &call.args).map(Value::Is),
-                None => refuse(owner, unsupported(owner_name)),
-            };
+        if let [owner, name] = names[..] {
+            if let Some(owner) = self.names.simple_type(owner).and_then(|ty| ty.as_prim()) {
+                return self.associated(owner, name, call).map(Value::Is);
+            } else if let Some(unusable) = primitive_name(owner) {
+                return refuse(owner, unsupported(unusable));
+            }
         }
         match self.names.get(path) {
             Some(Interface::Function(signature)) => self.call_kernel(path, signature, call),
             Some(_) => {
                 let fields = (0..).map(|at: usize| at.to_string()).zip(self.values(&call.args)?);
                 self.construct(path, fields.collect(), None).map(Value::Is)
+            }
+            None if names
+                .iter()
+                .any(|name| ["Box", "String", "Vec"].iter().any(|it| name == it)) =>
+            {
+                refuse(path, ALLOCATION)
             }
             None if names.last().is_some_and(|name| chain::is_taken(name)) => refuse(
                 path,
@@ -70,11 +136,25 @@ impl Lowerer<'_> {
             None => refuse(
                 path,
                 format!(
-                    "`{}` is not a `#[kernel]` function, so a kernel cannot call it",
+                    "a kernel cannot call `{}`; use a method such as `a.max(b)`, or write a free \
+                     function and mark it `#[kernel]`",
                     spelled(path)
                 ),
             ),
         }
+    }
+
+    /// The float of a generic callee: the one in `f::<f32>`, or else one to infer.
+    fn float_argument(&mut self, path: &Path) -> Result<TypeId> {
+        let float = self.types.unknown(Bound::Float);
+        if let Some(PathArguments::AngleBracketed(list)) =
+            path.segments.last().map(|last| &last.arguments)
+            && let Some(GenericArgument::Type(written)) = list.args.last()
+        {
+            let given = self.annotation(written)?;
+            self.types.unify(float, given, written.span())?;
+        }
+        Ok(float)
     }
 
     fn call_kernel(
@@ -87,6 +167,7 @@ impl Lowerer<'_> {
         if call.args.len() != params.len() {
             return Err(Rejection::IllTyped(span));
         }
+        let float = signature.is_generic.then(|| self.float_argument(path)).transpose()?;
         let values = self.in_order(&call.args, |index, value| {
             if params[index].writable { value } else { value.dereferenced() }
         })?;
@@ -95,7 +176,7 @@ impl Lowerer<'_> {
         let mut write_backs = Vec::new();
         for (value, param) in values.into_iter().zip(params) {
             let arg = match value {
-                Value::Borrowed(place) if self.code.can_change(&place) => {
+                Value::Borrowed(place) if self.code.is_assignable(&place) => {
                     self.borrow(place, &mut write_backs)
                 }
                 Value::Is(value) if param.writable => return Err(Rejection::IllTyped(value.span)),
@@ -104,13 +185,13 @@ impl Lowerer<'_> {
                 Value::Is(value) => value,
                 _ => return Err(Rejection::IllTyped(span)),
             };
-            let declared = self.types.known(&param.ty);
+            let declared = self.types.instantiate(&param.ty, float);
             self.types.unify(declared, arg.ty, arg.span)?;
             args.push(arg);
         }
 
-        let call = Call { callee: self.callee(path, signature), args };
-        let ty = self.types.known(&signature.result);
+        let call = Call { callee: self.callee(path, signature, float), args };
+        let ty = self.types.instantiate(&signature.result, float);
         let returns = !signature.result.is_unit();
         if returns && !writes {
             return Ok(Value::Is(Expr { kind: ExprKind::Call(call), ty, span }));
@@ -123,10 +204,10 @@ impl Lowerer<'_> {
         Ok(result.map_or(Value::Unit, |result| Value::Is(self.code.read(result, span))))
     }
 
-    /// WGSL points only at whole variables, so a field is copied out and back. A `&mut` is
+    /// WGSL points only at whole variables, so a part is copied out and back. A `&mut` is
     /// exclusive, which hides the difference.
     fn borrow(&mut self, place: Expr, write_backs: &mut Vec<(Expr, Expr)>) -> Expr {
-        let (ty, span): (_, Span) = (place.ty, place.span);
+        let (ty, span) = (place.ty, place.span);
         let local = match place.kind {
             ExprKind::Local(local) => local,
             _ => {
@@ -139,11 +220,13 @@ impl Lowerer<'_> {
         Expr { kind: ExprKind::Borrow(local), ty, span }
     }
 
-    fn callee(&mut self, path: &Path, signature: &Signature) -> usize {
-        let known = self.callees.iter().position(|callee| same_path(&callee.path, path));
+    fn callee(&mut self, path: &Path, signature: &Signature, float: Option<TypeId>) -> usize {
+        let callees = &mut self.pending.callees;
+        let known =
+            callees.iter().position(|callee| float.is_none() && same_path(&callee.path, path));
         known.unwrap_or_else(|| {
-            self.callees.push(Callee { path: path.clone(), signature: signature.clone() });
-            self.callees.len() - 1
+            callees.push(PendingCallee { path: bare(path), signature: signature.clone(), float });
+            callees.len() - 1
         })
     }
 }

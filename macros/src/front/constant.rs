@@ -1,17 +1,18 @@
 //! Plain `const`s. A macro cannot see their values or types, so it leaves them to rustc: each
 //! becomes an expression in the kernel's definition, whose type rustc checks against its use.
 
-use proc_macro2::{Span, TokenStream};
+use proc_macro2::TokenStream;
 use quote::{ToTokens, format_ident, quote};
 use syn::spanned::Spanned;
 use syn::{Expr as Syntax, UnOp};
 
 use super::Lowerer;
+use super::compound::Indexable;
 use super::infer::Bound;
-use super::names::spelled;
-use super::operator::operator;
-use super::types::{ungrouped, value_type};
-use crate::ir::{Constant, Expr, ExprKind, Prim, TypeId};
+use super::names::{enum_of, spelled};
+use super::operator::{is_comparison, operator};
+use super::types::{referent, ungrouped, value_type};
+use crate::ir::{Constant, Expr, ExprKind, Prim, Type, TypeId};
 use crate::rejection::Result;
 
 /// What an expression is made of. The greater of two parts describes their whole.
@@ -26,69 +27,145 @@ impl Lowerer<'_> {
     /// `expr` as a constant, if it names a const, or hides one whose type no use would show.
     pub(super) fn constant(&mut self, expr: &Syntax) -> Result<Option<Expr>> {
         let is_whole = match expr {
-            Syntax::Path(_) | Syntax::Field(_) | Syntax::Index(_) => true,
+            Syntax::Path(_) | Syntax::Field(_) | Syntax::Index(_) | Syntax::MethodCall(_) => true,
             Syntax::Binary(binary) => {
-                matches!(operator(&binary.op), Some(("eq" | "ne" | "lt" | "le" | "gt" | "ge", _)))
+                operator(&binary.op).is_some_and(|(name, _)| is_comparison(name))
             }
             _ => false,
         };
-        if !is_whole || self.made_of(expr) != MadeOf::Consts {
+        if is_whole { self.whole_constant(expr) } else { Ok(None) }
+    }
+
+    /// All of `expr` as one constant, if it is made of consts.
+    pub(super) fn whole_constant(&mut self, expr: &Syntax) -> Result<Option<Expr>> {
+        if self.made_of(expr) != MadeOf::Consts {
             return Ok(None);
         }
-        let ty = match expr {
-            Syntax::Path(path) => self.declared_type(&path.path)?,
+        let ty = match self.declared_type(expr)? {
+            Some(ty) => self.types.known(&ty),
+            None => self.types.unknown(Bound::Any),
+        };
+        Ok(Some(self.hoist(expr, expr.to_token_stream(), ty, false)))
+    }
+
+    /// `expr as to`, left to rustc if it is constant or a table's entry. Its type is then free.
+    pub(super) fn constant_as(&mut self, expr: &Syntax, to: Prim) -> Result<Option<Expr>> {
+        if let Syntax::Index(entry) = ungrouped(expr)
+            && self.made_of(&entry.index) == MadeOf::Locals
+            && let Some(table) = self.table(&entry.expr, Some(to))?
+        {
+            return self.index(&table, &entry.index).map(Some);
+        }
+        let (ty, name) = (self.types.prim(to), format_ident!("{}", to.name()));
+        let is_constant = match self.made_of(expr) {
+            // Spares a kernel the `f64` of `(1.0 / 3.0) as f32`.
+            MadeOf::Literals => to.is_float() && !self.in_table,
+            made_of => made_of == MadeOf::Consts,
+        };
+        Ok(is_constant.then(|| self.hoist(expr, quote!((#expr) as #name), ty, false)))
+    }
+
+    /// Like [`Self::constant_as`], for an `expr` that is an `f64` even if it is only a literal.
+    pub(super) fn constant_from_f64(&mut self, expr: &Syntax, to: Prim) -> Result<Option<Expr>> {
+        if self.made_of(expr) == MadeOf::Locals {
+            return self.constant_as(expr, to);
+        }
+        let (ty, name) = (self.types.prim(to), format_ident!("{}", to.name()));
+        Ok(Some(self.hoist(
+            expr,
+            quote!(::core::convert::identity::<f64>(#expr) as #name),
+            ty,
+            false,
+        )))
+    }
+
+    /// `expr` as a table, if it is constant, with its entries cast `to` a type or as they are.
+    pub(super) fn table(&mut self, expr: &Syntax, to: Option<Prim>) -> Result<Option<Indexable>> {
+        if self.made_of(expr) != MadeOf::Consts {
+            return Ok(None);
+        }
+        let declared = match self.local_constant(expr).map(|item| referent(&item.ty).0) {
+            Some(
+                syn::Type::Array(syn::TypeArray { elem, .. })
+                | syn::Type::Slice(syn::TypeSlice { elem, .. }),
+            ) => value_type(elem, self.names).ok(),
             _ => None,
         };
-        let ty = ty.unwrap_or_else(|| self.types.unknown(Bound::Any));
-        Ok(Some(self.hoist(spelled(expr), expr.to_token_stream(), ty, expr.span())))
+        let entry = match to.map(Type::Prim).or(declared) {
+            Some(ty) => self.types.known(&ty),
+            None => self.types.unknown(Bound::Any),
+        };
+        let cast = to.map(|to| format_ident!("{}", to.name())).into_iter();
+        let not_empty = quote!(
+            const _: () = ::core::assert!(!(#expr).is_empty(), "kernels cannot use empty arrays");
+        );
+        let entry_at = quote!(|__at: usize| (&(#expr))[__at] #(as #cast)*);
+        self.hoist(expr, quote!({ #not_empty ((#expr).len(), #entry_at) }), entry, true);
+        let table = self.pending.constants.len() - 1;
+        let count = self.types.prim(Prim::Usize);
+        Ok(Some(Indexable::Table(table, self.hoist(expr, quote!((#expr).len()), count, false))))
     }
 
-    /// `expr as to` as one constant, if it is made of consts. They may then have any type.
-    pub(super) fn constant_as(&mut self, expr: &Syntax, to: Prim) -> Option<Expr> {
-        (self.made_of(expr) == MadeOf::Consts).then(|| {
-            let (ty, name) = (self.types.prim(to), format_ident!("{}", to.name()));
-            self.hoist(spelled(expr), quote!((#expr) as #name), ty, expr.span())
-        })
-    }
-
-    fn hoist(&mut self, name: String, rust: TokenStream, ty: TypeId, span: Span) -> Expr {
-        self.constants.push((Constant { name, rust: self.scopes.detach(rust), ty }, span));
-        Expr { kind: ExprKind::Constant(self.constants.len() - 1), ty, span }
+    fn hoist(&mut self, source: &Syntax, rust: TokenStream, ty: TypeId, is_table: bool) -> Expr {
+        let (name, rust, span) = (spelled(source), self.scopes.detach(rust), source.span());
+        self.pending.constants.push((Constant { name, rust, ty, is_table }, span));
+        Expr { kind: ExprKind::Constant(self.pending.constants.len() - 1), ty, span }
     }
 
     fn made_of(&self, expr: &Syntax) -> MadeOf {
-        match ungrouped(expr) {
-            Syntax::Lit(_) => MadeOf::Literals,
-            Syntax::Path(path) => match path.path.get_ident() {
-                Some(name) if self.scopes.local(name).is_some() => MadeOf::Locals,
-                _ => MadeOf::Consts,
-            },
-            Syntax::Unary(unary) if !matches!(unary.op, UnOp::Deref(_)) => {
-                self.made_of(&unary.expr)
+        let parts: [&Syntax; 2] = match ungrouped(expr) {
+            Syntax::Lit(_) => return MadeOf::Literals,
+            Syntax::Path(path) => {
+                let local = path.path.get_ident().and_then(|name| self.scopes.local(name));
+                return local.map_or(MadeOf::Consts, |_| MadeOf::Locals);
             }
-            Syntax::Binary(binary) => self.made_of(&binary.left).max(self.made_of(&binary.right)),
-            Syntax::Cast(cast) => self.made_of(&cast.expr),
-            Syntax::Field(access) => self.made_of(&access.base),
-            Syntax::Index(access) => self.made_of(&access.expr).max(self.made_of(&access.index)),
-            _ => MadeOf::Locals,
+            Syntax::Unary(unary) if !matches!(unary.op, UnOp::Deref(_)) => {
+                return self.made_of(&unary.expr);
+            }
+            Syntax::Cast(cast) => return self.made_of(&cast.expr),
+            Syntax::Field(access) => return self.made_of(&access.base),
+            Syntax::MethodCall(call) if call.method == "len" => {
+                return self.made_of(&call.receiver);
+            }
+            Syntax::Binary(binary) => [&binary.right, &binary.left],
+            Syntax::Index(access) => [&access.index, &access.expr],
+            _ => return MadeOf::Locals,
+        };
+        match self.made_of(parts[0]) {
+            MadeOf::Locals => MadeOf::Locals,
+            first => first.max(self.made_of(parts[1])),
         }
     }
 
-    /// The type of a const that the body declares, or whose path shows it, as `f32::MAX` does.
-    fn declared_type(&mut self, path: &syn::Path) -> Result<Option<TypeId>> {
-        if let Some(item) = path.get_ident().and_then(|name| self.scopes.constant(name)) {
-            let ty = value_type(&item.ty, self.names)?;
-            return Ok(Some(self.types.known(&ty)));
+    fn local_constant(&self, expr: &Syntax) -> Option<&syn::ItemConst> {
+        let Syntax::Path(path) = ungrouped(expr) else { return None };
+        self.scopes.constant(path.path.get_ident()?)
+    }
+
+    /// The type of a const that the body declares, or whose spelling shows it, as `f32::MAX` does.
+    fn declared_type(&self, expr: &Syntax) -> Result<Option<Type>> {
+        if let Some(item) = self.local_constant(expr) {
+            return value_type(&item.ty, self.names).map(Some);
         }
-        let names: Vec<_> = path.segments.iter().map(|part| part.ident.to_string()).collect();
-        let names: Vec<_> = names.iter().map(String::as_str).collect();
-        let prim = match names[..] {
-            [.., _, "BITS" | "DIGITS" | "MANTISSA_DIGITS" | "RADIX"] => Some(Prim::U32),
-            [.., _, "MIN_EXP" | "MAX_EXP" | "MIN_10_EXP" | "MAX_10_EXP"] => Some(Prim::I32),
-            [.., owner, "consts", _] | [.., owner, _] => Prim::named(owner),
-            _ => None,
+        let path = match ungrouped(expr) {
+            Syntax::Path(path) => &path.path,
+            Syntax::Cast(cast) => return value_type(&cast.ty, self.names).map(Some),
+            Syntax::MethodCall(_) => return Ok(Some(Type::Prim(Prim::Usize))),
+            _ => return Ok(None),
         };
-        let is_standard = names.iter().any(|name| Prim::named(name).is_some());
-        Ok(prim.filter(|_| is_standard).map(|prim| self.types.prim(prim)))
+        if let Some(owner) = enum_of(path) {
+            return self.names.ty(&owner).map(Some);
+        }
+        let names: Vec<_> = path.segments.iter().map(|part| &part.ident).collect();
+        let (owner, name) = match names[..] {
+            [.., owner, module, name] if module == "consts" => (owner, name),
+            [.., owner, name] => (owner, name),
+            _ => return Ok(None),
+        };
+        Ok(self.names.simple_type(owner).map(|owner| match name.to_string().as_str() {
+            "BITS" | "DIGITS" | "MANTISSA_DIGITS" | "RADIX" => Type::Prim(Prim::U32),
+            "MIN_EXP" | "MAX_EXP" | "MIN_10_EXP" | "MAX_10_EXP" => Type::Prim(Prim::I32),
+            _ => owner,
+        }))
     }
 }

@@ -6,11 +6,16 @@ use syn::{Item, Stmt};
 
 use super::builder::Branch;
 use super::expr::NOT_A_VALUE;
+use super::screen::TOO_DEEP;
+use super::types::ungrouped;
 use super::{Lowerer, Value};
-use crate::ir::{Expr, Prim, StmtKind};
+use crate::ir::{Expr, LocalKind, Prim, StmtKind};
 use crate::rejection::{Rejection, Result, refuse, refuse_at};
 
-/// One side of an `if`: its statements, and the value that it ends in.
+/// A scope takes two pairs of braces in WGSL, which allows 127, and a launch adds none.
+const DEEPEST_BLOCK: usize = 60;
+
+/// An inner block: its statements, and the value that it ends in.
 pub type Arm = (Branch, Value);
 
 impl Lowerer<'_> {
@@ -44,16 +49,38 @@ impl Lowerer<'_> {
             return self.bind_unset(&local.pat).map(drop);
         };
         if let Some((keyword, _)) = &init.diverge {
-            return refuse(keyword, "kernels cannot use `let else`; use `if`");
+            return refuse(keyword, "kernels cannot use `let else`; use `match` or `if let`");
         }
         let value = self.expr(&init.expr)?;
         self.bind(&local.pat, value)
     }
 
-    pub(super) fn arm(&mut self, lower: impl FnOnce(&mut Self) -> Result<Value>) -> Result<Arm> {
+    /// Lowers into an inner block, which is also a scope for names.
+    pub(super) fn arm(
+        &mut self,
+        span: Span,
+        lower: impl FnOnce(&mut Self) -> Result<Value>,
+    ) -> Result<Arm> {
+        if self.code.depth() == DEEPEST_BLOCK {
+            return refuse_at(span, TOO_DEEP);
+        }
         let outer = self.code.open();
+        self.scopes.enter(Vec::new());
         let value = lower(self)?;
+        self.scopes.leave();
         Ok((self.code.close(outer), value))
+    }
+
+    /// Runs the statements of `lower` only if `condition` holds.
+    pub(super) fn when(
+        &mut self,
+        condition: Expr,
+        lower: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<()> {
+        let span = condition.span;
+        let (branch, _) = self.arm(span, |this| lower(this).map(|()| Value::Unit))?;
+        self.code.emit(StmtKind::If(condition, branch.block, Vec::new()), span);
+        Ok(())
     }
 
     pub(super) fn condition(&mut self, expr: &syn::Expr) -> Result<Expr> {
@@ -63,50 +90,75 @@ impl Lowerer<'_> {
     }
 
     pub(super) fn if_else(&mut self, expr: &syn::ExprIf) -> Result<Value> {
-        let condition = self.condition(&expr.cond)?;
-        let yes = self.arm(|this| this.block(&expr.then_branch))?;
-        let no = self.arm(|this| match &expr.else_branch {
+        let span = expr.if_token.span;
+        let otherwise = |this: &mut Self| match &expr.else_branch {
             Some((_, otherwise)) => this.expr(otherwise),
             None => Ok(Value::Unit),
-        })?;
-        self.choose(condition, [yes, no], expr.if_token.span)
+        };
+        if let syn::Expr::Let(test) = ungrouped(&expr.cond) {
+            return self.if_let(test, &|this| this.block(&expr.then_branch), &otherwise);
+        }
+        let condition = self.condition(&expr.cond)?;
+        let yes = self.arm(span, |this| this.block(&expr.then_branch))?;
+        let no = self.arm(span, otherwise)?;
+        self.choose(condition, [yes, no], span)
     }
 
     /// Emits an `if`, whose arms assign their values to a new local.
     pub(super) fn choose(&mut self, condition: Expr, arms: [Arm; 2], span: Span) -> Result<Value> {
-        let mut chosen = Value::Never;
-        let mut branches = Vec::new();
-        for (mut branch, value) in arms {
-            match (value, &chosen) {
-                (Value::Never, _) => {}
-                (Value::Unit, Value::Never | Value::Unit) => chosen = Value::Unit,
-                (Value::Is(value), Value::Never | Value::Is(_)) => {
-                    let result = match chosen {
-                        Value::Is(result) => result,
-                        _ => self.code.declare_unset("t", value.ty, span),
-                    };
-                    self.types.unify(result.ty, value.ty, value.span)?;
-                    branch.emit(StmtKind::Assign(result.clone(), value), span);
-                    chosen = Value::Is(result);
-                }
-                (Value::Borrowed(place), _) => return refuse_at(place.span, NOT_A_VALUE),
-                _ => return Err(Rejection::IllTyped(span)),
+        let mut result = Value::Never;
+        let [(mut yes, yes_value), (mut no, no_value)] = arms;
+        for (branch, value) in [(&mut yes, yes_value), (&mut no, no_value)] {
+            if let Some(assignment) = self.merge(&mut result, value, span)? {
+                branch.emit(assignment, span);
             }
-            branches.push(branch);
         }
-        let diverged = branches.iter().all(|branch| branch.diverged);
-        let mut blocks = branches.into_iter().map(|branch| branch.block);
-        let (yes, no) = (blocks.next().unwrap_or_default(), blocks.next().unwrap_or_default());
-        self.code.emit(StmtKind::If(condition, yes, no), span);
+        self.declare_result(&result, span);
+        let diverged = yes.diverged && no.diverged;
+        self.code.emit(StmtKind::If(condition, yes.block, no.block), span);
         if diverged {
             self.code.diverge();
         }
-        Ok(chosen)
+        Ok(result)
+    }
+
+    /// Makes `value` one of the ways to get `result`, and returns the statement that does so.
+    pub(super) fn merge(
+        &mut self,
+        result: &mut Value,
+        value: Value,
+        span: Span,
+    ) -> Result<Option<StmtKind>> {
+        match (value, &*result) {
+            (Value::Never, _) => {}
+            (Value::Unit, Value::Never | Value::Unit) => *result = Value::Unit,
+            (Value::Is(value), Value::Never) => {
+                let local = self.code.local("t".into(), value.ty, LocalKind::Variable);
+                *result = Value::Is(self.code.read(local, span));
+                return self.merge(result, Value::Is(value), span);
+            }
+            (Value::Is(value), Value::Is(local)) => {
+                self.types.unify(local.ty, value.ty, value.span)?;
+                return Ok(Some(StmtKind::Assign(local.clone(), value)));
+            }
+            (Value::Borrowed(place), _) => return refuse_at(place.span, NOT_A_VALUE),
+            _ => return Err(Rejection::IllTyped(span)),
+        }
+        Ok(None)
+    }
+
+    /// Declares the local that [`Self::merge`] made, if it made one.
+    pub(super) fn declare_result(&mut self, result: &Value, span: Span) {
+        if let Value::Is(result) = result
+            && let Some(local) = result.root()
+        {
+            self.code.emit(StmtKind::Let(local, None), span);
+        }
     }
 
     pub(super) fn return_expr(&mut self, expr: &syn::ExprReturn) -> Result<Value> {
         let value = expr.expr.as_ref().map_or(Ok(Value::Unit), |value| self.expr(value))?;
-        self.leave_with(value, expr.span())?;
+        self.leave_with(value, expr.return_token.span())?;
         Ok(Value::Never)
     }
 

@@ -1,14 +1,14 @@
-//! Expressions: the dispatch, and literals, names, references, tuples and structs.
+//! Expressions: the dispatch, the order of evaluation, and literals, names and references.
 
 use proc_macro2::Span;
 use syn::spanned::Spanned;
 use syn::{Expr as Syntax, Lit, UnOp};
 
-use super::infer::{Bound, Term};
+use super::infer::Bound;
 use super::types::{member_name, ungrouped, unsupported};
 use super::{Lowerer, Value};
-use crate::ir::{Expr, ExprKind, Literal, LocalKind, Prim, TypeId};
-use crate::rejection::{Rejection, Result, refuse, refuse_at};
+use crate::ir::{Expr, ExprKind, Literal, Prim, TypeId};
+use crate::rejection::{Rejection, Result, refuse};
 
 pub const NOT_A_VALUE: &str =
     "a kernel can only name a `&mut` with `let` or pass it to a call; use `*` for its value";
@@ -29,37 +29,52 @@ impl Lowerer<'_> {
         if let Some(constant) = self.constant(expr)? {
             return Ok(Value::Is(constant));
         }
-        let value = match expr {
-            Syntax::Assign(assign) => return self.assign(assign),
-            Syntax::Binary(binary) => return self.binary(binary),
-            Syntax::Block(block) if block.label.is_none() => return self.block(&block.block),
-            Syntax::Call(call) => return self.call(call),
-            Syntax::If(branch) => return self.if_else(branch),
-            Syntax::Path(path) => return self.local(path),
-            Syntax::Reference(reference) => return self.reference(reference),
-            Syntax::Return(leave) => return self.return_expr(leave),
-            Syntax::Tuple(tuple) if tuple.elems.is_empty() => return Ok(Value::Unit),
+        match expr {
+            Syntax::Assign(assign) => self.assign(assign),
+            Syntax::Binary(binary) => self.binary(binary),
+            Syntax::Block(block) if block.label.is_none() => self.block(&block.block),
+            Syntax::Block(block) => self.labelled_block(block),
+            Syntax::Break(leave) => self.break_expr(leave),
+            Syntax::Continue(next) => self.continue_expr(next),
+            Syntax::ForLoop(repeat) => self.for_loop(repeat),
+            Syntax::Loop(repeat) => self.endless_loop(repeat),
+            Syntax::While(repeat) => self.while_loop(repeat),
+            Syntax::Match(choice) => self.match_expr(choice),
+            Syntax::Call(call) => self.call(call),
+            Syntax::If(branch) => self.if_else(branch),
+            Syntax::Path(path) => self.local(path),
+            Syntax::Reference(reference) => self.reference(reference),
+            Syntax::Return(leave) => self.return_expr(leave),
+            Syntax::Tuple(tuple) if tuple.elems.is_empty() => Ok(Value::Unit),
             Syntax::Unary(syn::ExprUnary { op: UnOp::Deref(_), expr, .. }) => {
-                return Ok(self.expr(expr)?.dereferenced());
+                Ok(self.expr(expr)?.dereferenced())
             }
-            Syntax::Cast(cast) => self.cast(cast)?,
+            _ => self.operation(expr).map(Value::Is),
+        }
+    }
+
+    /// Lowers the kinds of expression that always have a value.
+    fn operation(&mut self, expr: &Syntax) -> Result<Expr> {
+        match expr {
+            Syntax::Array(array) => self.array(array),
+            Syntax::Cast(cast) => self.cast(cast),
             Syntax::Field(access) => {
                 let base = self.referent(&access.base)?;
-                self.field(base, &member_name(&access.member), access.member.span())?
+                let base = if is_place(&access.base) { base } else { self.code.shallow(base) };
+                self.field(base, &member_name(&access.member), access.member.span())
             }
-            Syntax::Lit(literal) => self.literal(&literal.lit, false)?,
-            Syntax::MethodCall(call) => self.method_call(call)?,
-            Syntax::Struct(literal) => self.struct_literal(literal)?,
-            Syntax::Tuple(tuple) => {
-                let items = self.values(&tuple.elems)?;
-                let ty = self.types.add(Term::Tuple(items.iter().map(|item| item.ty).collect()));
-                let span = tuple.paren_token.span.join();
-                Expr { kind: ExprKind::Construct(None, items), ty, span }
+            Syntax::Index(access) => {
+                let (array, _) = self.indexable(&access.expr)?;
+                self.index(&array, &access.index)
             }
-            Syntax::Unary(unary) => self.unary(unary)?,
-            _ => return refuse(expr, unsupported_expression(expr)),
-        };
-        Ok(Value::Is(value))
+            Syntax::Lit(literal) => self.literal(&literal.lit, false),
+            Syntax::MethodCall(call) => self.method_call(call),
+            Syntax::Repeat(array) => self.repeat(array),
+            Syntax::Struct(literal) => self.struct_literal(literal),
+            Syntax::Tuple(tuple) => self.tuple(tuple),
+            Syntax::Unary(unary) => self.unary(unary),
+            _ => refuse(expr, unsupported_expression(expr)),
+        }
     }
 
     /// Lowers an expression that must have a value.
@@ -153,10 +168,14 @@ impl Lowerer<'_> {
                 None => return refuse(written, unsupported(suffix)),
             },
         };
-        if bound == Bound::Float {
-            self.float_literals.push((ty, span));
+        if matches!(literal, Literal::Int(value) if i32::try_from(value).is_err()) {
+            self.pending.width_matters.push(ty);
         }
         Ok(Expr { kind: ExprKind::Literal(literal), ty, span })
+    }
+
+    pub(super) fn integer(&self, value: i128, ty: TypeId, span: Span) -> Expr {
+        Expr { kind: ExprKind::Literal(Literal::Int(value)), ty, span }
     }
 
     fn local(&mut self, path: &syn::ExprPath) -> Result<Value> {
@@ -174,69 +193,7 @@ impl Lowerer<'_> {
             return self.referent(&reference.expr).map(Value::Is);
         }
         let target = self.value(&reference.expr)?;
-        Ok(Value::Borrowed(if is_place(&reference.expr) && target.root().is_some() {
-            target
-        } else {
-            self.code.declare("t", LocalKind::Variable, target)
-        }))
-    }
-
-    /// The names and types of the fields of `whole`.
-    pub(super) fn fields_of(&mut self, whole: &Expr) -> Result<Vec<(String, TypeId)>> {
-        match self.types.term(whole.ty).clone() {
-            Term::Tuple(items) => Ok((0..).map(|at: usize| at.to_string()).zip(items).collect()),
-            Term::Struct(layout) => {
-                let fields = layout.fields.iter();
-                Ok(fields.map(|field| (field.name.clone(), self.types.known(&field.ty))).collect())
-            }
-            Term::Unknown(Bound::Any) => refuse_at(
-                whole.span,
-                "a kernel cannot see the type of this value; give it one, as in `let x: T = ..`",
-            ),
-            _ => Err(Rejection::IllTyped(whole.span)),
-        }
-    }
-
-    pub(super) fn field(&mut self, whole: Expr, name: &str, span: Span) -> Result<Expr> {
-        let fields = self.fields_of(&whole)?;
-        let index = fields.iter().position(|(field, _)| field == name);
-        let index = index.ok_or(Rejection::IllTyped(span))?;
-        Ok(Expr { kind: ExprKind::Field(Box::new(whole), index), ty: fields[index].1, span })
-    }
-
-    fn struct_literal(&mut self, literal: &syn::ExprStruct) -> Result<Expr> {
-        let written = literal.fields.iter().map(|field| &field.expr);
-        let mut values = self.values(written.chain(literal.rest.as_deref()))?;
-        let base = literal.rest.as_ref().and_then(|_| values.pop());
-        let names = literal.fields.iter().map(|field| member_name(&field.member));
-        self.construct(&literal.path, names.zip(values).collect(), base)
-    }
-
-    /// The struct at `path`, from some named fields and a `base` that has the others.
-    pub(super) fn construct(
-        &mut self,
-        path: &syn::Path,
-        given: Vec<(String, Expr)>,
-        base: Option<Expr>,
-    ) -> Result<Expr> {
-        let (layout, span) = (self.names.ty(path)?, path.span());
-        let ty = self.types.known(&layout);
-        let base = base.map(|base| self.code.pin(base));
-        if let Some(base) = &base {
-            self.types.unify(ty, base.ty, base.span)?;
-        }
-        let mut fields = Vec::new();
-        for field in layout.fields() {
-            let value = match (given.iter().find(|(name, _)| *name == field.name), &base) {
-                (Some((_, value)), _) => value.clone(),
-                (None, Some(base)) => self.field(base.clone(), &field.name, span)?,
-                (None, None) => return Err(Rejection::IllTyped(span)),
-            };
-            let declared = self.types.known(&field.ty);
-            self.types.unify(declared, value.ty, value.span)?;
-            fields.push(value);
-        }
-        Ok(Expr { kind: ExprKind::Construct(Some(path.clone()), fields), ty, span })
+        Ok(Value::Borrowed(self.borrowable(target, &reference.expr)))
     }
 }
 
@@ -248,6 +205,7 @@ fn float(sign: &str, digits: &str) -> Literal {
 pub fn is_place(expr: &Syntax) -> bool {
     match ungrouped(expr) {
         Syntax::Field(access) => is_place(&access.base),
+        Syntax::Index(access) => is_place(&access.expr),
         Syntax::Path(_) | Syntax::Unary(syn::ExprUnary { op: UnOp::Deref(_), .. }) => true,
         _ => false,
     }
@@ -255,13 +213,11 @@ pub fn is_place(expr: &Syntax) -> bool {
 
 fn unsupported_expression(expr: &Syntax) -> &'static str {
     match expr {
-        Syntax::ForLoop(_) | Syntax::While(_) | Syntax::Loop(_) | Syntax::Block(_) => {
-            "kernels cannot use loops or labels; write the steps out"
+        Syntax::Range(_) => {
+            "a kernel can use a range only in `for` or a pattern; compare with its ends"
         }
-        Syntax::Match(_) | Syntax::Let(_) => "kernels cannot match on patterns; use `if`",
-        Syntax::Array(_) | Syntax::Repeat(_) | Syntax::Index(_) => {
-            "kernels cannot use arrays; use a tuple or a `#[kernel]` struct"
-        }
+        Syntax::Let(_) => "kernels cannot chain `let` with `&&`; nest the `if`s",
+        Syntax::Try(_) => "kernels cannot use `?`; return a flag beside the value",
         Syntax::Unsafe(_) => "kernels cannot use `unsafe`; remove the block",
         _ => "kernels cannot use this kind of expression; compute it on the host and pass it in",
     }

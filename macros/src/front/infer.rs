@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use proc_macro2::Span;
 
-use crate::ir::{Prim, Struct, Type, TypeId};
+use crate::ir::{Declared, Prim, Type, TypeId};
 use crate::rejection::{Rejection, Result};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -19,7 +19,8 @@ pub enum Term {
     Unknown(Bound),
     Prim(Prim),
     Tuple(Vec<TypeId>),
-    Struct(Rc<Struct>),
+    Array(TypeId, usize),
+    Declared(Rc<Declared>),
 }
 
 /// A union-find forest of types, with what is known of each set at its root.
@@ -46,12 +47,25 @@ impl Inference {
     }
 
     pub fn known(&mut self, ty: &Type) -> TypeId {
+        self.instantiate(ty, None)
+    }
+
+    /// A type from a callee's signature, with `float` for its float parameter.
+    pub fn instantiate(&mut self, ty: &Type, float: Option<TypeId>) -> TypeId {
         let term = match ty {
+            Type::Float => return float.unwrap_or_else(|| self.unknown(Bound::Float)),
             Type::Prim(prim) => Term::Prim(*prim),
-            Type::Tuple(items) => Term::Tuple(items.iter().map(|item| self.known(item)).collect()),
-            Type::Struct(layout) => Term::Struct(layout.clone()),
+            Type::Tuple(items) => {
+                Term::Tuple(items.iter().map(|it| self.instantiate(it, float)).collect())
+            }
+            Type::Array(item, len) => Term::Array(self.instantiate(item, float), *len),
+            Type::Declared(declared) => Term::Declared(declared.clone()),
         };
         self.add(term)
+    }
+
+    pub fn same(&self, a: TypeId, b: TypeId) -> bool {
+        self.root(a) == self.root(b)
     }
 
     pub fn term(&self, id: TypeId) -> &Term {
@@ -72,7 +86,10 @@ impl Inference {
             (_, Term::Unknown(bound)) if self.fits(a, bound, b) => self.parents[b.0] = a,
             (Term::Unknown(bound), _) if self.fits(b, bound, a) => self.parents[a.0] = b,
             (Term::Prim(a), Term::Prim(b)) if a == b => {}
-            (Term::Struct(a), Term::Struct(b)) if a == b => {}
+            (Term::Declared(a), Term::Declared(b)) if a == b => {}
+            (Term::Array(a, len), Term::Array(b, other)) if len == other => {
+                self.unify(a, b, span)?
+            }
             (Term::Tuple(a), Term::Tuple(b)) if a.len() == b.len() => {
                 for (a, b) in a.into_iter().zip(b) {
                     self.unify(a, b, span)?;
@@ -97,6 +114,7 @@ impl Inference {
     fn contains(&self, ty: TypeId, part: TypeId) -> bool {
         match self.term(ty) {
             Term::Tuple(items) => items.iter().any(|&item| self.contains(item, part)),
+            Term::Array(item, _) => self.contains(*item, part),
             _ => self.root(ty) == part,
         }
     }
@@ -106,23 +124,26 @@ impl Inference {
         match self.term(id) {
             Term::Unknown(_) => false,
             Term::Tuple(items) => items.iter().all(|&item| self.is_decided(item)),
-            Term::Prim(_) | Term::Struct(_) => true,
+            Term::Array(item, _) => self.is_decided(*item),
+            Term::Prim(_) | Term::Declared(_) => true,
         }
     }
 
-    /// Every type, indexed by [`TypeId`]. The caller has ruled out undecided floats.
+    /// Every type, indexed by [`TypeId`], with Rust's defaults for literals that nothing decides.
     pub fn settle(&self) -> Vec<Type> {
         (0..self.terms.len()).map(|id| self.settled(TypeId(id))).collect()
     }
 
-    fn settled(&self, id: TypeId) -> Type {
+    pub fn settled(&self, id: TypeId) -> Type {
         match self.term(id) {
             Term::Unknown(Bound::Integer) => Type::Prim(Prim::I32),
+            Term::Unknown(Bound::Float) => Type::Prim(Prim::F64),
             // Only code that is never reached leaves a type wholly open.
-            Term::Unknown(_) => Type::UNIT,
+            Term::Unknown(Bound::Any) => Type::UNIT,
             Term::Prim(prim) => Type::Prim(*prim),
             Term::Tuple(items) => Type::Tuple(items.iter().map(|&id| self.settled(id)).collect()),
-            Term::Struct(layout) => Type::Struct(layout.clone()),
+            Term::Array(item, len) => Type::Array(Box::new(self.settled(*item)), *len),
+            Term::Declared(declared) => Type::Declared(declared.clone()),
         }
     }
 }

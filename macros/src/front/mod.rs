@@ -4,29 +4,36 @@
 //! inference is done. rustc checks the function itself; this only has to agree with it on the
 //! programs that it accepts.
 
+mod assign;
 mod builder;
 mod call;
+mod compound;
 mod constant;
 mod control;
 mod expr;
 mod infer;
+mod loops;
+mod matching;
 pub mod names;
 mod operator;
 mod pattern;
 mod scope;
 pub mod screen;
+mod sequence;
+mod settle;
 pub mod types;
 
-use proc_macro2::Span;
 use syn::ItemFn;
 use syn::spanned::Spanned;
 
 use self::builder::Builder;
-use self::infer::{Bound, Inference, Term};
+use self::infer::Inference;
+use self::loops::Target;
 use self::names::Names;
 use self::scope::Scopes;
-use crate::ir::{self, Expr, Function, LocalKind, Type, TypeId, ops};
-use crate::rejection::{Result, refuse_at};
+use self::settle::Pending;
+use crate::ir::{self, Expr, Function, LocalKind, Prim, Type, ops};
+use crate::rejection::Result;
 
 /// What lowering an expression leaves behind, besides the statements that it emits.
 #[derive(Clone)]
@@ -39,54 +46,66 @@ enum Value {
     Never,
 }
 
-/// A use of the table whose row depends on a type that may not be known yet.
-struct PendingOp {
-    name: &'static str,
-    on: TypeId,
-    span: Span,
-}
-
 struct Lowerer<'a> {
     names: &'a Names,
+    /// Whether this is one of the table's definitions, which may call its internal rows.
+    in_table: bool,
     result: Type,
     types: Inference,
     scopes: Scopes,
     code: Builder,
-    ops: Vec<PendingOp>,
-    callees: Vec<ir::Callee>,
-    constants: Vec<(ir::Constant, Span)>,
-    float_literals: Vec<(TypeId, Span)>,
+    /// The loops and scopes that are open, innermost last.
+    targets: Vec<Target>,
+    labels: usize,
+    pending: Pending,
 }
 
 pub fn lower(item: &ItemFn, names: &Names) -> Result<Function> {
-    let signature = types::signature(&item.sig, names)?;
-    let mut lowerer = Lowerer {
-        names,
-        result: signature.result.clone(),
-        types: Inference::default(),
-        scopes: Scopes::default(),
-        code: Builder::default(),
-        ops: Vec::new(),
-        callees: Vec::new(),
-        constants: Vec::new(),
-        float_literals: Vec::new(),
-    };
-    lowerer.params(&item.sig, &signature)?;
-    let value = lowerer.block(&item.block)?;
-    if !(matches!(value, Value::Unit) && signature.result.is_unit()) {
-        lowerer.leave_with(value, item.block.brace_token.span.close())?;
-    }
-    lowerer.finish(item.sig.ident.clone(), signature)
+    Lowerer::function(item, names, false)
+}
+
+/// Lowers a row of the table from its definition.
+pub fn lower_definition(row: ops::Instance, definition: &str) -> Result<Function> {
+    let params = ["a", "b", "c"].into_iter().zip(row.operands());
+    let params: Vec<_> = params.map(|(name, ty)| format!("{name}: {}", ty.name())).collect();
+    let results: Vec<_> = row.results().into_iter().map(Prim::name).collect();
+    let body = row.specialize(definition, Prim::name);
+    let source = format!("fn row({}) -> ({}) {{ {body} }}", params.join(", "), results.join(", "));
+    Lowerer::function(&syn::parse_str(&source)?, &Names::default(), true)
 }
 
 impl Lowerer<'_> {
+    fn function(item: &ItemFn, names: &Names, in_table: bool) -> Result<Function> {
+        let signature = types::signature(&item.sig, names)?;
+        let mut lowerer = Lowerer {
+            names,
+            in_table,
+            result: signature.result.clone(),
+            types: Inference::default(),
+            scopes: Scopes::default(),
+            code: Builder::default(),
+            targets: Vec::new(),
+            labels: 0,
+            pending: Pending::default(),
+        };
+        lowerer.params(&item.sig, &signature)?;
+        let value = lowerer.block(&item.block)?;
+        if !(matches!(value, Value::Unit) && signature.result.is_unit()) {
+            lowerer.leave_with(value, item.block.brace_token.span.close())?;
+        }
+        lowerer.settle(item.sig.ident.clone(), signature)
+    }
+
     fn params(&mut self, written: &syn::Signature, signature: &ir::Signature) -> Result<()> {
         let mut declared = Vec::new();
         for (param, ir::ParamType { ty, writable }) in
             types::typed_params(written).zip(&signature.params)
         {
             let kind = if *writable { LocalKind::Pointer } else { LocalKind::Fixed };
-            let name = pattern::plain_name(&param.pat).map_or("_".into(), pattern::local_name);
+            let name = match &*param.pat {
+                syn::Pat::Ident(binding) => pattern::local_name(&binding.ident),
+                _ => "_".into(),
+            };
             let local = self.code.local(name, self.types.known(ty), kind);
             declared.push((&param.pat, self.code.read(local, param.pat.span()), *writable));
         }
@@ -103,56 +122,5 @@ impl Lowerer<'_> {
             }
         }
         Ok(())
-    }
-
-    fn finish(self, name: syn::Ident, signature: ir::Signature) -> Result<Function> {
-        for (constant, span) in &self.constants {
-            if !self.types.is_decided(constant.ty) {
-                let name = &constant.name;
-                return refuse_at(
-                    *span,
-                    format!(
-                        "a kernel learns a const's type from its use, and this use does not show \
-                         it; write `{name} as f32`, or the type that it has"
-                    ),
-                );
-            }
-        }
-        for &(ty, span) in &self.float_literals {
-            if matches!(self.types.term(ty), Term::Unknown(Bound::Float)) {
-                return refuse_at(
-                    span,
-                    "nothing makes this literal an `f32`, so Rust makes it an `f64`, which \
-                     kernels cannot use; add the suffix `f32`",
-                );
-            }
-        }
-        let types = self.types.settle();
-        let ops = self.ops.iter().map(|op| op.resolve(&types)).collect::<Result<_>>()?;
-        let (body, locals) = self.code.finish();
-        let constants = self.constants.into_iter().map(|(constant, _)| constant).collect();
-        Ok(Function { name, signature, body, locals, types, ops, callees: self.callees, constants })
-    }
-}
-
-impl PendingOp {
-    fn resolve(&self, types: &[Type]) -> Result<ops::Instance> {
-        let (name, on) = (self.name, &types[self.on.0]);
-        match on.as_prim().map(|prim| ops::find(name, prim)) {
-            Some(Some(instance)) => Ok(instance),
-            Some(None)
-                if ops::named(name).is_some_and(|op| op.spelling == ops::Spelling::Method) =>
-            {
-                refuse_at(self.span, call::unknown_method(&format!("{on}::{name}")))
-            }
-            Some(None) => Err(crate::rejection::Rejection::IllTyped(self.span)),
-            None => refuse_at(
-                self.span,
-                format!(
-                    "kernels have operators and methods for numbers and `bool`, not for `{on}`; \
-                     work on its fields, or call a `#[kernel]` function"
-                ),
-            ),
-        }
     }
 }

@@ -1,17 +1,38 @@
 //! The other items that an item names, and what the chain found out about them.
 
-use quote::ToTokens;
-use syn::visit::{self, Visit};
-use syn::{Expr, Path};
+use std::rc::Rc;
 
-use super::types::{primitive_name, ungrouped};
+use quote::ToTokens;
+use syn::spanned::Spanned;
+use syn::visit::{self, Visit};
+use syn::{Expr, Ident, Path};
+
+use super::types::{primitive_name, ungrouped, unsupported};
 use crate::chain::{self, Interface};
-use crate::ir::Type;
+use crate::ir::{Declared, Prim, Type};
 use crate::rejection::{Rejection, Result, refuse};
 
 /// Names from the standard library and its prelude, which are never `#[kernel]` items.
-const STANDARD: &str = "std core alloc Box Err Ok Option Result Self Some String Vec \
+const STANDARD: &str = "std core alloc Box Err None Ok Option Result Self Some String Vec \
     Default From Into drop size_of";
+
+pub fn is_capitalized(name: &Ident) -> bool {
+    name.to_string().starts_with(char::is_uppercase)
+}
+
+/// The type in a path such as `Mode::Fast`.
+pub fn owner(path: &Path) -> Option<Path> {
+    let segments = path.segments.iter().take(path.segments.len().checked_sub(1)?);
+    let owner = Path { leading_colon: path.leading_colon, segments: segments.cloned().collect() };
+    is_capitalized(&owner.segments.last()?.ident).then_some(owner)
+}
+
+/// The enum of a path that, by Rust's naming conventions, is a variant and not a const.
+pub fn enum_of(path: &Path) -> Option<Path> {
+    let name = path.segments.last()?.ident.to_string();
+    let is_camel_case = name.starts_with(char::is_uppercase) && name.contains(char::is_lowercase);
+    owner(path).filter(|_| is_camel_case)
+}
 
 /// Whether `path` could be a `#[kernel]` item. Asking any other for its interface would only bury
 /// our own error under rustc's.
@@ -19,34 +40,45 @@ fn may_be_marked(path: &Path) -> bool {
     let (Some(first), Some(last)) = (path.segments.first(), path.segments.last()) else {
         return false;
     };
-    let is_associated = path
-        .segments
-        .iter()
-        .rev()
-        .nth(1)
-        .is_some_and(|owner| owner.ident.to_string().starts_with(char::is_uppercase));
-    path.segments.iter().all(|segment| segment.arguments.is_none())
-        && primitive_name(&first.ident).is_none()
+    path.segments.iter().all(|segment| primitive_name(&segment.ident).is_none())
         && !STANDARD.split(' ').any(|name| first.ident == name)
-        && !is_associated
+        && owner(path).is_none()
         && !chain::is_taken(&last.ident)
 }
 
+/// `path` without generic arguments, as a macro's or a hidden type's name.
+pub fn bare(path: &Path) -> Path {
+    let segments =
+        path.segments.iter().map(|segment| syn::PathSegment::from(segment.ident.clone()));
+    Path { leading_colon: path.leading_colon, segments: segments.collect() }
+}
+
 /// The paths of the types and functions that some syntax names, each once, in a fixed order.
-#[derive(Default)]
-pub struct Mentions(pub Vec<Path>);
+pub struct Mentions {
+    pub paths: Vec<Path>,
+    /// The item's generic parameter.
+    float: Option<Ident>,
+}
 
 impl Mentions {
+    pub fn new(generics: &syn::Generics) -> Self {
+        let float = generics.type_params().next().map(|param| param.ident.clone());
+        Self { paths: Vec::new(), float }
+    }
+
     fn add(&mut self, path: &Path) {
-        if may_be_marked(path) && !self.0.iter().any(|seen| same_path(seen, path)) {
-            self.0.push(path.clone());
+        let is_float = self.float.as_ref().is_some_and(|float| path.is_ident(float));
+        if may_be_marked(path) && !is_float && !self.paths.iter().any(|seen| same_path(seen, path))
+        {
+            self.paths.push(bare(path));
         }
     }
 }
 
 impl Visit<'_> for Mentions {
     fn visit_type_path(&mut self, ty: &syn::TypePath) {
-        if ty.qself.is_none() {
+        if ty.qself.is_none() && ty.path.segments.iter().all(|segment| segment.arguments.is_none())
+        {
             self.add(&ty.path);
         }
     }
@@ -56,6 +88,13 @@ impl Visit<'_> for Mentions {
             self.add(&callee.path);
         }
         visit::visit_expr_call(self, call);
+    }
+
+    fn visit_expr_path(&mut self, expr: &syn::ExprPath) {
+        if let Some(owner) = enum_of(&expr.path) {
+            self.add(&owner);
+        }
+        visit::visit_expr_path(self, expr);
     }
 
     fn visit_expr_struct(&mut self, literal: &syn::ExprStruct) {
@@ -75,6 +114,8 @@ impl Visit<'_> for Mentions {
 
     // rustc evaluates a `const` in the body, so it may name anything.
     fn visit_item(&mut self, _: &syn::Item) {}
+
+    fn visit_generics(&mut self, _: &syn::Generics) {}
 }
 
 pub fn same_path(a: &Path, b: &Path) -> bool {
@@ -87,27 +128,58 @@ pub fn spelled(tokens: impl ToTokens) -> String {
 }
 
 /// The interface of each of an item's [`Mentions`].
-pub struct Names(Vec<(Path, Interface)>);
+#[derive(Clone, Default)]
+pub struct Names {
+    interfaces: Vec<(Path, Interface)>,
+    /// The generic parameter, and what it stands for.
+    float: Option<(Ident, Type)>,
+}
 
 impl Names {
     pub fn new(mentions: Mentions, interfaces: Vec<Interface>) -> Self {
-        Self(mentions.0.into_iter().zip(interfaces).collect())
+        let float = mentions.float.map(|name| (name, Type::Float));
+        Self { interfaces: mentions.paths.into_iter().zip(interfaces).collect(), float }
+    }
+
+    /// Takes every name for a type, to find what is wrong whatever they turn out to be.
+    pub fn assumed(mentions: Mentions) -> Self {
+        let unknown = Declared { name: String::new(), fields: Vec::new(), derives_eq: false };
+        let interfaces =
+            vec![Interface::Type(Type::Declared(Rc::new(unknown))); mentions.paths.len()];
+        Self::new(mentions, interfaces)
+    }
+
+    pub fn with_float(&self, prim: Prim) -> Self {
+        let float = self.float.clone().map(|(name, _)| (name, Type::Prim(prim)));
+        Self { float, ..self.clone() }
     }
 
     pub fn any_refused(&self) -> bool {
-        self.0.iter().any(|(_, interface)| matches!(interface, Interface::Refused))
+        self.interfaces.iter().any(|(_, interface)| matches!(interface, Interface::Refused))
     }
 
     pub fn get(&self, path: &Path) -> Option<&Interface> {
-        let found = self.0.iter().find(|(known, _)| same_path(known, path));
-        found.filter(|_| may_be_marked(path)).map(|(_, interface)| interface)
+        let found = self.interfaces.iter().find(|(known, _)| same_path(known, path));
+        found.map(|(_, interface)| interface)
+    }
+
+    /// The type that a single name stands for, if it is a primitive or the generic parameter.
+    pub fn simple_type(&self, name: &Ident) -> Option<Type> {
+        let float = self.float.as_ref().filter(|(float, _)| float == name);
+        float.map(|(_, ty)| ty.clone()).or_else(|| Prim::named(&name.to_string()).map(Type::Prim))
     }
 
     pub fn ty(&self, path: &Path) -> Result<Type> {
-        match self.get(path) {
-            Some(Interface::Type(ty)) => Ok(ty.clone()),
-            Some(_) => Err(Rejection::IllTyped(syn::spanned::Spanned::span(path))),
-            None => refuse(path, super::types::unsupported(&spelled(path))),
+        if let Some(ty) = path.get_ident().and_then(|name| self.simple_type(name)) {
+            return Ok(ty);
+        }
+        match (self.get(path), path.segments.last()) {
+            (Some(Interface::Type(ty)), _) => Ok(ty.clone()),
+            (Some(_), _) => Err(Rejection::IllTyped(path.span())),
+            (None, last) => {
+                let primitive = last.and_then(|last| primitive_name(&last.ident));
+                refuse(path, unsupported(primitive.unwrap_or(&spelled(path))))
+            }
         }
     }
 }

@@ -1,43 +1,83 @@
-//! Operators, casts and assignments.
+//! Operators and casts.
 
 use proc_macro2::Span;
 use syn::spanned::Spanned;
 use syn::{BinOp, Expr as Syntax, Lit, UnOp};
 
-use super::expr::is_place;
+use super::compound::UNKNOWN_TYPE;
 use super::infer::{Bound, Term};
-use super::types::{ungrouped, value_type};
-use super::{Lowerer, PendingOp, Value};
+use super::settle::PendingOp;
+use super::types::ungrouped;
+use super::{Lowerer, Value};
 use crate::ir::ops::{self, Slot};
 use crate::ir::{Expr, ExprKind, Literal, Prim, StmtKind, TypeId};
-use crate::rejection::{Rejection, Result, refuse};
+use crate::rejection::{Rejection, Result, refuse_at};
 
 impl Lowerer<'_> {
-    /// Applies the table's row of this name. `on` is its `$T`, if the source spells that out.
-    pub(super) fn op(
+    /// Applies the table's row of this name.
+    pub(super) fn op(&mut self, name: &str, operands: Vec<Expr>, span: Span) -> Result<Expr> {
+        let on = self.types.unknown(Bound::Any);
+        self.op_on(name, on, operands, span)
+    }
+
+    /// Applies a row, where `on` is its `$T`.
+    pub(super) fn op_on(
         &mut self,
         name: &str,
-        on: Option<Prim>,
+        on: TypeId,
         operands: Vec<Expr>,
         span: Span,
     ) -> Result<Expr> {
         let op = ops::named(name).filter(|op| op.types.operands.len() == operands.len());
         let op = op.ok_or(Rejection::IllTyped(span))?;
-        let on = self.types.add(on.map_or(Term::Unknown(Bound::Any), Term::Prim));
         for (operand, slot) in operands.iter().zip(op.types.operands) {
-            let expected = self.slot(*slot, on);
+            let expected = self.slot(*slot, on, operands[0].span)?;
             self.types.unify(expected, operand.ty, operand.span)?;
         }
-        self.ops.push(PendingOp { name: op.name, on, span });
-        let kind = ExprKind::Op(self.ops.len() - 1, operands);
-        Ok(Expr { kind, ty: self.slot(op.types.result, on), span })
+        let results = op.types.results.iter().map(|slot| self.slot(*slot, on, operands[0].span));
+        let ty = match results.collect::<Result<Vec<_>>>()? {
+            results if results.len() == 1 => results[0],
+            results => self.types.add(Term::Tuple(results)),
+        };
+        self.pending.ops.push(PendingOp { name: op.name, on, to: None, span });
+        Ok(Expr { kind: ExprKind::Op(self.pending.ops.len() - 1, operands), ty, span })
     }
 
-    fn slot(&mut self, slot: Slot, on: TypeId) -> TypeId {
-        match slot {
-            Slot::T => on,
-            Slot::Is(prim) => self.types.prim(prim),
+    fn slot(&mut self, slot: Slot, on: TypeId, span: Span) -> Result<TypeId> {
+        match (slot, self.types.term(on)) {
+            (Slot::T, _) => Ok(on),
+            (Slot::Is(prim), _) => Ok(self.types.prim(prim)),
+            (_, &Term::Prim(on)) => Ok(self.types.prim(slot.resolve(on, None))),
+            _ => refuse_at(span, UNKNOWN_TYPE),
         }
+    }
+
+    /// Applies a row that the user wrote, and whose result depends on the width of an integer.
+    pub(super) fn arithmetic(
+        &mut self,
+        name: &str,
+        operands: Vec<Expr>,
+        span: Span,
+    ) -> Result<Expr> {
+        self.pending.width_matters.extend(operands.first().map(|first| first.ty));
+        self.op(name, operands, span)
+    }
+
+    pub(super) fn cast_to(&mut self, value: Expr, to: TypeId, span: Span) -> Expr {
+        let value = self.code.shallow(value);
+        self.pending.ops.push(PendingOp { name: "as", on: value.ty, to: Some(to), span });
+        Expr { kind: ExprKind::Op(self.pending.ops.len() - 1, vec![value]), ty: to, span }
+    }
+
+    /// Combines one or more values with a binary row, in a tree that stays shallow.
+    pub(super) fn join(&mut self, name: &str, mut values: Vec<Expr>, span: Span) -> Result<Expr> {
+        if values.len() <= 1 {
+            return values.pop().ok_or(Rejection::IllTyped(span));
+        }
+        let later = values.split_off(values.len() / 2);
+        let halves = vec![self.join(name, values, span)?, self.join(name, later, span)?];
+        let joined = self.op(name, halves, span)?;
+        Ok(self.code.shallow(joined))
     }
 
     pub(super) fn unary(&mut self, unary: &syn::ExprUnary) -> Result<Expr> {
@@ -49,7 +89,7 @@ impl Lowerer<'_> {
             _ => "not",
         };
         let operand = self.operands([&*unary.expr])?;
-        self.op(name, None, operand, unary.op.span())
+        self.arithmetic(name, operand, unary.op.span())
     }
 
     pub(super) fn binary(&mut self, binary: &syn::ExprBinary) -> Result<Value> {
@@ -60,95 +100,115 @@ impl Lowerer<'_> {
         }
         // A shift count may be any integer type, so its use does not show a const's.
         let shifts = matches!(name, "shl" | "shr");
-        let count = shifts.then(|| self.constant_as(&binary.right, Prim::U32)).flatten();
+        let count = if shifts { self.constant_as(&binary.right, Prim::U32)? } else { None };
         let left = (!assigns).then_some(&*binary.left);
-        let right = count.is_none().then_some(&*binary.right);
-        let mut operands = self.operands(left.into_iter().chain(right))?;
-        operands.extend(count);
-        if shifts && let Some(count) = operands.pop() {
-            operands.push(self.op("as_u32", None, vec![count], span)?);
-        }
-        if !assigns {
-            return self.op(name, None, operands, span).map(Value::Is);
+        let mut operands =
+            self.operands(left.into_iter().chain(count.is_none().then_some(&*binary.right)))?;
+        let mut right = count.or_else(|| operands.pop()).ok_or(Rejection::IllTyped(span))?;
+        if shifts {
+            right = self.shift_count(right);
         }
         // On numbers, Rust evaluates the right side of `+=` before it reads the left.
-        let place = self.place(&binary.left)?;
-        operands.insert(0, place.clone());
-        let value = self.op(name, None, operands, span)?;
-        self.code.emit(StmtKind::Assign(place, value), span);
+        let left = operands.pop().map_or_else(|| self.place_after(&mut right, &binary.left), Ok)?;
+        let value = match name {
+            "eq" => self.equal(left.clone(), right, false, span)?,
+            "ne" if self.is_compound(&left) => {
+                let equal = self.equal(left.clone(), right, false, span)?;
+                self.op("not", vec![equal], span)?
+            }
+            _ if is_comparison(name) => self.op(name, vec![left.clone(), right], span)?,
+            _ => self.arithmetic(name, vec![left.clone(), right], span)?,
+        };
+        if !assigns {
+            return Ok(Value::Is(value));
+        }
+        self.code.emit(StmtKind::Assign(left, value), span);
         Ok(Value::Unit)
+    }
+
+    fn shift_count(&mut self, count: Expr) -> Expr {
+        let (ty, span) = (self.types.prim(Prim::U32), count.span);
+        match (&count.kind, self.types.term(count.ty)) {
+            (ExprKind::Literal(_), _) => Expr { ty, ..count },
+            (_, Term::Prim(Prim::U32)) => count,
+            _ => self.cast_to(count, ty, span),
+        }
+    }
+
+    fn is_compound(&self, value: &Expr) -> bool {
+        !matches!(self.types.term(value.ty), Term::Prim(_) | Term::Unknown(_))
+    }
+
+    /// `a == b`, part by part. `is_derived` vouches for the `==` of structs and enums.
+    pub(super) fn equal(&mut self, a: Expr, b: Expr, is_derived: bool, span: Span) -> Result<Expr> {
+        self.types.unify(a.ty, b.ty, b.span)?;
+        if !self.is_compound(&a) {
+            return self.op("eq", vec![a, b], span);
+        }
+        if let Term::Declared(declared) = self.types.term(a.ty)
+            && !(is_derived || declared.derives_eq)
+        {
+            let name = &declared.name;
+            return refuse_at(
+                span,
+                format!(
+                    "a kernel can compare `{name}` only with `#[derive(PartialEq)]` below its `#[kernel]`"
+                ),
+            );
+        }
+        let fields = self.fields_of(&a)?;
+        if fields.is_empty() {
+            let discriminant = self.types.prim(Prim::I32);
+            let both = [a, b].map(|variant| self.cast_to(variant, discriminant, span));
+            return self.op("eq", both.into(), span);
+        }
+        let (a, b) = (self.code.pin(a), self.code.pin(b));
+        let mut tests = Vec::new();
+        for (name, _) in fields {
+            let (a, b) = (self.field(a.clone(), &name, span)?, self.field(b.clone(), &name, span)?);
+            tests.push(self.equal(a, b, is_derived, span)?);
+        }
+        self.join("bitand", tests, span)
     }
 
     fn short_circuit(&mut self, name: &str, binary: &syn::ExprBinary) -> Result<Value> {
         let span = binary.op.span();
         let left = self.condition(&binary.left)?;
         let left = self.code.shallow(left);
-        let right = self.arm(|this| this.condition(&binary.right).map(Value::Is))?;
+        let right = self.arm(span, |this| this.condition(&binary.right).map(Value::Is))?;
         if let (branch, Value::Is(right)) = &right
             && branch.block.is_empty()
+            && !right.calls()
         {
-            // With no effects to skip, `&&` is `&`.
+            // With nothing to skip, `&&` is `&`.
             let operands = vec![left, right.clone()];
-            return self.op(&format!("bit{name}"), None, operands, span).map(Value::Is);
+            return self.op(&format!("bit{name}"), operands, span).map(Value::Is);
         }
         let decided = Expr { kind: ExprKind::Literal(Literal::Bool(name == "or")), ..left };
-        let decided = self.arm(|_| Ok(Value::Is(decided)))?;
+        let decided = self.arm(span, |_| Ok(Value::Is(decided)))?;
         self.choose(left, if name == "or" { [decided, right] } else { [right, decided] }, span)
     }
 
     pub(super) fn cast(&mut self, cast: &syn::ExprCast) -> Result<Expr> {
-        let span = cast.as_token.span;
-        let to = value_type(&cast.ty, self.names)?.as_prim().ok_or(Rejection::IllTyped(span))?;
-        if let Some(constant) = self.constant_as(&cast.expr, to) {
+        let (to, span) = (self.annotation(&cast.ty)?, cast.as_token.span);
+        let Term::Prim(prim) = *self.types.term(to) else {
+            let value = self.value(&cast.expr)?;
+            return Ok(self.cast_to(value, to, span));
+        };
+        let is_literal = ends_in_literal(&cast.expr);
+        if !is_literal && let Some(constant) = self.constant_as(&cast.expr, prim)? {
             return Ok(constant);
         }
         let value = self.value(&cast.expr)?;
         let adopts = match self.types.term(value.ty) {
-            Term::Unknown(Bound::Integer) => to.is_integer(),
-            Term::Unknown(Bound::Float) => to.is_float(),
+            Term::Unknown(Bound::Integer) => prim.is_integer(),
+            Term::Unknown(Bound::Float) => prim.is_float(),
             _ => false,
         };
-        if adopts && ends_in_literal(&cast.expr) {
-            self.expect(&value, to)?;
+        if adopts && is_literal {
+            self.expect(&value, prim)?;
         }
-        let value = self.code.shallow(value);
-        self.op(&format!("as_{}", to.name()), None, vec![value], span)
-    }
-
-    pub(super) fn assign(&mut self, assign: &syn::ExprAssign) -> Result<Value> {
-        let value = self.value(&assign.right)?;
-        self.assign_to(&assign.left, value)?;
-        Ok(Value::Unit)
-    }
-
-    fn assign_to(&mut self, target: &Syntax, value: Expr) -> Result<()> {
-        let span = target.span();
-        match ungrouped(target) {
-            Syntax::Infer(_) => {}
-            Syntax::Tuple(targets) => {
-                let whole = self.code.pin(value);
-                for (position, target) in targets.elems.iter().enumerate() {
-                    let part = self.field(whole.clone(), &position.to_string(), span)?;
-                    self.assign_to(target, part)?;
-                }
-            }
-            _ => {
-                let place = self.place(target)?;
-                self.types.unify(place.ty, value.ty, value.span)?;
-                self.code.emit(StmtKind::Assign(place, value), span);
-            }
-        }
-        Ok(())
-    }
-
-    fn place(&mut self, target: &Syntax) -> Result<Expr> {
-        if !is_place(target) {
-            return refuse(target, "a kernel can assign to a name, a field or a tuple of them");
-        }
-        match self.expr(target)? {
-            Value::Is(place) if place.root().is_some() && self.code.can_change(&place) => Ok(place),
-            _ => Err(Rejection::IllTyped(target.span())),
-        }
+        Ok(self.cast_to(value, to, span))
     }
 }
 
@@ -162,6 +222,10 @@ fn ends_in_literal(expr: &Syntax) -> bool {
         }
         _ => false,
     }
+}
+
+pub fn is_comparison(name: &str) -> bool {
+    matches!(name, "eq" | "ne" | "lt" | "le" | "gt" | "ge")
 }
 
 /// The operator's name in the table, and whether it assigns.

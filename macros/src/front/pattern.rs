@@ -1,23 +1,27 @@
-//! Patterns in `let`s and parameters.
+//! Patterns: what they test, and what they bind.
 
 use proc_macro2::Span;
 use syn::ext::IdentExt;
 use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
-use syn::{Ident, Pat, Token};
+use syn::{Expr as Syntax, Ident, Pat, RangeLimits, Token};
 
 use super::infer::{Bound, Term};
-use super::types::{member_name, referent, value_type};
+use super::names::is_capitalized;
+use super::types::{array_len, member_name, referent, value_type};
 use super::{Lowerer, Value};
-use crate::ir::{LocalKind, TypeId};
-use crate::rejection::{Rejection, Result, refuse};
+use crate::ir::{Expr, LocalKind, TypeId};
+use crate::rejection::{Rejection, Result, refuse, refuse_at};
 
-/// The name, if the pattern is only a name.
-pub fn plain_name(pattern: &Pat) -> Option<&Ident> {
-    match pattern {
-        Pat::Ident(binding) => Some(&binding.ident),
-        _ => None,
-    }
+/// Each is a copy of its arm's code.
+const MOST_CASES: usize = 64;
+
+/// One way for a pattern to match. Alternatives that bind names are separate cases.
+#[derive(Clone, Default)]
+pub struct Case {
+    /// None if it always matches.
+    pub test: Option<Expr>,
+    pub bindings: Vec<(Ident, LocalKind, Value)>,
 }
 
 pub fn local_name(name: &Ident) -> String {
@@ -25,44 +29,214 @@ pub fn local_name(name: &Ident) -> String {
 }
 
 impl Lowerer<'_> {
-    /// Brings the names in `pattern` into scope, holding the parts of `value`.
+    /// Brings the names in a pattern that always matches into scope.
     pub(super) fn bind(&mut self, pattern: &Pat, value: Value) -> Result<()> {
-        let span = pattern.span();
-        match pattern {
-            Pat::Wild(_) => Ok(()),
-            Pat::Paren(inner) => self.bind(&inner.pat, value),
-            Pat::Type(typed) => {
-                if let Value::Is(expr) | Value::Borrowed(expr) = &value {
-                    let ty = self.annotation(&typed.ty)?;
-                    self.types.unify(ty, expr.ty, expr.span)?;
-                }
-                self.bind(&typed.pat, value)
+        let Ok([case]) = <[Case; 1]>::try_from(self.cases(pattern, value, false)?) else {
+            return refuse(pattern, "a kernel's `let` cannot choose between patterns; use `match`");
+        };
+        self.introduce(case.bindings);
+        Ok(())
+    }
+
+    pub(super) fn introduce(&mut self, bindings: Vec<(Ident, LocalKind, Value)>) {
+        for (name, kind, value) in bindings {
+            let value = match value {
+                Value::Is(value) => Value::Is(self.code.declare(&local_name(&name), kind, value)),
+                other => other,
+            };
+            self.scopes.bind(&name, value);
+        }
+    }
+
+    /// Where the pattern `may_fail`, a capitalized name is a const or a variant.
+    pub(super) fn cases(
+        &mut self,
+        pattern: &Pat,
+        value: Value,
+        may_fail: bool,
+    ) -> Result<Vec<Case>> {
+        let test = match pattern {
+            Pat::Wild(_) | Pat::Rest(_) => None,
+            Pat::Tuple(unit) if unit.elems.is_empty() => None,
+            Pat::Paren(inner) => return self.cases(&inner.pat, value, may_fail),
+            Pat::Reference(inner) => return self.cases(&inner.pat, value.dereferenced(), may_fail),
+            Pat::Type(typed) => return self.annotated(typed, value),
+            Pat::Or(alternatives) => return self.alternatives(alternatives, value),
+            Pat::Ident(name)
+                if may_fail && name.subpat.is_none() && is_capitalized(&name.ident) =>
+            {
+                let ident = &name.ident;
+                Some(self.compare("eq", &value, &syn::parse_quote!(#ident))?)
             }
-            Pat::Reference(inner) => self.bind(&inner.pat, value.dereferenced()),
-            Pat::Ident(binding) if binding.by_ref.is_none() && binding.subpat.is_none() => {
-                let kind = binding.mutability.map_or(LocalKind::Fixed, |_| LocalKind::Variable);
-                let value = match value {
-                    Value::Is(expr) => {
-                        Value::Is(self.code.declare(&local_name(&binding.ident), kind, expr))
-                    }
-                    other => other,
-                };
-                self.scopes.bind(&binding.ident, value);
-                Ok(())
+            Pat::Ident(name) => return self.named(name, value, may_fail),
+            Pat::Lit(literal) => Some(self.compare("eq", &value, &Syntax::Lit(literal.clone()))?),
+            Pat::Path(path) => Some(self.compare("eq", &value, &Syntax::Path(path.clone()))?),
+            Pat::Range(range) => {
+                let below =
+                    if matches!(range.limits, RangeLimits::Closed(_)) { "le" } else { "lt" };
+                let low =
+                    range.start.as_ref().map(|low| self.compare("ge", &value, low)).transpose()?;
+                let high =
+                    range.end.as_ref().map(|high| self.compare(below, &value, high)).transpose()?;
+                self.both(low, high)?
             }
-            Pat::Tuple(tuple) if tuple.elems.is_empty() => Ok(()),
-            Pat::Tuple(tuple) => self.bind_in_order(&tuple.elems, value, span),
+            Pat::Tuple(tuple) => return self.in_positions(&tuple.elems, value, pattern, may_fail),
+            Pat::Slice(array) => return self.in_positions(&array.elems, value, pattern, may_fail),
             Pat::TupleStruct(tuple) => {
-                self.expect_struct(&value, &tuple.path)?;
-                self.bind_in_order(&tuple.elems, value, span)
+                self.expect_declared(&value, &tuple.path)?;
+                return self.in_positions(&tuple.elems, value, pattern, may_fail);
             }
             Pat::Struct(record) => {
-                self.expect_struct(&value, &record.path)?;
-                let fields = record.fields.iter().map(|f| (member_name(&f.member), &*f.pat));
-                self.bind_fields(fields, value, span)
+                self.expect_declared(&value, &record.path)?;
+                let fields = record.fields.iter().map(|it| (member_name(&it.member), &*it.pat));
+                return self.in_fields(fields.collect(), value, pattern.span(), may_fail);
             }
-            _ => refuse(pattern, "kernels cannot use this pattern; bind a name, tuple or struct"),
+            _ => return refuse(pattern, "kernels cannot use this pattern; test with `if` instead"),
+        };
+        Ok(vec![Case { test, bindings: Vec::new() }])
+    }
+
+    fn named(&mut self, name: &syn::PatIdent, value: Value, may_fail: bool) -> Result<Vec<Case>> {
+        let mut cases = match &name.subpat {
+            _ if name.by_ref.is_some() && name.mutability.is_some() => {
+                return refuse(name, "kernels cannot use `ref mut`; match on `&mut value` instead");
+            }
+            Some((_, inner)) if matches!(**inner, Pat::Rest(_)) => {
+                return refuse(name, "a kernel cannot name the rest of an array; index it instead");
+            }
+            Some((_, inner)) => self.cases(inner, value.clone(), may_fail)?,
+            None => vec![Case::default()],
+        };
+        if may_fail {
+            self.pending.assumed_bindings.push(name.ident.clone());
         }
+        let kind = name.mutability.map_or(LocalKind::Fixed, |_| LocalKind::Variable);
+        for case in &mut cases {
+            case.bindings.push((name.ident.clone(), kind, value.clone()));
+        }
+        Ok(cases)
+    }
+
+    fn annotated(&mut self, typed: &syn::PatType, value: Value) -> Result<Vec<Case>> {
+        if let Value::Is(expr) | Value::Borrowed(expr) = &value {
+            let ty = self.annotation(&typed.ty)?;
+            self.types.unify(ty, expr.ty, expr.span)?;
+        }
+        // `let shared: &f32 = exclusive;` coerces.
+        let value = if referent(&typed.ty).1 || matches!(*typed.ty, syn::Type::Infer(_)) {
+            value
+        } else {
+            value.dereferenced()
+        };
+        self.cases(&typed.pat, value, false)
+    }
+
+    fn alternatives(&mut self, pattern: &syn::PatOr, value: Value) -> Result<Vec<Case>> {
+        let mut cases = Vec::new();
+        for alternative in &pattern.cases {
+            cases.extend(self.cases(alternative, value.clone(), true)?);
+        }
+        if cases.iter().any(|case| !case.bindings.is_empty()) {
+            return Ok(cases);
+        }
+        let tests: Option<Vec<_>> = cases.into_iter().map(|case| case.test).collect();
+        let test = tests.map(|tests| self.join("bitor", tests, pattern.span())).transpose()?;
+        Ok(vec![Case { test, bindings: Vec::new() }])
+    }
+
+    fn compare(&mut self, operator: &str, value: &Value, with: &Syntax) -> Result<Expr> {
+        let (value, span) = (self.as_value(value.clone().dereferenced(), with)?, with.span());
+        let with = self.value(with)?;
+        match operator {
+            // rustc allows a const as a pattern only if its `==` is derived.
+            "eq" => self.equal(value, with, true, span),
+            _ => self.op(operator, vec![value, with], span),
+        }
+    }
+
+    fn both(&mut self, a: Option<Expr>, b: Option<Expr>) -> Result<Option<Expr>> {
+        match (a, b) {
+            (Some(a), Some(b)) => {
+                let span = a.span;
+                self.join("bitand", vec![a, b], span).map(Some)
+            }
+            (a, b) => Ok(a.or(b)),
+        }
+    }
+
+    fn expect_declared(&mut self, value: &Value, path: &syn::Path) -> Result<()> {
+        let ty = self.types.known(&self.names.ty(path)?);
+        match value {
+            Value::Is(expr) | Value::Borrowed(expr) => self.types.unify(ty, expr.ty, expr.span),
+            Value::Unit | Value::Never => Ok(()),
+        }
+    }
+
+    fn in_positions(
+        &mut self,
+        patterns: &Punctuated<Pat, Token![,]>,
+        value: Value,
+        whole_pattern: &Pat,
+        may_fail: bool,
+    ) -> Result<Vec<Case>> {
+        let span = whole_pattern.span();
+        let (Value::Is(whole) | Value::Borrowed(whole)) = &value else {
+            return Err(Rejection::IllTyped(span));
+        };
+        let rest = patterns.iter().position(|pattern| matches!(pattern, Pat::Rest(_)));
+        if rest.is_none() && matches!(self.types.term(whole.ty), Term::Unknown(_)) {
+            let term = match whole_pattern {
+                Pat::Slice(_) => Term::Array(self.types.unknown(Bound::Any), patterns.len()),
+                _ => Term::Tuple(patterns.iter().map(|_| self.types.unknown(Bound::Any)).collect()),
+            };
+            let shape = self.types.add(term);
+            self.types.unify(shape, whole.ty, span)?;
+        }
+        let count = self.fields_of(whole)?.len();
+        let fields = patterns.iter().enumerate().filter_map(|(written, pattern)| {
+            let position = match rest {
+                Some(rest) if written == rest => return None,
+                Some(rest) if written > rest => (count + written).saturating_sub(patterns.len()),
+                _ => written,
+            };
+            Some((position.to_string(), pattern))
+        });
+        self.in_fields(fields.collect(), value, span, may_fail)
+    }
+
+    fn in_fields(
+        &mut self,
+        fields: Vec<(String, &Pat)>,
+        value: Value,
+        span: Span,
+        may_fail: bool,
+    ) -> Result<Vec<Case>> {
+        let (whole, wrap): (_, fn(_) -> _) = match value {
+            Value::Is(whole) => (self.code.pin(whole), Value::Is),
+            Value::Borrowed(place) => (place, Value::Borrowed),
+            Value::Unit | Value::Never => return Err(Rejection::IllTyped(span)),
+        };
+        let mut cases = vec![Case::default()];
+        for (name, pattern) in fields {
+            let field = self.field(whole.clone(), &name, pattern.span())?;
+            // In editions before 2024, `mut` makes a copy where a bare name would borrow.
+            let copies = matches!(pattern, Pat::Ident(name) if name.mutability.is_some());
+            let options =
+                self.cases(pattern, if copies { Value::Is(field) } else { wrap(field) }, may_fail)?;
+            if cases.len() * options.len() > MOST_CASES {
+                return refuse_at(span, "this pattern has too many alternatives; use several arms");
+            }
+            let mut combined = Vec::new();
+            for (case, option) in
+                cases.iter().flat_map(|case| options.iter().map(move |it| (case, it)))
+            {
+                let test = self.both(case.test.clone(), option.test.clone())?;
+                combined
+                    .push(Case { test, bindings: [&case.bindings[..], &option.bindings].concat() });
+            }
+            cases = combined;
+        }
+        Ok(cases)
     }
 
     /// Declares the names in a `let` with no value, and returns the pattern's type.
@@ -74,8 +248,8 @@ impl Lowerer<'_> {
                 Ok(ty)
             }
             Pat::Tuple(tuple) if !tuple.elems.is_empty() => {
-                let items = tuple.elems.iter().map(|item| self.bind_unset(item));
-                let items = items.collect::<Result<_>>()?;
+                let items =
+                    tuple.elems.iter().map(|item| self.bind_unset(item)).collect::<Result<_>>()?;
                 Ok(self.types.add(Term::Tuple(items)))
             }
             Pat::Ident(syn::PatIdent { ident, by_ref: None, subpat: None, .. }) => {
@@ -88,70 +262,18 @@ impl Lowerer<'_> {
         }
     }
 
-    fn annotation(&mut self, written: &syn::Type) -> Result<TypeId> {
-        match referent(written).0 {
-            syn::Type::Infer(_) => Ok(self.types.unknown(Bound::Any)),
-            syn::Type::Tuple(tuple) if !tuple.elems.is_empty() => {
-                let items = tuple.elems.iter().map(|item| self.annotation(item));
-                let items = items.collect::<Result<_>>()?;
-                Ok(self.types.add(Term::Tuple(items)))
+    /// A type as written in a body, where parts may be `_`.
+    pub(super) fn annotation(&mut self, written: &syn::Type) -> Result<TypeId> {
+        let term = match referent(written).0 {
+            syn::Type::Infer(_) => Term::Unknown(Bound::Any),
+            syn::Type::Tuple(tuple) if !tuple.elems.is_empty() => Term::Tuple(
+                tuple.elems.iter().map(|item| self.annotation(item)).collect::<Result<_>>()?,
+            ),
+            syn::Type::Array(array) if matches!(*array.elem, syn::Type::Infer(_)) => {
+                Term::Array(self.types.unknown(Bound::Any), array_len(&array.len)?)
             }
-            ty => Ok(self.types.known(&value_type(ty, self.names)?)),
-        }
-    }
-
-    fn expect_struct(&mut self, value: &Value, path: &syn::Path) -> Result<()> {
-        let ty = self.types.known(&self.names.ty(path)?);
-        match value {
-            Value::Is(expr) | Value::Borrowed(expr) => self.types.unify(ty, expr.ty, expr.span),
-            Value::Unit | Value::Never => Ok(()),
-        }
-    }
-
-    fn bind_in_order(
-        &mut self,
-        patterns: &Punctuated<Pat, Token![,]>,
-        value: Value,
-        span: Span,
-    ) -> Result<()> {
-        let (Value::Is(whole) | Value::Borrowed(whole)) = &value else {
-            return Err(Rejection::IllTyped(span));
+            ty => return Ok(self.types.known(&value_type(ty, self.names)?)),
         };
-        let rest = patterns.iter().position(|pattern| matches!(pattern, Pat::Rest(_)));
-        if rest.is_none() && matches!(self.types.term(whole.ty), Term::Unknown(_)) {
-            let items = patterns.iter().map(|_| self.types.unknown(Bound::Any)).collect();
-            let tuple = self.types.add(Term::Tuple(items));
-            self.types.unify(tuple, whole.ty, span)?;
-        }
-        let count = self.fields_of(whole)?.len();
-        let fields = patterns.iter().enumerate().filter_map(|(written, pattern)| {
-            let position = match rest {
-                Some(rest) if written == rest => return None,
-                Some(rest) if written > rest => (count + written).saturating_sub(patterns.len()),
-                _ => written,
-            };
-            Some((position.to_string(), pattern))
-        });
-        self.bind_fields(fields, value, span)
-    }
-
-    fn bind_fields<'p>(
-        &mut self,
-        fields: impl Iterator<Item = (String, &'p Pat)>,
-        value: Value,
-        span: Span,
-    ) -> Result<()> {
-        let (whole, wrap): (_, fn(_) -> _) = match value {
-            Value::Is(whole) => (self.code.pin(whole), Value::Is),
-            Value::Borrowed(place) => (place, Value::Borrowed),
-            Value::Unit | Value::Never => return Err(Rejection::IllTyped(span)),
-        };
-        for (name, pattern) in fields {
-            let field = self.field(whole.clone(), &name, pattern.span())?;
-            // In editions before 2024, `mut` makes a copy where a bare name would borrow.
-            let copies = matches!(pattern, Pat::Ident(name) if name.mutability.is_some());
-            self.bind(pattern, if copies { Value::Is(field) } else { wrap(field) })?;
-        }
-        Ok(())
+        Ok(self.types.add(term))
     }
 }

@@ -1,30 +1,84 @@
 //! Refusals that need no types. They come first, so that a chain never asks after a closure or
 //! a generic parameter as if it were a `#[kernel]` item.
 
+use proc_macro2::{Delimiter, TokenStream, TokenTree};
 use syn::visit::{self, Visit};
-use syn::{Expr, Ident, ItemFn, ItemStruct, Safety};
+use syn::{Expr, GenericParam, Ident, ItemEnum, ItemFn, ItemStruct, Safety};
 
 use super::names::spelled;
 use super::types::ungrouped;
-use crate::rejection::{Result, refuse};
+use crate::rejection::{Result, refuse, refuse_at};
 
-/// Whether the signature is plain enough for `launch` and its kin to be written at all.
-pub fn signature(signature: &syn::Signature) -> Result<()> {
-    if let Some(receiver) = signature.receiver() {
-        return refuse(receiver, "a kernel is a free function; move it out of the `impl`");
+/// Bounds the recursion of syn and of the front end. A bracket counts four, and each operator or
+/// keyword before it in the same expression counts one.
+const DEEPEST_SYNTAX: usize = 300;
+
+/// Refuses what could overflow the stack. It runs before parsing, and does not recurse.
+pub fn nesting(tokens: &TokenStream) -> Result<()> {
+    let mut pending = vec![(tokens.clone(), 0)];
+    while let Some((tokens, base)) = pending.pop() {
+        let (mut depth, mut after_block) = (base, false);
+        for token in tokens {
+            let starts_statement =
+                matches!(&token, TokenTree::Ident(word) if word != "else" && word != "as");
+            if after_block && (starts_statement || matches!(token, TokenTree::Literal(_))) {
+                depth = base;
+            }
+            after_block =
+                matches!(&token, TokenTree::Group(it) if it.delimiter() == Delimiter::Brace);
+            match &token {
+                TokenTree::Punct(mark) if matches!(mark.as_char(), ',' | ';' | '#') => depth = base,
+                TokenTree::Punct(mark) if mark.as_char() != ':' => depth += 1,
+                TokenTree::Ident(word) if NESTING_WORDS.iter().any(|nests| word == nests) => {
+                    depth += 1
+                }
+                TokenTree::Group(group) => {
+                    pending.push((group.stream(), depth + 4));
+                    depth += usize::from(group.delimiter() == Delimiter::Bracket);
+                }
+                _ => {}
+            }
+            if depth > DEEPEST_SYNTAX {
+                return refuse_at(token.span(), TOO_DEEP);
+            }
+        }
     }
+    Ok(())
+}
+
+const NESTING_WORDS: [&str; 6] = ["as", "break", "if", "match", "return", "while"];
+
+pub const TOO_DEEP: &str = "this nests too deeply for a kernel; move part of it to a `let`, or to \
+    another `#[kernel]` function";
+
+pub fn function(item: &ItemFn) -> Result<()> {
+    let signature = &item.sig;
     if let Some(keyword) = &signature.asyncness {
         return refuse(keyword, "a kernel cannot be `async`; a launch is already queued");
     }
     if let Safety::Unsafe(keyword) = &signature.safety {
         return refuse(keyword, "a kernel cannot be `unsafe`; remove the keyword");
     }
-    no_generics(&signature.generics)?;
-    Screen::run(None, |screen| screen.visit_signature(signature))
+    one_float_parameter(&signature.generics)?;
+    Screen::run(Some(&signature.ident), |screen| {
+        screen.visit_signature(signature);
+        screen.visit_block(&item.block);
+    })
 }
 
-pub fn body(item: &ItemFn) -> Result<()> {
-    Screen::run(Some(&item.sig.ident), |screen| screen.visit_block(&item.block))
+fn one_float_parameter(generics: &syn::Generics) -> Result<()> {
+    let clause = generics.where_clause.as_ref().map(spelled).unwrap_or_default();
+    let params = generics.params.iter().filter(|param| !matches!(param, GenericParam::Lifetime(_)));
+    for (position, param) in params.enumerate() {
+        let is_float = matches!(param, GenericParam::Type(ty) if (spelled(&ty.bounds) + &clause).contains("Float"));
+        if position > 0 || !is_float {
+            return refuse(
+                param,
+                "a kernel's only generic parameter is one float, as in `<F: kernwise::Float>`",
+            );
+        }
+    }
+    Ok(())
 }
 
 pub fn structure(item: &ItemStruct) -> Result<()> {
@@ -35,16 +89,31 @@ pub fn structure(item: &ItemStruct) -> Result<()> {
     Screen::run(None, |screen| screen.visit_fields(&item.fields))
 }
 
-fn no_generics(generics: &syn::Generics) -> Result<()> {
+pub fn enumeration(item: &ItemEnum) -> Result<()> {
+    if item.variants.is_empty() {
+        return refuse(&item.ident, "a `#[kernel]` enum needs at least one variant");
+    }
+    if let Some(variant) = item.variants.iter().find(|it| !matches!(it.fields, syn::Fields::Unit)) {
+        return refuse(
+            &variant.fields,
+            "a `#[kernel]` enum has no fields; put them in a struct beside it",
+        );
+    }
+    no_generics(&item.generics)?;
+    let mut attributes = item.variants.iter().flat_map(|variant| &variant.attrs);
+    Screen::run(None, |screen| attributes.by_ref().for_each(|it| screen.visit_attribute(it)))
+}
+
+pub fn no_generics(generics: &syn::Generics) -> Result<()> {
     match generics.params.first() {
         None => Ok(()),
-        Some(param) => refuse(
-            param,
-            "`#[kernel]` items cannot be generic; write `f32`, which serves f16 and bf16 \
-             buffers too",
-        ),
+        Some(param) => {
+            refuse(param, "a `#[kernel]` type cannot be generic; use a tuple or an array")
+        }
     }
 }
+
+pub const ALLOCATION: &str = "kernels cannot allocate; use an array, such as `[0.0; 4]`";
 
 struct Screen<'a> {
     kernel: Option<&'a Ident>,
@@ -74,21 +143,28 @@ impl Visit<'_> for Screen<'_> {
 
     fn visit_macro(&mut self, invocation: &syn::Macro) {
         let message = match spelled(&invocation.path).as_str() {
-            "vec" | "format" => "kernels cannot allocate; use a tuple or a `#[kernel]` struct",
+            "vec" | "format" => ALLOCATION,
+            "matches" => "kernels cannot use macros; write a `match`",
             _ => "kernels cannot use macros; write the code out, or call another `#[kernel]`",
         };
         self.refuse(&invocation.path, message);
     }
 
     fn visit_expr_closure(&mut self, closure: &syn::ExprClosure) {
-        self.refuse(closure, "kernels cannot use closures; write another `#[kernel]` function");
+        self.refuse(
+            closure,
+            "kernels cannot use closures; use a `for` loop, or another `#[kernel]` function",
+        );
     }
 
     fn visit_expr_call(&mut self, call: &syn::ExprCall) {
         if let (Expr::Path(callee), Some(kernel)) = (ungrouped(&call.func), self.kernel)
-            && callee.path.is_ident(kernel)
+            && super::names::bare(&callee.path).is_ident(kernel)
         {
-            self.refuse(callee, "a kernel cannot call itself, since a GPU has no call stack");
+            self.refuse(
+                callee,
+                "a kernel cannot call itself, since a GPU has no call stack; use a loop",
+            );
         }
         visit::visit_expr_call(self, call);
     }

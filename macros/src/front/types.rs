@@ -6,11 +6,17 @@ use syn::ext::IdentExt;
 use syn::{FnArg, Ident, ReturnType};
 
 use super::names::{Names, spelled};
-use crate::ir::{Field, ParamType, Prim, Signature, Struct, Type};
+use crate::ir::{Declared, Field, ParamType, Signature, Type};
 use crate::rejection::{Result, refuse};
 
 /// The longest tuple that the runtime can carry to and from a device.
 const LONGEST_TUPLE: usize = 12;
+/// A value lives in a thread's registers.
+const LARGEST_VALUE_WORDS: usize = 256;
+/// A launch has code for each word of these, and drivers compile much more too slowly.
+const LARGEST_PASSED_WORDS: usize = 64;
+/// CUDA takes 4 KiB of arguments, some of them the launch's own.
+const MOST_PARAMETER_WORDS: usize = 960;
 
 /// `name`, if it is one of Rust's primitive types or a storage type.
 pub fn primitive_name(name: &Ident) -> Option<&'static str> {
@@ -26,8 +32,8 @@ pub fn unsupported(name: &str) -> String {
         "i8" | "i16" => "i32",
         _ => {
             return format!(
-                "kernels cannot use `{name}`; use `f32`, `u32`, `i32`, `bool`, a tuple or a \
-                 `#[kernel]` struct"
+                "kernels cannot use `{name}`; use a 32- or 64-bit number, `usize`, `bool`, a tuple, \
+                 an array, or a `#[kernel]` struct or enum"
             );
         }
     };
@@ -57,25 +63,64 @@ pub fn referent(ty: &syn::Type) -> (&syn::Type, bool) {
 }
 
 /// A type that holds a value: anything but `()`.
-pub fn value_type(ty: &syn::Type, names: &Names) -> Result<Type> {
-    match ty {
-        syn::Type::Paren(inner) => value_type(&inner.elem, names),
-        syn::Type::Group(inner) => value_type(&inner.elem, names),
-        syn::Type::Path(named) if named.qself.is_none() => {
-            let prim = named.path.get_ident().and_then(|name| Prim::named(&name.to_string()));
-            prim.map_or_else(|| names.ty(&named.path), |prim| Ok(Type::Prim(prim)))
-        }
+pub fn value_type(written: &syn::Type, names: &Names) -> Result<Type> {
+    let ty = match written {
+        syn::Type::Paren(inner) => value_type(&inner.elem, names)?,
+        syn::Type::Group(inner) => value_type(&inner.elem, names)?,
+        syn::Type::Path(named) if named.qself.is_none() => names.ty(&named.path)?,
         syn::Type::Tuple(tuple) if tuple.elems.len() > LONGEST_TUPLE => {
-            refuse(ty, format!("tuples hold at most {LONGEST_TUPLE} values; use a struct"))
+            return refuse(
+                tuple,
+                format!("tuples hold at most {LONGEST_TUPLE} values; use a struct"),
+            );
         }
-        syn::Type::Tuple(tuple) if !tuple.elems.is_empty() => {
-            let items = tuple.elems.iter().map(|item| value_type(item, names));
-            items.collect::<Result<_>>().map(Type::Tuple)
+        syn::Type::Tuple(tuple) if !tuple.elems.is_empty() => Type::Tuple(
+            tuple.elems.iter().map(|item| value_type(item, names)).collect::<Result<_>>()?,
+        ),
+        syn::Type::Array(array) => {
+            Type::Array(Box::new(value_type(&array.elem, names)?), array_len(&array.len)?)
+        }
+        syn::Type::Slice(_) => {
+            return refuse(
+                written,
+                "a kernel sees one element, not a slice; take that element, or an array",
+            );
         }
         syn::Type::Reference(_) => {
-            refuse(ty, "only a parameter or a `let` can be a reference; use the value itself")
+            return refuse(
+                written,
+                "only a parameter or a `let` can be a reference; use the value itself",
+            );
         }
-        _ => refuse(ty, unsupported(&spelled(ty))),
+        _ => return refuse(written, unsupported(&spelled(written))),
+    };
+    check_size(&ty, written)?;
+    Ok(ty)
+}
+
+pub fn check_size(ty: &Type, tokens: impl quote::ToTokens) -> Result<()> {
+    if ty.words() <= LARGEST_VALUE_WORDS {
+        return Ok(());
+    }
+    let bytes = 4 * LARGEST_VALUE_WORDS;
+    refuse(
+        tokens,
+        format!("a kernel's values hold at most {bytes} bytes; use a `const` table or a tensor"),
+    )
+}
+
+pub fn array_len(len: &syn::Expr) -> Result<usize> {
+    match ungrouped(len) {
+        syn::Expr::Lit(syn::ExprLit { lit: syn::Lit::Int(digits), .. }) => {
+            match digits.base10_parse()? {
+                0 => refuse(len, "kernels cannot use empty arrays; remove it"),
+                count => Ok(count),
+            }
+        }
+        _ => refuse(
+            len,
+            "`#[kernel]` cannot see the value of a const here; write the length as a number",
+        ),
     }
 }
 
@@ -94,23 +139,64 @@ pub fn typed_params(signature: &syn::Signature) -> impl Iterator<Item = &syn::Pa
     })
 }
 
+pub fn is_generic(signature: &syn::Signature) -> bool {
+    signature.generics.type_params().next().is_some()
+}
+
+fn passed_type(written: &syn::Type, names: &Names) -> Result<Type> {
+    let ty = value_type(written, names)?;
+    if ty.words() > LARGEST_PASSED_WORDS {
+        let bytes = 4 * LARGEST_PASSED_WORDS;
+        return refuse(
+            written,
+            format!(
+                "a parameter or result holds at most {bytes} bytes; split it, or use a `const`"
+            ),
+        );
+    }
+    Ok(ty)
+}
+
 pub fn signature(written: &syn::Signature, names: &Names) -> Result<Signature> {
     let params = typed_params(written).map(|param| {
         let (ty, writable) = referent(&param.ty);
-        Ok(ParamType { ty: value_type(ty, names)?, writable })
+        Ok(ParamType { ty: passed_type(ty, names)?, writable })
     });
-    Ok(Signature {
-        params: params.collect::<Result<_>>()?,
-        result: result_type(written).map_or(Ok(Type::UNIT), |ty| value_type(ty, names))?,
-    })
+    let params = params.collect::<Result<Vec<_>>>()?;
+    // A parameter that is on the device takes two words for its address.
+    if params.iter().map(|param| param.ty.words().max(2)).sum::<usize>() > MOST_PARAMETER_WORDS {
+        let bytes = 4 * MOST_PARAMETER_WORDS;
+        return refuse(
+            &written.inputs,
+            format!("a kernel's parameters hold at most {bytes} bytes; pass fewer"),
+        );
+    }
+    let result = result_type(written).map_or(Ok(Type::UNIT), |ty| passed_type(ty, names))?;
+    Ok(Signature { is_generic: is_generic(written), params, result })
 }
 
-pub fn layout(item: &syn::ItemStruct, names: &Names) -> Result<Type> {
-    let fields = item.fields.iter().zip(item.fields.members()).map(|(field, member)| {
+/// A struct, or with no `fields` an enum.
+pub fn declared(
+    name: &Ident,
+    attributes: &[syn::Attribute],
+    fields: &syn::Fields,
+    names: &Names,
+) -> Result<Type> {
+    let fields = fields.iter().zip(fields.members()).map(|(field, member)| {
         Ok(Field { name: member_name(&member), ty: value_type(&field.ty, names)? })
     });
-    let fields = fields.collect::<Result<_>>()?;
-    Ok(Type::Struct(Rc::new(Struct { name: item.ident.unraw().to_string(), fields })))
+    let mut derives = attributes.iter().filter(|attribute| attribute.path().is_ident("derive"));
+    let derives_eq = derives.any(|derive| {
+        spelled(derive).split(|c: char| !c.is_alphanumeric()).any(|name| name == "PartialEq")
+    });
+    let declared = Declared {
+        name: name.unraw().to_string(),
+        fields: fields.collect::<Result<_>>()?,
+        derives_eq,
+    };
+    let ty = Type::Declared(Rc::new(declared));
+    check_size(&ty, name)?;
+    Ok(ty)
 }
 
 pub fn member_name(member: &syn::Member) -> String {

@@ -1,6 +1,6 @@
 //! Finds the `&mut` parameters whose old value a launch need not load.
 
-use super::{Block, Expr, ExprKind, Function, LocalId, StmtKind};
+use super::{Block, Expr, ExprKind, Function, LocalId, StmtKind, walk};
 
 /// Whether every path through `function` overwrites `param` before it could be read.
 pub fn is_write_only(function: &Function, param: LocalId) -> bool {
@@ -30,7 +30,18 @@ fn fate(block: &Block, param: LocalId) -> Fate {
             StmtKind::If(_, yes, no) => fate(yes, param).max(fate(no, param)),
             // The launch stores the parameter, so returning early keeps its old value.
             StmtKind::Return(_) => Fate::Needed,
-            StmtKind::Let(..) | StmtKind::Assign(..) | StmtKind::Call(..) => Fate::Untouched,
+            // A jump could skip any assignment in here.
+            StmtKind::Loop(_, body) | StmtKind::Scope(_, body) => {
+                let mut needed = false;
+                walk(body, &mut |inner| {
+                    needed |= matches!(inner, StmtKind::Return(_))
+                        || inner.exprs().into_iter().any(reads);
+                });
+                if needed { Fate::Needed } else { Fate::Untouched }
+            }
+            StmtKind::Let(..) | StmtKind::Assign(..) | StmtKind::Call(..) | StmtKind::Jump(_) => {
+                Fate::Untouched
+            }
         };
         if outcome != Fate::Untouched {
             return outcome;

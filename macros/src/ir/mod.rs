@@ -6,17 +6,23 @@
 
 pub mod access;
 pub mod ops;
+mod prim;
 mod types;
 
 use proc_macro2::{Span, TokenStream};
 
-pub use types::{Field, ParamType, Prim, Signature, Struct, Type};
+pub use prim::Prim;
+pub use types::{Declared, Field, ParamType, Signature, Type};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TypeId(pub usize);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct LocalId(pub usize);
+
+/// Names a [`StmtKind::Loop`] or a [`StmtKind::Scope`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Label(pub usize);
 
 pub struct Function {
     pub name: syn::Ident,
@@ -28,11 +34,33 @@ pub struct Function {
     pub ops: Vec<ops::Instance>,
     pub callees: Vec<Callee>,
     pub constants: Vec<Constant>,
+    /// Names in `match` arms that were taken for new bindings. rustc confirms that none is a const.
+    pub assumed_bindings: Vec<syn::Ident>,
 }
 
 impl Function {
     pub fn ty(&self, id: TypeId) -> &Type {
         &self.types[id.0]
+    }
+
+    /// A type that the function computes with, and that WGSL lacks.
+    pub fn wide_type(&self) -> Option<Prim> {
+        fn in_type(ty: &Type) -> Option<Prim> {
+            match ty {
+                Type::Prim(prim @ (Prim::F64 | Prim::U64 | Prim::I64)) => Some(*prim),
+                Type::Array(item, _) => in_type(item),
+                _ => ty.fields().iter().find_map(|field| in_type(&field.ty)),
+            }
+        }
+
+        let mut exprs = Vec::new();
+        walk(&self.body, &mut |stmt| exprs.extend(stmt.exprs()));
+        let mut used: Vec<_> = self.locals.iter().map(|local| local.ty).collect();
+        while let Some(expr) = exprs.pop() {
+            used.push(expr.ty);
+            exprs.extend(expr.operands());
+        }
+        used.into_iter().map(|id| self.ty(id)).chain([&self.signature.result]).find_map(in_type)
     }
 
     pub fn params(&self) -> impl Iterator<Item = (LocalId, &ParamType)> {
@@ -58,6 +86,8 @@ pub enum LocalKind {
 /// Another kernel, known here by its signature alone.
 pub struct Callee {
     pub path: syn::Path,
+    /// What its float parameter is here, if it is generic.
+    pub float: Option<Prim>,
     pub signature: Signature,
 }
 
@@ -65,7 +95,11 @@ pub struct Callee {
 pub struct Constant {
     pub name: String,
     pub rust: TokenStream,
+    /// For a table, the type of one entry.
     pub ty: TypeId,
+    /// An array or slice whose length only rustc knows, read by [`ExprKind::Lookup`]. `rust` is
+    /// then that length, and a closure that gives each entry.
+    pub is_table: bool,
 }
 
 pub type Block = Vec<Stmt>;
@@ -77,12 +111,55 @@ pub struct Stmt {
 
 pub enum StmtKind {
     Let(LocalId, Option<Expr>),
-    /// The target is a local, or a chain of fields of one.
+    /// The target is a local, or a part of one.
     Assign(Expr, Expr),
     /// A call that may write through its arguments. It declares the local that takes its result.
     Call(Option<LocalId>, Call),
     If(Expr, Block, Block),
+    /// Repeats until something jumps out.
+    Loop(Label, Block),
+    /// Runs once, and may be left early.
+    Scope(Label, Block),
+    Jump(Jump),
     Return(Option<Expr>),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Jump {
+    Break(Label),
+    Continue(Label),
+}
+
+impl Jump {
+    pub fn label(self) -> Label {
+        let (Self::Break(label) | Self::Continue(label)) = self;
+        label
+    }
+}
+
+/// Calls `visit` on each statement of `block`, and of the blocks inside it.
+pub fn walk<'a>(block: &'a Block, visit: &mut impl FnMut(&'a StmtKind)) {
+    for Stmt { kind, .. } in block {
+        visit(kind);
+        match kind {
+            StmtKind::If(_, yes, no) => [yes, no].into_iter().for_each(|arm| walk(arm, visit)),
+            StmtKind::Loop(_, body) | StmtKind::Scope(_, body) => walk(body, visit),
+            _ => {}
+        }
+    }
+}
+
+impl StmtKind {
+    /// The expressions of the statement itself, without those in its blocks.
+    pub fn exprs(&self) -> Vec<&Expr> {
+        match self {
+            Self::Let(_, value) | Self::Return(value) => value.iter().collect(),
+            Self::Assign(place, value) => vec![place, value],
+            Self::Call(_, call) => call.args.iter().collect(),
+            Self::If(condition, ..) => vec![condition],
+            Self::Loop(..) | Self::Scope(..) | Self::Jump(_) => Vec::new(),
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -105,10 +182,15 @@ pub enum ExprKind {
     /// An index into [`Function::constants`].
     Constant(usize),
     Local(LocalId),
+    /// A field, or an array's element at a known position.
     Field(Box<Expr>, usize),
+    /// An array, and a `u32` position that is in range.
+    Element(Box<[Expr; 2]>),
+    /// An index into [`Function::constants`], and a `u32` position in that table.
+    Lookup(usize, Box<Expr>),
     /// An index into [`Function::ops`], and the operands.
     Op(usize, Vec<Expr>),
-    /// A tuple, or the struct at this path, from its fields in their declared order.
+    /// A tuple, an array or the struct at this path, from its fields in their declared order.
     Construct(Option<syn::Path>, Vec<Expr>),
     /// A call with no `&mut` argument.
     Call(Call),
@@ -124,10 +206,25 @@ pub enum Literal {
     Float(String),
 }
 
+impl Literal {
+    /// The bits of its value as a `ty`.
+    pub fn bits(&self, ty: Prim) -> u64 {
+        match self {
+            Self::Bool(flag) => u64::from(*flag),
+            Self::Int(value) => ty.unsigned().wrap(*value) as u64,
+            Self::Float(digits) if ty == Prim::F32 => {
+                digits.parse().unwrap_or(f32::NAN).to_bits().into()
+            }
+            Self::Float(digits) => digits.parse().unwrap_or(f64::NAN).to_bits(),
+        }
+    }
+}
+
 impl Expr {
     pub fn operands(&self) -> &[Expr] {
         match &self.kind {
-            ExprKind::Field(base, _) => std::slice::from_ref(base),
+            ExprKind::Field(only, _) | ExprKind::Lookup(_, only) => std::slice::from_ref(only),
+            ExprKind::Element(both) => &both[..],
             ExprKind::Op(_, args)
             | ExprKind::Construct(_, args)
             | ExprKind::Call(Call { args, .. }) => args,
@@ -147,9 +244,14 @@ impl Expr {
     pub fn root(&self) -> Option<LocalId> {
         match &self.kind {
             ExprKind::Local(local) => Some(*local),
-            ExprKind::Field(base, _) => base.root(),
+            ExprKind::Field(..) | ExprKind::Element(_) => self.operands()[0].root(),
             _ => None,
         }
+    }
+
+    /// Whether it calls a kernel, which might loop for long or for ever.
+    pub fn calls(&self) -> bool {
+        matches!(self.kind, ExprKind::Call(_)) || self.operands().iter().any(Self::calls)
     }
 
     pub fn depth(&self) -> usize {

@@ -3,50 +3,25 @@
 use std::fmt::{self, Display};
 use std::rc::Rc;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Prim {
-    F32,
-    U32,
-    I32,
-    Bool,
-}
-
-impl Prim {
-    pub const ALL: [Self; 4] = [Self::F32, Self::U32, Self::I32, Self::Bool];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::F32 => "f32",
-            Self::U32 => "u32",
-            Self::I32 => "i32",
-            Self::Bool => "bool",
-        }
-    }
-
-    pub fn named(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|prim| prim.name() == name)
-    }
-
-    pub fn is_float(self) -> bool {
-        self == Self::F32
-    }
-
-    pub fn is_integer(self) -> bool {
-        matches!(self, Self::U32 | Self::I32)
-    }
-}
+use super::Prim;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Type {
     Prim(Prim),
     Tuple(Vec<Type>),
-    Struct(Rc<Struct>),
+    Array(Box<Type>, usize),
+    Declared(Rc<Declared>),
+    /// A generic kernel's float parameter. It appears only in a published signature.
+    Float,
 }
 
+/// A `#[kernel]` struct, or an enum, which has no fields and is held as its `i32` discriminant.
 #[derive(Debug, PartialEq, Eq)]
-pub struct Struct {
+pub struct Declared {
     pub name: String,
     pub fields: Vec<Field>,
+    /// Whether `==` is known to compare the fields, and not to call some code of the user's.
+    pub derives_eq: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -70,30 +45,46 @@ impl Type {
         }
     }
 
-    pub fn fields(&self) -> Vec<Field> {
+    /// The primitive that holds this on a GPU, if one does.
+    pub fn held_as(&self) -> Option<Prim> {
         match self {
-            Self::Prim(_) => Vec::new(),
-            Self::Struct(layout) => layout.fields.clone(),
-            Self::Tuple(items) => (0..)
-                .zip(items.iter().cloned())
-                .map(|(position, ty): (usize, _)| Field { name: position.to_string(), ty })
-                .collect(),
+            Self::Declared(declared) if declared.fields.is_empty() => Some(Prim::I32),
+            _ => self.as_prim(),
         }
     }
 
-    /// The primitives in this type, in order, each with the field indices that lead to it.
-    pub fn leaves(&self) -> Vec<(Vec<usize>, Prim)> {
-        if let Self::Prim(prim) = self {
-            return vec![(Vec::new(), *prim)];
+    /// The parts of a struct, tuple or array.
+    pub fn fields(&self) -> Vec<Field> {
+        let items = match self {
+            Self::Prim(_) | Self::Float => Vec::new(),
+            Self::Declared(declared) => return declared.fields.clone(),
+            Self::Tuple(items) => items.clone(),
+            Self::Array(item, len) => vec![(**item).clone(); *len],
+        };
+        items.into_iter().enumerate().map(|(at, ty)| Field { name: at.to_string(), ty }).collect()
+    }
+
+    /// The 32-bit words that hold it, at most.
+    pub fn words(&self) -> usize {
+        match self {
+            Self::Float => Prim::F64.words(),
+            Self::Array(item, len) => item.words().saturating_mul(*len),
+            _ => self.held_as().map_or_else(
+                || self.fields().iter().fold(0, |sum, field| field.ty.words().saturating_add(sum)),
+                Prim::words,
+            ),
         }
-        let mut leaves = Vec::new();
-        for (index, field) in self.fields().iter().enumerate() {
-            for (mut path, prim) in field.ty.leaves() {
-                path.insert(0, index);
-                leaves.push((path, prim));
+    }
+
+    pub fn with_float(&self, float: Prim) -> Self {
+        match self {
+            Self::Float => Self::Prim(float),
+            Self::Tuple(items) => {
+                Self::Tuple(items.iter().map(|it| it.with_float(float)).collect())
             }
+            Self::Array(item, len) => Self::Array(Box::new(item.with_float(float)), *len),
+            Self::Prim(_) | Self::Declared(_) => self.clone(),
         }
-        leaves
     }
 }
 
@@ -101,7 +92,9 @@ impl Display for Type {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Prim(prim) => f.write_str(prim.name()),
-            Self::Struct(layout) => f.write_str(&layout.name),
+            Self::Declared(declared) => f.write_str(&declared.name),
+            Self::Array(item, len) => write!(f, "[{item}; {len}]"),
+            Self::Float => f.write_str("F"),
             Self::Tuple(items) => {
                 let items: Vec<_> = items.iter().map(Self::to_string).collect();
                 write!(f, "({})", items.join(", "))
@@ -113,6 +106,7 @@ impl Display for Type {
 /// All that a caller needs to know of a kernel.
 #[derive(Clone, Debug)]
 pub struct Signature {
+    pub is_generic: bool,
     pub params: Vec<ParamType>,
     pub result: Type,
 }
@@ -122,4 +116,11 @@ pub struct ParamType {
     pub ty: Type,
     /// Taken by `&mut`. A shared reference counts as a value: nothing can change behind it.
     pub writable: bool,
+}
+
+impl Signature {
+    pub fn with_float(&self, float: Prim) -> Self {
+        let params = self.params.iter().map(|it| ParamType { ty: it.ty.with_float(float), ..*it });
+        Self { is_generic: false, params: params.collect(), result: self.result.with_float(float) }
+    }
 }

@@ -22,7 +22,7 @@ use crate::{Error, Result};
 pub(crate) trait Backend: Send + Sync {
     fn hardware(&self) -> String;
     fn is_gpu(&self) -> bool;
-    fn allocate(&self, bytes: usize, contents: Contents) -> Result<Block>;
+    fn allocate(&self, request: Request) -> Result<Block>;
     /// `to` is a whole allocation, which the caller borrows exclusively.
     fn write(&self, to: Region, bytes: &[u8]) -> Result<()>;
     /// `from` is a whole allocation.
@@ -38,6 +38,15 @@ pub(crate) trait Backend: Send + Sync {
     fn submit(&self) -> Result<()> {
         Ok(())
     }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Request {
+    pub bytes: usize,
+    pub contents: Contents,
+    /// Whether it is for a `Scalar` or a `PerTensor`, and not for a tensor.
+    #[cfg_attr(not(feature = "wgpu"), allow(dead_code))]
+    pub holds_values: bool,
 }
 
 /// What new memory must hold.

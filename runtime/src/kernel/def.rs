@@ -8,11 +8,13 @@ pub struct Def {
     pub params: &'static [ParamDef],
     /// Has no leaves if the kernel returns nothing.
     pub result: Shape,
+    /// A type that the kernel itself uses and that WGSL lacks, or else empty.
+    pub wide_type: &'static str,
     pub wgsl: Source,
     pub cuda: Source,
     pub callees: &'static [&'static Def],
-    /// Appends the words of the `const`s that the kernel uses.
-    pub constants: fn(&mut Vec<u32>),
+    /// Appends the words of each `const` that the kernel uses.
+    pub constants: fn(&mut Vec<Vec<u32>>),
 }
 
 impl Def {
@@ -22,6 +24,7 @@ impl Def {
         symbol: "",
         params: &[],
         result: Shape { wgsl: "", cuda: "", leaves: &[] },
+        wide_type: "",
         wgsl: Source { support: &[], text: "" },
         cuda: Source { support: &[], text: "" },
         callees: &[],
@@ -32,7 +35,7 @@ impl Def {
 pub struct Source {
     /// The types and helpers that `text` needs, each after those that it needs itself.
     pub support: &'static [&'static str],
-    /// The function, with holes for the linker: `$self$`, `$call0$`, `$word0$` and so on.
+    /// The function, with holes for the linker: `$self$`, `$call0$`, `$const0$` and so on.
     pub text: &'static str,
 }
 
@@ -60,16 +63,40 @@ impl Access {
     }
 }
 
-/// A type: its name in each language, and the primitives in it, one for each of its words.
+/// A type: its name in each language, and the primitives in it.
 pub struct Shape {
     pub wgsl: &'static str,
     pub cuda: &'static str,
     pub leaves: &'static [Leaf],
 }
 
+macro_rules! primitive_shapes {
+    ($($name:ident: $prim:ident, $wgsl:literal, $cuda:literal;)*) => {$(
+        pub const $name: Self = Self { wgsl: $wgsl, cuda: $cuda, leaves: &[Leaf { path: "", prim: Prim::$prim }] };
+    )*};
+}
+
 impl Shape {
+    primitive_shapes! {
+        F32: F32, "f32", "float";
+        F64: F64, "f64", "double";
+        U32: U32, "u32", "unsigned";
+        I32: I32, "i32", "int";
+        U64: U64, "u64", "unsigned long long";
+        I64: I64, "i64", "long long";
+        USIZE: Usize, "vec2<u32>", "unsigned long long";
+        BOOL: Bool, "bool", "bool";
+    }
+
     pub(crate) fn words(&self) -> usize {
-        self.leaves.len()
+        self.leaves.iter().map(|leaf| leaf.prim.words()).sum()
+    }
+
+    /// Each primitive, after the index of its first word.
+    pub(crate) fn placed(&self) -> impl Iterator<Item = (usize, &'static Leaf)> + use<> {
+        self.leaves
+            .iter()
+            .scan(0, |next, leaf| Some((std::mem::replace(next, *next + leaf.prim.words()), leaf)))
     }
 
     pub(crate) fn is_primitive(&self) -> bool {
@@ -86,7 +113,19 @@ pub struct Leaf {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Prim {
     F32,
+    F64,
     U32,
     I32,
+    U64,
+    I64,
+    Usize,
     Bool,
+    /// Held as an `i32`.
+    Enum,
+}
+
+impl Prim {
+    pub(crate) fn words(self) -> usize {
+        if matches!(self, Self::F64 | Self::U64 | Self::I64 | Self::Usize) { 2 } else { 1 }
+    }
 }

@@ -1,31 +1,48 @@
 //! The functions behind a kernel's `launch`, `map` and `reduce`.
 
-use super::link::link;
+use std::hash::{Hash, Hasher};
+
 use super::{Access, Def, Kernel};
 use crate::argument::{Argument, Given};
 use crate::backend::{Contents, TileFn, vectorized};
 use crate::memory::Allocation;
 use crate::plan::{Domain, Plan};
-use crate::{Buffer, Device, Error, PerTensor, Reduction, Result, Scalar, Storage, Value};
+use crate::{Buffer, Device, Error, Float, PerTensor, Reduction, Result, Scalar, Storage, Value};
 
 /// A kernel, ready to launch. Each function takes one argument for each of its parameters.
 #[derive(Clone, Copy)]
 pub struct Entry {
-    pub(crate) def: &'static Def,
+    def: &'static Def,
     pub(crate) tile: TileFn,
+    pub(crate) fold: fn(usize, &mut [u32]),
+}
+
+/// Equal addresses mean equal kernels. A second copy of a const only costs a second compilation.
+impl PartialEq for Entry {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self.def, other.def)
+    }
+}
+
+impl Eq for Entry {}
+
+impl Hash for Entry {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        std::ptr::hash(self.def, state);
+    }
 }
 
 impl Entry {
-    pub fn of<K: Kernel>() -> Self {
-        Self { def: K::DEF, tile: vectorized::<K> }
+    pub fn of<K: Kernel<F>, F>() -> Self {
+        Self { def: K::DEF, tile: vectorized::<K, F>, fold: K::fold }
     }
 
-    pub fn wgsl(self) -> String {
-        link(self.def, |def| &def.wgsl).text
+    pub fn of_float<K: Kernel<f32> + Kernel<f64>, F: Float>() -> Self {
+        if const { F::WORDS == 1 } { Self::of::<K, f32>() } else { Self::of::<K, f64>() }
     }
 
-    pub fn cuda(self) -> String {
-        link(self.def, |def| &def.cuda).text
+    pub fn def(self) -> &'static Def {
+        self.def
     }
 
     pub fn launch(self, args: &[Argument]) -> Result<()> {
@@ -64,7 +81,7 @@ impl Entry {
         self.attempt(|| {
             let plan = Plan::new(self, args, None)?;
             let total = Scalar::unset(home_of_results(&plan))?;
-            plan.reduce(op.combiner(), &Given::Scalar(total.memory.region()))?;
+            plan.reduce(&op.combiner(), &Given::Scalar(total.memory.region()))?;
             Ok(total)
         })
     }
@@ -77,7 +94,7 @@ impl Entry {
         self.attempt(|| {
             let plan = Plan::new(self, args, None)?;
             let totals = PerTensor::unset(home_of_results(&plan), plan.lens().len())?;
-            plan.reduce(op.combiner(), &Given::PerTensor(totals.memory.region()))?;
+            plan.reduce(&op.combiner(), &Given::PerTensor(totals.memory.region()))?;
             Ok(totals)
         })
     }
@@ -88,7 +105,7 @@ impl Entry {
         op: impl Reduction<V>,
         args: &[Argument],
     ) -> Result<()> {
-        self.attempt(|| Plan::new(self, args, None)?.reduce(op.combiner(), &out.0))
+        self.attempt(|| Plan::new(self, args, None)?.reduce(&op.combiner(), &out.0))
     }
 
     fn attempt<T>(self, launch: impl FnOnce() -> Result<T>) -> Result<T> {

@@ -1,28 +1,29 @@
-//! Joins a kernel and all that it calls into one text.
+//! Joins kernels and all that they call into one text.
 
 use std::collections::{HashMap, HashSet};
 
 use super::{Def, Source};
 
-pub(crate) struct Linked {
-    pub text: String,
-    /// What the kernel itself is called there.
-    pub name: String,
+/// The kernels as WGSL functions. Of a generic kernel's instances, WGSL can hold only the first.
+pub fn wgsl(instances: &[&'static Def]) -> String {
+    link(&instances[..1], |def| &def.wgsl).text
 }
 
-pub(crate) fn link(def: &Def, language: fn(&Def) -> &Source) -> Linked {
-    let mut linker = Linker {
-        language,
-        text: String::new(),
-        support: HashSet::new(),
-        visited: HashMap::new(),
-        bodies: HashMap::new(),
-        namesakes: HashMap::from([(def.symbol, 1)]),
-    };
-    let name = format!("fn_{}", def.symbol);
-    let body = linker.body(def);
-    linker.define(&body, &name);
-    Linked { text: linker.text, name }
+pub fn cuda(instances: &[&'static Def]) -> String {
+    link(instances, |def| &def.cuda).text
+}
+
+pub(crate) struct Linked {
+    pub text: String,
+    /// What each of the kernels is called there.
+    pub names: Vec<String>,
+}
+
+pub(crate) fn link(kernels: &[&'static Def], language: fn(&Def) -> &Source) -> Linked {
+    let (text, support, visited, bodies, namesakes) = Default::default();
+    let mut linker = Linker { language, text, support, visited, bodies, namesakes };
+    let names = kernels.iter().map(|def| linker.define(def)).collect();
+    Linked { text: linker.text, names }
 }
 
 struct Linker {
@@ -36,19 +37,19 @@ struct Linker {
 }
 
 impl Linker {
-    /// Defines a callee if that is still to do, and returns its name.
-    fn callee(&mut self, def: &Def) -> String {
+    /// Defines a kernel if that is still to do, and returns its name.
+    fn define(&mut self, def: &Def) -> String {
         if let Some(name) = self.visited.get(&std::ptr::from_ref(def)) {
             return name.clone();
         }
+        // A caller takes its number before its callees do, so the first kernel keeps a plain name.
+        let number = *self.namesakes.entry(def.symbol).and_modify(|count| *count += 1).or_insert(1);
         let key = (def.symbol, self.body(def));
         let name = self.bodies.get(&key).cloned().unwrap_or_else(|| {
-            let count =
-                self.namesakes.entry(def.symbol).and_modify(|count| *count += 1).or_insert(1);
             // A symbol never starts with a digit, so this cannot be another function's name.
-            let number = if *count == 1 { String::new() } else { format!("{count}_") };
+            let number = if number == 1 { String::new() } else { format!("{number}_") };
             let name = format!("fn_{number}{}", def.symbol);
-            self.define(&key.1, &name);
+            self.text.extend([&key.1.replace("$self$", &name), "\n"]);
             self.bodies.insert(key, name.clone());
             name
         });
@@ -58,26 +59,31 @@ impl Linker {
 
     /// The function with every hole filled but its own name, after defining all that it needs.
     fn body(&mut self, def: &Def) -> String {
-        let callees: Vec<_> = def.callees.iter().map(|callee| self.callee(callee)).collect();
+        let callees: Vec<_> = def.callees.iter().map(|callee| self.define(callee)).collect();
         let source = (self.language)(def);
         for item in source.support.iter().filter(|item| self.support.insert(item)) {
             self.text.extend([item, "\n"]);
         }
-        let mut words = Vec::new();
-        (def.constants)(&mut words);
-        let filled = source.text.split('$').enumerate().map(|(position, piece)| {
-            let index = |kind| piece.strip_prefix(kind)?.parse::<usize>().ok();
-            match (index("call"), index("word")) {
-                _ if position % 2 == 0 => piece.to_owned(),
-                (Some(callee), _) => callees[callee].clone(),
-                (_, Some(word)) => format!("{:#010x}u", words[word]),
-                _ => format!("${piece}$"),
-            }
-        });
-        filled.collect()
+        let mut constants = Vec::new();
+        (def.constants)(&mut constants);
+        let pieces =
+            source.text.split('$').enumerate().map(|(position, piece)| match position % 2 {
+                0 => piece.to_owned(),
+                _ => fill(piece, &callees, &constants).unwrap_or_else(|| format!("${piece}$")),
+            });
+        pieces.collect()
     }
+}
 
-    fn define(&mut self, body: &str, name: &str) {
-        self.text.extend([&body.replace("$self$", name), "\n"]);
+fn fill(hole: &str, callees: &[String], constants: &[Vec<u32>]) -> Option<String> {
+    let index = |digits: &str| digits.parse::<usize>().ok();
+    if let Some(callee) = hole.strip_prefix("call") {
+        return callees.get(index(callee)?).cloned();
     }
+    let place = hole.strip_prefix("const")?;
+    let words = match place.split_once('.') {
+        Some((constant, word)) => constants.get(index(constant)?)?.get(index(word)?..)?.get(..1)?,
+        None => constants.get(index(place)?)?,
+    };
+    Some(words.iter().map(|word| format!("{word:#010x}u")).collect::<Vec<_>>().join(", "))
 }

@@ -4,26 +4,30 @@
 
 mod def;
 mod entry;
-pub(crate) mod link;
+pub mod link;
 mod tile;
 
 pub use def::{Access, Def, Leaf, ParamDef, Prim, Shape, Source};
 pub use entry::Entry;
-pub use tile::{Column, TILE};
+pub use tile::{Column, TILE, fold};
 
-/// Implemented by the hidden type that shares a kernel's name.
+/// Implemented by the hidden type that shares a kernel's name. `F` is `()`, or for a generic kernel
+/// the float of one instance.
 #[diagnostic::on_unimplemented(
     message = "the kernel `{Self}` uses a function or type that is not marked `#[kernel]`",
     label = "cannot be compiled for a GPU",
     note = "put `#[kernel]` on the item that rustc reports as a missing macro"
 )]
-pub trait Kernel {
+pub trait Kernel<F> {
     const DEF: &'static Def;
 
     /// Runs the kernel on `len` elements, which is at most [`TILE`].
     ///
     /// There is a column for each parameter, and then one for the result if there is one. Those
     /// of primitives and of the result are laid out with a stride of `TILE` (see `Value::load`).
-    /// That of a tuple or struct parameter holds one value, which serves the whole tile.
-    fn tile(len: usize, columns: &mut [Column<'_>]);
+    /// That of a compound parameter holds one value, which serves the whole tile.
+    fn tile(_len: usize, _columns: &mut [Column<'_>]) {}
+
+    /// For a kernel of the form `fn(V, V) -> V`, combines the lanes of a column into the first.
+    fn fold(_len: usize, _column: &mut [u32]) {}
 }

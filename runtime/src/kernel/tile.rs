@@ -1,5 +1,7 @@
 //! The arguments of the loop that `#[kernel]` generates for the CPU.
 
+use crate::Value;
+
 /// The elements in a tile. A few columns of this many words fit in the first-level cache.
 pub const TILE: usize = 1024;
 
@@ -26,5 +28,18 @@ impl Column<'_> {
             Self::Shared(_) => unreachable!("a parameter that is written gets an exclusive column"),
             Self::Exclusive(column) => &mut column[..words],
         }
+    }
+}
+
+/// Combines the upper half of the lanes into the lower, until one is left.
+#[inline(always)]
+pub fn fold<V: Value>(mut len: usize, column: &mut [u32], combine: impl Fn(V, V) -> V) {
+    while len > 1 {
+        let kept = len.div_ceil(2);
+        for lane in 0..len - kept {
+            let [lower, upper] = [lane, lane + kept].map(|lane| V::load(column, TILE, lane));
+            combine(lower, upper).store(column, TILE, lane);
+        }
+        len = kept;
     }
 }

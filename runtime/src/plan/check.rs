@@ -2,12 +2,14 @@
 
 use super::{Domain, Plan};
 use crate::argument::Given;
+use crate::kernel::Shape;
 use crate::memory::Region;
 use crate::{Device, Error, Result};
 
 pub(super) struct Named<'a> {
     pub name: &'static str,
     pub writes: bool,
+    pub shape: &'static Shape,
     pub given: &'a Given<'a>,
 }
 
@@ -52,11 +54,11 @@ pub(super) fn extent(args: &[Named]) -> Result<(Domain, Vec<usize>)> {
                     count(lens.len(), "tensor"),
                 )));
             }
-            Given::Index => {
+            Given::Index if arg.shape.words() == 1 => {
                 if let Some(long) = lens.iter().position(|&len| len as u64 > 1 << 32) {
                     return Err(Error::invalid(format!(
-                        "{} has {} elements, more than the `u32` index `{name}` can count; launch \
-                         on slices of it",
+                        "{} has {} elements, more than the `u32` index `{name}` can count; make \
+                         it a `u64`",
                         lead.tensor(long),
                         lens[long],
                     )));
@@ -145,7 +147,8 @@ pub(super) fn totals<'a>(plan: &Plan, out: &Given<'a>) -> Result<(Region<'a>, bo
         }
         _ => return Err(Error::invalid("`out` must be a `&mut Scalar` or a `&mut PerTensor`")),
     };
-    if tensors > 0 && region.device() != plan.device {
+    let is_lent = tensors == 0 || (!each && plan.device == Device::host());
+    if region.device() != plan.device && !is_lent {
         return Err(two_devices(("`out`", region.device()), ("the input", plan.device)));
     }
     Ok((region, each))

@@ -11,8 +11,9 @@ use std::borrow::Cow;
 use std::slice;
 
 use crate::argument::{Argument, Given};
-use crate::kernel::{Access, Def, Entry, Prim, Shape};
-use crate::memory::Region;
+use crate::backend::Contents;
+use crate::kernel::{Access, Def, Entry, Shape};
+use crate::memory::{Allocation, Region};
 use crate::reduction::Combiner;
 use crate::{Device, Error, Result};
 
@@ -36,7 +37,7 @@ pub(crate) enum Operand<'a> {
 
 #[derive(Clone, Copy)]
 pub(crate) struct Reduce<'a> {
-    pub combiner: Combiner,
+    pub combiner: &'a Combiner,
     /// Whether `out` takes a result for each tensor, or one for all.
     pub each: bool,
     pub out: Region<'a>,
@@ -81,8 +82,8 @@ impl Given<'_> {
 impl<'a> Plan<'a> {
     pub fn new(kernel: Entry, args: &'a [Argument], out: Option<&'a Argument>) -> Result<Self> {
         let args = args.iter().chain(out).enumerate().map(|(operand, Argument(given))| {
-            let (name, access, _) = role(kernel.def, operand);
-            check::Named { name, writes: access.writes(), given }
+            let (name, access, shape) = role(kernel.def(), operand);
+            check::Named { name, writes: access.writes(), shape, given }
         });
         let args: Vec<_> = args.collect();
         let (domain, lens) = check::extent(&args)?;
@@ -92,10 +93,13 @@ impl<'a> Plan<'a> {
                 Given::Scalar(region) if region.device() != device => {
                     Operand::Host(Cow::Owned(region.read()?))
                 }
-                given if given.domain() == Some(domain) => Operand::Stream(given.regions()),
-                Given::Tensors(regions) => Operand::Stream(regions),
-                Given::PerTensor(region) => Operand::PerTensor(*region),
-                Given::Scalar(region) => Operand::Scalar(*region),
+                Given::PerTensor(region) if domain != Domain::Tensors => {
+                    Operand::PerTensor(*region)
+                }
+                Given::Scalar(region) if domain != Domain::Scalar => Operand::Scalar(*region),
+                Given::Tensors(_) | Given::PerTensor(_) | Given::Scalar(_) => {
+                    Operand::Stream(arg.given.regions())
+                }
                 Given::Host(words) => Operand::Host(Cow::Borrowed(words)),
                 Given::Index => Operand::Index,
             })
@@ -112,20 +116,26 @@ impl<'a> Plan<'a> {
     }
 
     /// Runs the launch, and combines its results into `out`.
-    pub fn reduce(self, combiner: Combiner, out: &Given<'_>) -> Result<()> {
-        let result = &self.kernel.def.result;
-        if combiner == Combiner::Sum && result.leaves.iter().any(|leaf| leaf.prim == Prim::Bool) {
-            return Err(Error::invalid("a `bool` cannot be summed; return `x as u32` to count"));
+    pub fn reduce(self, combiner: &Combiner, out: &Given<'_>) -> Result<()> {
+        let result = &self.kernel.def().result;
+        if let Some(objection) = combiner.objection(result) {
+            return Err(Error::invalid(objection));
         }
         let (out, each) = check::totals(&self, out)?;
-        match (self.lens.is_empty(), each) {
-            (true, true) => Ok(()),
-            (true, false) => {
-                let identity = combiner.identity(result);
-                out.device().backend().write(out, bytemuck::cast_slice(&identity))
+        let words = match self.lens.is_empty() {
+            true if each => return Ok(()),
+            true => combiner.identity(result),
+            false if out.device() == self.device => {
+                return Plan { reduce: Some(Reduce { combiner, each, out }), ..self }.run();
             }
-            (false, _) => Plan { reduce: Some(Reduce { combiner, each, out }), ..self }.run(),
-        }
+            // All inputs are on the host, which lends its result to any device too.
+            false => {
+                let total = Allocation::new(self.device, out.format(), 1, Contents::Any)?;
+                self.reduce(combiner, &Given::Scalar(total.region()))?;
+                total.region().read()?
+            }
+        };
+        out.device().backend().write(out, bytemuck::cast_slice(&words))
     }
 
     pub fn kernel(&self) -> Entry {

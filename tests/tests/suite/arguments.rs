@@ -144,6 +144,9 @@ fn an_empty_lists_scalar_serves_on_any_device() -> Result<()> {
         let mut y = device.upload(&[1.0_f32])?;
         axpy::launch(&mut y, 5.0, &zero)?;
         assert_eq!(y.to_vec()?, [1.0]);
+        let mut total = device.scalar(7.0)?;
+        square::reduce_into(&mut total, Sum, &zero)?;
+        assert_eq!(total.read()?, 0.0);
         axpy::launch(Vec::<Buffer<f32>>::new(), &each, &device.scalar(1.0)?)
     });
     Ok(())

@@ -196,7 +196,7 @@ fn reused_memory_starts_as_zeros_and_work_outlives_its_buffers() {
                 axpy::launch(&mut y, &device.upload(&[f32::from(round); 3000])?, 1.0)?;
                 axpy::launch(&mut y, &device.zeros::<f32>(3000)?, 1.0)?;
             }
-            Result::<_>::Ok(())
+            Ok(())
         })?;
         assert_same(&y.to_vec()?, &[10.0; 3000]);
         Ok(())

@@ -1,15 +1,17 @@
 //! Every case runs on every back end that is present.
 
 mod arguments;
+mod control;
 mod items;
 mod language;
 mod launches;
-mod methods;
+mod library;
 mod mistakes;
 mod norms;
 mod optimizer;
 mod reductions;
 mod storage;
+mod types;
 
 /// Checks that a kernel gives on every device just what the plain function gives, on the elements
 /// of these arrays.

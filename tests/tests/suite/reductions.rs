@@ -131,3 +131,44 @@ fn the_same_input_gives_the_same_bits() {
         Ok(())
     });
 }
+
+#[test]
+fn argmax_needs_no_shader() {
+    #[kernel]
+    fn tag(x: f32, index: u32) -> (f32, u32) {
+        (x, index)
+    }
+    #[kernel]
+    fn argmax(a: (f32, u32), b: (f32, u32)) -> (f32, u32) {
+        if a.0 > b.0 || (a.0 == b.0 && a.1 < b.1) { a } else { b }
+    }
+    let none = (f32::NEG_INFINITY, u32::MAX);
+    let hosts = [200_001, 0, 7]
+        .map(|len| noise(len, 9).iter().map(|x| (x * 500.0).round()).collect::<Vec<_>>());
+    let first_greatest = |host: &Vec<f32>| {
+        host.iter().copied().zip(0..).fold(none, |a, b| if b.0 > a.0 { b } else { a })
+    };
+    each_device(|device| {
+        let list = hosts.iter().map(|host| device.upload(host)).collect::<Result<Vec<_>>>()?;
+        let each = tag::reduce_each(argmax::reduction(none), &list, Index)?;
+        assert_eq!(each.to_vec()?, hosts.each_ref().map(first_greatest));
+        assert_eq!(tag::reduce(argmax::reduction(none), &list[..0], Index)?.read()?, none);
+        Ok(())
+    });
+}
+
+#[test]
+fn log_sum_exp_needs_no_shader() {
+    #[kernel]
+    fn add_logs<F: kernwise::Float>(a: F, b: F) -> F {
+        let (high, low) = (a.max(b), a.min(b));
+        if low == F::NEG_INFINITY { high } else { high + (low - high).exp().ln_1p() }
+    }
+    let host: Vec<_> = noise(50_000, 4).iter().map(|x| 1000.0 + 30.0 * x).collect();
+    let exact = 1000.0 + host.iter().map(|&x| (f64::from(x) - 1000.0).exp()).sum::<f64>().ln();
+    each_device(|device| {
+        let total = value::reduce(add_logs::reduction(f32::NEG_INFINITY), &device.upload(&host)?)?;
+        assert_close(total.read()?, exact, 5e-7);
+        Ok(())
+    });
+}

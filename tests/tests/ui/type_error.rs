@@ -18,3 +18,8 @@ fn immutable(x: f32) -> f32 {
 }
 
 fn main() {}
+
+#[kernel]
+fn generic<F: kernwise::Float>(x: F, n: u32) -> F {
+    if n { x } else { -x }
+}

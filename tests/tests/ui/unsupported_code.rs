@@ -40,3 +40,22 @@ fn caller(x: f32) -> f32 {
 fn main() {
     let _ = (closure(1.0), caller::wgsl(), recursion::cuda());
 }
+
+#[kernel]
+fn boxed(x: f32) -> f32 {
+    *Box::new(x)
+}
+
+#[kernel]
+fn checked(x: u32) -> u32 {
+    let (mut total, _) = (0, x.checked_add(1));
+    total += x;
+    total
+}
+
+#[kernel]
+fn adapter(x: &mut u32) {
+    for n in (0..4).chain(6..8) {
+        *x += n;
+    }
+}

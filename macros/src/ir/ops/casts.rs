@@ -1,28 +1,41 @@
-//! `as`, under the name of the type cast to. Floats saturate, and NaN becomes 0.
+//! `as`, and the conversions that `From` and `Float` spell differently. Floats saturate, and NaN
+//! becomes 0.
 
 use super::*;
 
-const fn cast(name: &'static str, from: &'static [Prim], to: Prim) -> Op {
-    internal(name, from, types(&[Slot::T], Slot::Is(to)))
+const fn cast(from: &'static [Prim], to: &'static [Prim]) -> Op {
+    Op { to, ..internal("as", from, types(&[T], &[Slot::To])) }.cuda("(($R)$a)").rust("($a as $R)")
 }
 
 pub const ROWS: &[Op] = &[
-    cast("as_f32", NUMBERS, F32).wgsl("f32($a)").cuda("float($a)").rust("($a as f32)"),
-    cast("as_u32", &[U32, I32, Bool], U32).wgsl("u32($a)").cuda("unsigned($a)").rust("($a as u32)"),
-    cast("as_i32", &[U32, I32, Bool], I32).wgsl("i32($a)").cuda("int($a)").rust("($a as i32)"),
-    cast("as_bool", &[Bool], Bool).everywhere("$a"),
-    cast("as_u32", &[F32], U32)
-        .wgsl(
-            "if kw_is_nan_f32($a) { return 0u; }
-            return select(u32($a), 0xffffffffu, $a >= 4294967296.0f);",
-        )
-        .cuda("__float2uint_rz($a)")
-        .rust("($a as u32)"),
-    cast("as_i32", &[F32], I32)
-        .wgsl(
-            "if kw_is_nan_f32($a) { return 0i; }
-            return select(i32($a), 0x7fffffffi, $a >= 2147483648.0f);",
-        )
-        .cuda("__float2int_rz($a)")
-        .rust("($a as i32)"),
+    cast(&[F32], &[U32]).cuda("__float2uint_rz($a)").wgsl(
+        "if kw_is_nan_f32($a) { return 0u; }
+        return select(u32($a), 0xffffffffu, $a >= 4294967296.0f);",
+    ),
+    cast(&[F32], &[I32]).cuda("__float2int_rz($a)").wgsl(
+        "if kw_is_nan_f32($a) { return 0i; }
+        return select(i32($a), 0x7fffffffi, $a >= 2147483648.0f);",
+    ),
+    // With 64 bits on either side, CUDA's conversions give NaN the top bit.
+    cast(&[F64], &[U32]).cuda("return isnan($a) ? 0 : __double2uint_rz($a);"),
+    cast(&[F64], &[I32]).cuda("return isnan($a) ? 0 : __double2int_rz($a);"),
+    cast(FLOATS, &[I64]).cuda("return isnan($a) ? 0 : __double2ll_rz($a);"),
+    cast(FLOATS, &[U64, Usize]).cuda("return isnan($a) ? 0 : __double2ull_rz($a);").define(
+        "if !(a >= 4294967296.0) { return a as u32 as usize; }
+        if a >= 18446744073709551616.0 { return !0; }
+        ((a.to_bits() & 0x7fffff | 0x800000) as usize) << ((a.to_bits() >> 23) - 150)",
+    ),
+    cast(&[Usize], &[F32]).define(
+        "let shift = 32 - ((a >> 32) as u32).leading_zeros();
+        let lost = shift > 0 && a << (64 - shift) != 0;
+        ((a >> shift) as u32 | lost as u32) as f32 * f32::from_bits((127 + shift) << 23)",
+    ),
+    cast(&[Usize], &[Usize]).gpus("$a"),
+    cast(&[Usize], &[F64, U32, I32, U64, I64]).wgsl("$R($a.x)"),
+    cast(&[I32], &[Usize]).wgsl("return vec2(u32($a), u32($a >> 31u));"),
+    cast(&[U32, U64, I64, Bool], &[Usize]).wgsl("vec2(u32($a), 0u)"),
+    cast(&[Bool], FLOATS).wgsl("$R($a)").rust("$R::from($a)"),
+    cast(&[Bool], &[Bool]).gpus("$a"),
+    cast(FLOATS, FLOATS).wgsl("$R($a)"),
+    cast(&[U32, I32, U64, I64, Bool], &[F32, F64, U32, I32, U64, I64]).wgsl("$R($a)"),
 ];

@@ -1,73 +1,81 @@
-//! Methods of the floats whose results are exact, or rounded once.
+//! The floats' methods whose results are exact, or rounded once. WGSL sees only the `f32` ones.
 //!
 //! WGSL promises nothing about NaNs, infinities or the sign of zero, so its forms work on bits.
 
 use super::*;
 
+const TO_BITS: Types = types(&[T], &[Unsigned]);
+const FROM_BITS: Types = types(&[Unsigned], &[T]);
+
 pub const ROWS: &[Op] = &[
-    method("to_bits", &[F32], types(&[Slot::T], Slot::Is(U32)))
-        .wgsl("bitcast<u32>($a)")
-        .cuda("__float_as_uint($a)"),
-    method("from_bits", &[F32], types(&[Slot::Is(U32)], Slot::T))
-        // A function, because WGSL refuses a constant expression that is not finite.
-        .wgsl("return bitcast<f32>($a);")
-        .cuda("__uint_as_float($a)"),
-    method("is_nan", &[F32], TEST)
-        .wgsl("((bitcast<u32>($a) & 0x7fffffffu) > 0x7f800000u)")
-        .cuda("isnan($a)"),
-    method("is_infinite", &[F32], TEST)
-        .wgsl("((bitcast<u32>($a) & 0x7fffffffu) == 0x7f800000u)")
-        .cuda("isinf($a)"),
-    method("is_finite", &[F32], TEST)
-        .wgsl("((bitcast<u32>($a) & 0x7fffffffu) < 0x7f800000u)")
-        .cuda("isfinite($a)"),
-    method("is_sign_negative", &[F32], TEST).gpus("(kw_to_bits_f32($a) >= 0x80000000u)"),
-    method("is_sign_positive", &[F32], TEST).gpus("(kw_to_bits_f32($a) < 0x80000000u)"),
-    method("abs", &[F32], UNARY)
-        .wgsl("bitcast<f32>(bitcast<u32>($a) & 0x7fffffffu)")
-        .cuda("fabsf($a)"),
-    method("copysign", &[F32], BINARY)
+    method("to_bits", &[F32], TO_BITS).wgsl("bitcast<u32>($a)").cuda("__float_as_uint($a)"),
+    method("to_bits", &[F64], TO_BITS).cuda("(($R)__double_as_longlong($a))"),
+    // A function, because WGSL refuses a constant expression that is not finite.
+    method("from_bits", &[F32], FROM_BITS).wgsl("return bitcast<f32>($a);").cuda("__uint_as_float($a)"),
+    method("from_bits", &[F64], FROM_BITS).cuda("__longlong_as_double($a)"),
+    method("is_nan", FLOATS, TEST).wgsl("((bitcast<u32>($a) & 0x7fffffffu) > 0x7f800000u)").cuda("isnan($a)"),
+    method("is_infinite", FLOATS, TEST).wgsl("((bitcast<u32>($a) & 0x7fffffffu) == 0x7f800000u)").cuda("isinf($a)"),
+    method("is_finite", FLOATS, TEST).wgsl("((bitcast<u32>($a) & 0x7fffffffu) < 0x7f800000u)").cuda("isfinite($a)"),
+    method("is_normal", FLOATS, TEST).define("a.is_finite() && a.to_bits() << 1 >> 1 + $FRACTION != 0"),
+    method("is_subnormal", FLOATS, TEST).define("a.is_finite() && !a.is_normal() && a.to_bits() << 1 != 0"),
+    method("is_sign_negative", FLOATS, TEST).define("(a.to_bits() as $S) < 0"),
+    method("is_sign_positive", FLOATS, TEST).define("a.to_bits() as $S >= 0"),
+    method("next_up", FLOATS, UNARY).define(
+        "let bits = a.to_bits();
+        if a.is_nan() || (a.is_infinite() && a.is_sign_positive()) { return a; }
+        $T::from_bits(if bits << 1 == 0 { 1 } else if a.is_sign_positive() { bits + 1 } else { bits - 1 })",
+    ),
+    method("next_down", FLOATS, UNARY).define("-(-a).next_up()"),
+    method("abs", FLOATS, UNARY).wgsl("bitcast<f32>(bitcast<u32>($a) & 0x7fffffffu)").cuda("fabs$f($a)"),
+    method("copysign", FLOATS, BINARY)
         .wgsl("bitcast<f32>((bitcast<u32>($a) & 0x7fffffffu) | (bitcast<u32>($b) & 0x80000000u))")
-        .cuda("copysignf($a, $b)"),
-    method("signum", &[F32], UNARY)
-        .wgsl("return select(kw_copysign_f32(1.0f, $a), $a, kw_is_nan_f32($a));")
-        .cuda("return isnan($a) ? $a : copysignf(1.0f, $a);"),
-    method("min", &[F32], BINARY)
-        .wgsl("return kw_pick_f32($b, $a, kw_is_nan_f32($a) || kw_lt_f32($b, $a));")
-        .cuda("fminf($a, $b)"),
-    method("max", &[F32], BINARY)
-        .wgsl("return kw_pick_f32($b, $a, kw_is_nan_f32($a) || kw_gt_f32($b, $a));")
-        .cuda("fmaxf($a, $b)"),
-    method("clamp", &[F32], TERNARY)
-        .wgsl(
-            "let raised = kw_pick_f32($b, $a, kw_lt_f32($a, $b));
-            return kw_pick_f32($c, raised, kw_gt_f32(raised, $c));",
-        )
-        .cuda(
-            "const float raised = $a < $b ? $b : $a;
-            return raised > $c ? $c : raised;",
-        )
-        .rust(
-            "let raised = if $a < $b { $b } else { $a };
-            return if raised > $c { $c } else { raised };",
-        ),
-    // Selects between bits, which a driver cannot turn into a `min` or `max` of its own.
-    internal("pick", &[F32], types(&[Slot::T, Slot::T, Slot::Is(Bool)], Slot::T))
-        .wgsl("bitcast<f32>(select(bitcast<u32>($b), bitcast<u32>($a), $c))"),
-    method("floor", &[F32], UNARY).wgsl("floor($a)").cuda("floorf($a)"),
-    method("ceil", &[F32], UNARY).wgsl("ceil($a)").cuda("ceilf($a)"),
-    method("trunc", &[F32], UNARY).wgsl("trunc($a)").cuda("truncf($a)"),
-    method("round_ties_even", &[F32], UNARY).wgsl("round($a)").cuda("rintf($a)"),
-    method("round", &[F32], UNARY)
-        .wgsl(
-            "let whole = trunc(abs($a));
-            return kw_copysign_f32(select(whole, whole + 1.0f, abs($a) - whole >= 0.5f), $a);",
-        )
-        .cuda("roundf($a)"),
-    method("fract", &[F32], UNARY)
-        .wgsl("return kw_pick_f32($a - trunc($a), kw_from_bits_f32(0x7fc00000u), kw_is_finite_f32($a));")
-        .cuda("return $a - truncf($a);"),
-    method("recip", &[F32], UNARY).gpus("(1.0f / $a)"),
-    method("sqrt", &[F32], UNARY).wgsl("sqrt($a)").cuda("sqrtf($a)"),
-    method("mul_add", &[F32], TERNARY).wgsl("fma($a, $b, $c)").cuda("fmaf($a, $b, $c)"),
+        .cuda("copysign$f($a, $b)"),
+    method("signum", FLOATS, UNARY).define("a.pick($T::copysign(1.0, a), a.is_nan())"),
+    method("min", FLOATS, BINARY).cuda("fmin$f($a, $b)").define("b.pick(a, a.is_nan() || b < a)"),
+    method("max", FLOATS, BINARY).cuda("fmax$f($a, $b)").define("b.pick(a, a.is_nan() || b > a)"),
+    method("clamp", FLOATS, TERNARY).replace("let raised = b.pick(a, a < b); c.pick(raised, raised > c)"),
+    // `a` if `c`, or else `b`. A driver cannot turn a choice of bits into a `min` of its own.
+    internal("pick", FLOATS, types(&[T, T, Is(Bool)], &[T]))
+        .wgsl("bitcast<f32>(select(bitcast<u32>($b), bitcast<u32>($a), $c))")
+        .define("if c { a } else { b }"),
+    // WGSL leaves a NaN from its own arithmetic to the driver.
+    internal("nan_if", FLOATS, types(&[T, Is(Bool)], &[T])).define("$T::from_bits(!0 >> 1).pick(a, b)"),
+    method("floor", FLOATS, UNARY).wgsl("floor($a)").cuda("floor$f($a)"),
+    method("ceil", FLOATS, UNARY).wgsl("ceil($a)").cuda("ceil$f($a)"),
+    method("trunc", FLOATS, UNARY).wgsl("trunc($a)").cuda("trunc$f($a)"),
+    method("round_ties_even", FLOATS, UNARY).wgsl("round($a)").cuda("rint$f($a)"),
+    method("round", FLOATS, UNARY).cuda("round$f($a)").define(
+        "let whole = a.abs().trunc();
+        (whole + 1.0).pick(whole, a.abs() - whole >= 0.5).copysign(a)",
+    ),
+    method("fract", FLOATS, UNARY).define("(a - a.trunc()).nan_if(!a.is_finite())"),
+    method("recip", FLOATS, UNARY).gpus("($T(1) / $a)").rounded(),
+    method("sqrt", FLOATS, UNARY).wgsl("sqrt($a)").cuda("sqrt$f($a)").rounded(),
+    method("mul_add", FLOATS, TERNARY).wgsl("fma($a, $b, $c)").cuda("fma$f($a, $b, $c)").rounded(),
+    method("to_degrees", FLOATS, UNARY).define("a * 57.29577951308232").rounded(),
+    method("to_radians", FLOATS, UNARY).define("a * 0.017453292519943295").rounded(),
+    method("midpoint", FLOATS, BINARY)
+        .define("let sum = a + b; if sum.is_infinite() { a * 0.5 + b * 0.5 } else { sum * 0.5 }")
+        .rounded(),
+    method("rem_euclid", FLOATS, BINARY)
+        .define("let rest = a % b; if rest < 0.0 { rest + b.abs() } else { rest }")
+        .rounded(),
+    method("div_euclid", FLOATS, BINARY).define(
+        "let whole = a.exact_div(b).trunc();
+        if a % b < 0.0 { whole - b.signum() } else { whole }",
+    ),
+    // A quotient rounded to nearest, where an error of one ULP could become one of a whole unit.
+    internal("exact_div", FLOATS, BINARY).cuda("($a / $b)").define(
+        "if !(a.is_normal() && b.is_normal()) { return a / b; }
+        let (x, y) = (a.abs().to_bits(), b.abs().to_bits());
+        let (dividend, divisor) = (x & 0x7fffff | 0x800000, y & 0x7fffff | 0x800000);
+        let doubled = (dividend < divisor) as u32;
+        let (mut quotient, mut rest) = (1, (dividend << doubled) - divisor);
+        for _ in 0..3 {
+            (quotient, rest) = (quotient << 8 | (rest << 8) / divisor, (rest << 8) % divisor);
+        }
+        let exponent = ((x >> 23) + 126 - (y >> 23) - doubled) as i32;
+        let size = (((exponent.min(254) as u32) << 23) + ((quotient + 1) >> 1)).min(0x7f800000);
+        f32::from_bits(if exponent < 0 { 0 } else { size } | (a.to_bits() ^ b.to_bits()) & 0x80000000)",
+    ),
 ];

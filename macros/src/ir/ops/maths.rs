@@ -1,117 +1,100 @@
-//! Methods of the floats that every target approximates.
+//! Powers, logarithms and hyperbolic functions, which every target approximates.
 //!
-//! WGSL bounds some of its functions only in absolute terms or on part of their domain. Those get
-//! a series near their zeros, and explicit cases for the rest of Rust's domain.
+//! WGSL bounds some of its functions only in absolute terms, or on part of their domain. So the
+//! definitions here, which are for `f32`, add a series near each zero and the rest of Rust's domain.
 
 use super::*;
 
+const EXPONENTIAL: &str = "8 + 2 * a.abs()";
+
 pub const ROWS: &[Op] = &[
-    method("exp", &[F32], UNARY).wgsl("return kw_exp2_f32($a * 1.442695f);").cuda("expf($a)"),
-    method("exp2", &[F32], UNARY)
+    method("exp2", FLOATS, UNARY)
         .wgsl("return kw_pick_f32($a, exp2($a), kw_is_nan_f32($a));")
-        .cuda("exp2f($a)"),
-    method("exp_m1", &[F32], UNARY)
-        .wgsl(
-            "if !kw_lt_f32(abs($a), 0.5f) { return kw_exp_f32($a) - 1.0f; }
-            let high = 1.0f / 120.0f + $a * (1.0f / 720.0f + $a * (1.0f / 5040.0f + $a / 40320.0f));
-            return $a * (1.0f + $a * (0.5f + $a * (1.0f / 6.0f + $a * (1.0f / 24.0f + $a * high))));",
-        )
-        .cuda("expm1f($a)"),
+        .cuda("exp2$f($a)")
+        .within(EXPONENTIAL),
+    method("exp", FLOATS, UNARY).cuda("exp$f($a)").define("(a * 1.442695).exp2()").within(EXPONENTIAL),
+    method("exp_m1", FLOATS, UNARY).cuda("expm1$f($a)").within(EXPONENTIAL).define(
+        "if !(a.abs() < 0.5) { return a.exp() - 1.0; }
+        let high = 8.333334e-3 + a * (1.3888889e-3 + a * (1.984127e-4 + a * 2.4801588e-5));
+        a * (1.0 + a * (0.5 + a * (0.16666667 + a * (4.1666668e-2 + a * high))))",
+    ),
     // ln((1 + a) / (1 - a)), for |a| up to 1/3.
-    internal("ln_ratio", &[F32], UNARY).wgsl(
-        "let s = $a * $a;
-        let high = 2.0f / 9.0f + s * (2.0f / 11.0f + s * (2.0f / 13.0f + s * (2.0f / 15.0f)));
-        return $a * (2.0f + s * (2.0f / 3.0f + s * (2.0f / 5.0f + s * (2.0f / 7.0f + s * high))));",
+    internal("ln_ratio", &[F32], UNARY).define(
+        "let s = a * a;
+        let high = 0.22222222 + s * (0.18181819 + s * (0.15384616 + s * 0.13333334));
+        a * (2.0 + s * (0.6666667 + s * (0.4 + s * (0.2857143 + s * high))))",
     ),
-    method("log2", &[F32], UNARY)
-        .wgsl(
-            "if !kw_ge_f32($a, 0.0f) { return kw_from_bits_f32(0x7fc00000u); }
-            if $a == 0.0f { return kw_from_bits_f32(0xff800000u); }
-            if kw_is_infinite_f32($a) { return $a; }
-            if $a > 0.5f && $a < 2.0f { return kw_ln_ratio_f32(($a - 1.0f) / ($a + 1.0f)) * 1.442695f; }
-            return log2($a);",
-        )
-        .cuda("log2f($a)"),
-    method("ln", &[F32], UNARY).wgsl("(kw_log2_f32($a) * 0.6931472f)").cuda("logf($a)"),
-    method("log10", &[F32], UNARY).wgsl("(kw_log2_f32($a) * 0.30103f)").cuda("log10f($a)"),
-    method("ln_1p", &[F32], UNARY)
-        .wgsl(
-            "if kw_gt_f32($a, -0.5f) && $a < 1.0f { return kw_ln_ratio_f32($a / (2.0f + $a)); }
-            return kw_ln_f32(1.0f + $a);",
-        )
-        .cuda("log1pf($a)"),
-    method("tanh", &[F32], UNARY)
-        .wgsl(
-            "if kw_gt_f32(abs($a), 10.0f) { return kw_copysign_f32(1.0f, $a); }
-            let grown = kw_exp_m1_f32(2.0f * abs($a));
-            return kw_copysign_f32(grown / (grown + 2.0f), $a);",
-        )
-        .cuda("tanhf($a)"),
-    method("sin", &[F32], UNARY).wgsl("return kw_turned_sine_f32($a, 0u);").cuda("sinf($a)"),
-    method("cos", &[F32], UNARY).wgsl("return kw_turned_sine_f32(abs($a), 1u);").cuda("cosf($a)"),
-    // The sine of |a| plus `b` quarter turns, with the sign of `a`. The angle is multiplied by
-    // the 96 bits of 2/pi that matter at its exponent, in integers (Payne and Hanek's method).
-    internal("turned_sine", &[F32], types(&[Slot::T, Slot::Is(U32)], Slot::T)).wgsl(
-        "if !kw_is_finite_f32($a) { return kw_from_bits_f32(0x7fc00000u); }
-        var x = kw_abs_f32($a);
-        var quarters = $b;
-        if x > 0.78f {
-            var digits = array(0u, 0xa2f9836eu, 0x4e441529u, 0xfc2757d1u, 0xf534ddc0u, 0xdb629599u, 0x3c439041u, 0xfe5163abu);
-            let significand = (bitcast<u32>(x) & 0x7fffffu) | 0x800000u;
-            let skipped = (bitcast<u32>(x) >> 23u) - 120u;
-            let at = skipped / 32u;
-            let window = (vec3(digits[at], digits[at + 1u], digits[at + 2u]) << vec3(skipped % 32u))
-                | ((vec3(digits[at + 1u], digits[at + 2u], digits[at + 3u]) >> vec3(1u)) >> vec3(31u - skipped % 32u));
-            let carried = kw_mul_high_u32(significand, window.z);
-            let low = significand * window.y + carried;
-            let high = significand * window.x + kw_mul_high_u32(significand, window.y) + u32(low < carried);
-            quarters += (high + 0x20000000u) >> 30u;
-            let coarse = bitcast<i32>((high << 2u) | (low >> 30u));
-            let fine = low << 2u;
-            let rest = select(f32(coarse) + f32(fine) * 0x1p-32f, -(f32(~coarse) + f32(~fine) * 0x1p-32f), coarse < 0);
-            x = rest * (1.5707964f * 0x1p-32f);
-        }
-        let s = x * x;
-        let sine = x * (1.0f - s * (1.0f / 6.0f - s * (1.0f / 120.0f - s * (1.0f / 5040.0f - s / 362880.0f))));
-        let cosine = 1.0f - s * (0.5f - s * (1.0f / 24.0f - s * (1.0f / 720.0f - s * (1.0f / 40320.0f - s / 3628800.0f))));
-        let sign = ((quarters << 30u) ^ bitcast<u32>($a)) & 0x80000000u;
-        return bitcast<f32>(bitcast<u32>(select(sine, cosine, (quarters & 1u) == 1u)) ^ sign);",
+    internal("native_log2", &[F32], UNARY).wgsl("log2($a)"),
+    method("log2", FLOATS, UNARY).cuda("log2$f($a)").within("8").define(
+        "if a > 0.5 && a < 2.0 { return ((a - 1.0) / (a + 1.0)).ln_ratio() * 1.442695; }
+        let regular = f32::from_bits(0xff800000).pick(a.native_log2(), a == 0.0);
+        a.pick(regular, a.is_infinite()).nan_if(!(a >= 0.0))",
     ),
-    // The upper half of a 64-bit product.
-    internal("mul_high", &[U32], BINARY).wgsl(
-        "let inner = ($a >> 16u) * ($b & 0xffffu) + ((($a & 0xffffu) * ($b & 0xffffu)) >> 16u);
-        let outer = ($a & 0xffffu) * ($b >> 16u) + (inner & 0xffffu);
-        return ($a >> 16u) * ($b >> 16u) + (inner >> 16u) + (outer >> 16u);",
+    method("ln", FLOATS, UNARY).cuda("log$f($a)").define("a.log2() * 0.6931472").within("8"),
+    method("log10", FLOATS, UNARY).cuda("log10$f($a)").define("a.log2() * 0.30103").within("8"),
+    method("log", FLOATS, BINARY).define("a.log2() / b.log2()").within("16"),
+    method("ln_1p", FLOATS, UNARY).cuda("log1p$f($a)").within("8").define(
+        "if a.abs() < 1e-8 { return a; }
+        if a > -0.5 && a < 1.0 { (a / (2.0 + a)).ln_ratio() } else { (1.0 + a).ln() }",
     ),
-    method("powf", &[F32], BINARY)
-        .wgsl(
-            "if kw_eq_f32($b, 0.0f) || kw_eq_f32($a, 1.0f) { return 1.0f; }
-            if kw_eq_f32($a, -1.0f) && kw_is_infinite_f32($b) { return 1.0f; }
-            let whole = trunc($b) == $b;
-            if !kw_ordered_f32($a, $b) || ($a < 0.0f && kw_is_finite_f32($a) && !whole) {
-                return kw_from_bits_f32(0x7fc00000u);
-            }
-            let size = kw_exp2_f32($b * kw_log2_f32(abs($a)));
-            let odd = whole && abs($b) < 16777216.0f && (i32($b) & 1) == 1;
-            return kw_pick_f32(kw_copysign_f32(size, $a), size, odd);",
-        )
-        .cuda("powf($a, $b)"),
-    method("powi", &[F32], types(&[Slot::T, Slot::Is(I32)], Slot::T))
-        .wgsl(
-            "var power = 1.0f;
-            var square = $a;
-            for (var rest = u32(abs($b)); rest != 0u; rest >>= 1u) {
-                if (rest & 1u) == 1u { power *= square; }
-                square *= square;
-            }
-            return select(power, 1.0f / power, $b < 0);",
-        )
-        .cuda(
-            "float power = 1.0f, square = $a;
-            for (unsigned rest = kw_abs_i32($b); rest != 0; rest >>= 1) {
-                if (rest & 1) power *= square;
-                square *= square;
-            }
-            return $b < 0 ? 1.0f / power : power;",
+    method("powf", FLOATS, BINARY)
+        .cuda("pow$f($a, $b)")
+        .within("8 + 8 * (b * a.abs().log2()).abs()")
+        .define(
+            "if b == 0.0 || a == 1.0 || (a == -1.0 && b.is_infinite()) { return 1.0; }
+            let whole = b.trunc() == b;
+            let odd = whole && b.abs() < 16777216.0 && b as i32 & 1 == 1;
+            let size = (b * a.abs().log2()).exp2();
+            size.copysign(a).pick(size, odd).nan_if(b.is_nan() || (a < 0.0 && a.is_finite() && !whole))",
         ),
+    method("powi", FLOATS, types(&[T, Is(I32)], &[T])).within("4 + b.abs()").replace(
+        "let (mut power, mut square, mut rest) = (1.0, a, b.unsigned_abs());
+        while rest != 0 {
+            if rest & 1 == 1 { power *= square; }
+            (square, rest) = (square * square, rest >> 1);
+        }
+        if b < 0 { 1.0 / power } else { power }",
+    ),
+    method("cbrt", FLOATS, UNARY).cuda("cbrt$f($a)").within("8").define(
+        "if !a.is_normal() { return a; }
+        let guess = (a.abs().native_log2() * 0.33333334).exp2();
+        (guess - (guess - a.abs() / (guess * guess)) * 0.33333334).copysign(a)",
+    ),
+    method("hypot", FLOATS, BINARY).cuda("hypot$f($a, $b)").within("8").define(
+        "let (longer, shorter) = (a.abs().max(b.abs()), a.abs().min(b.abs()));
+        if longer.is_infinite() { return longer; }
+        let ratio = if longer == 0.0 { 0.0 } else { shorter / longer };
+        (longer * (1.0 + ratio * ratio).sqrt()).nan_if(a.is_nan() || b.is_nan())",
+    ),
+    // e^|a| / 2, which is finite for a little longer than e^|a| is.
+    internal("half_exp", &[F32], UNARY).define("(a.abs() * 1.442695 - 1.0).exp2()"),
+    method("sinh", FLOATS, UNARY).cuda("sinh$f($a)").within(EXPONENTIAL).define(
+        "if !(a.abs() < 1.0) { return (a.half_exp() - 0.25 / a.half_exp()).copysign(a); }
+        let grown = a.abs().exp_m1();
+        (0.5 * grown * (1.0 + 1.0 / (grown + 1.0))).copysign(a)",
+    ),
+    method("cosh", FLOATS, UNARY)
+        .cuda("cosh$f($a)")
+        .define("let half = a.half_exp(); half + 0.25 / half")
+        .within(EXPONENTIAL),
+    method("tanh", FLOATS, UNARY).cuda("tanh$f($a)").within("8").define(
+        "if a.abs() > 10.0 { return f32::copysign(1.0, a); }
+        let grown = (2.0 * a.abs()).exp_m1();
+        (grown / (grown + 2.0)).copysign(a)",
+    ),
+    // The standard library's formulas for these three overflow, or cancel near the domain's ends.
+    method("asinh", FLOATS, UNARY).cuda("asinh$f($a)").within("8").replace(
+        "let x = a.abs();
+        if x > 1e9 { return (x.ln() + 0.6931471805599453).copysign(a); }
+        (x + x * x / (1.0 + (1.0 + x * x).sqrt())).ln_1p().copysign(a)",
+    ),
+    method("acosh", FLOATS, UNARY).cuda("acosh$f($a)").within("8").replace(
+        "if a > 1e9 { return a.ln() + 0.6931471805599453; }
+        let above = a - 1.0;
+        (above + (above * (a + 1.0)).sqrt()).ln_1p().nan_if(a < 1.0)",
+    ),
+    method("atanh", FLOATS, UNARY).cuda("atanh$f($a)").within("8").replace(
+        "let x = a.abs();
+        (0.5 * (2.0 * x / (1.0 - x)).ln_1p()).copysign(a).nan_if(x > 1.0)",
+    ),
 ];

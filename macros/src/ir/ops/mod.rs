@@ -1,48 +1,82 @@
-//! The table of operators, casts and methods: each one's types, and its form in every target.
+//! The table of operators, casts and methods: each one's types, accuracy and form in every target.
+//! The tests and the reference page are generated from it too.
 //!
-//! A form names its operands `$a`, `$b` and `$c`, and the type that it is used on `$T` (in C++, `$C`). It is
-//! either an expression that uses each operand once, or the body of a helper function, known by
-//! its `return`. A form may call any row as `kw_<name>_<type>`.
+//! A row has a *form* in a target, or falls back on its *definition*:
+//!
+//! - A form names its operands `$a`, `$b` and `$c`. It is either an expression that uses each once,
+//!   or the body of a helper function, known by its `return`. It may call a row as
+//!   `kw_<name>_<type>`.
+//! - A definition is the body of a kernel with parameters `a`, `b` and `c`, and is compiled like
+//!   any other. It may call every row as a method.
+//!
+//! Both may use the placeholders of [`Instance::specialize`].
 
+mod bits;
 mod casts;
 mod floats;
 mod integers;
 mod maths;
 mod operators;
+mod overflow;
+mod trigonometry;
 
-use super::Prim::{self, Bool, F32, I32, U32};
+use self::Slot::{Is, Signed, T, Unsigned};
+use super::Prim::{self, Bool, F32, F64, I32, I64, U32, U64, Usize};
 
 pub struct Op {
     pub name: &'static str,
-    pub spelling: Spelling,
+    /// Whether kernels call it as `x.name(..)` or `f32::name(x, ..)`. Other rows are operators,
+    /// casts, and parts of rows.
+    pub is_method: bool,
     /// The types that `$T` may be.
     pub on: &'static [Prim],
+    /// For a cast, the types that it may be to.
+    pub to: &'static [Prim],
     pub types: Types,
-    pub wgsl: &'static str,
-    pub cuda: &'static str,
-    /// A Rust expression, where the CPU does not simply call the method of this name.
-    pub rust: Option<&'static str>,
+    #[allow(dead_code, reason = "the tests and the reference page read it")]
+    pub accuracy: Accuracy,
+    pub wgsl: Option<&'static str>,
+    pub cuda: Option<&'static str>,
+    pub cpu: Cpu,
+    pub definition: Option<&'static str>,
 }
 
-/// How a kernel's source refers to a row.
+#[derive(Clone, Copy)]
+pub enum Cpu {
+    /// Calls the standard library's method of this name.
+    Standard,
+    /// A form, which here is always an expression.
+    Form(&'static str),
+    /// Uses the definition, as where the standard library could panic.
+    Definition,
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Spelling {
-    /// `x.name(..)` or `f32::name(x, ..)`.
-    Method,
-    /// Not by name: an operator, a cast, or a part of other rows.
-    Internal,
+pub enum Accuracy {
+    /// Rust's result on every back end.
+    Exact,
+    /// Rust's result on the CPU and CUDA, and within WGSL's bounds on wgpu.
+    Rounded,
+    /// Within this many ULPs of the true value: an `f64` expression over the operands.
+    Within(&'static str),
 }
 
 #[derive(Clone, Copy)]
 pub struct Types {
     pub operands: &'static [Slot],
-    pub result: Slot,
+    /// Several make a tuple.
+    pub results: &'static [Slot],
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Slot {
     /// The type that the row is used on.
     T,
+    /// The integers of `T`'s size.
+    Unsigned,
+    Signed,
+    /// What a cast is to.
+    To,
     Is(Prim),
 }
 
@@ -51,19 +85,66 @@ pub enum Slot {
 pub struct Instance {
     pub op: &'static Op,
     pub on: Prim,
+    pub to: Option<Prim>,
 }
 
-impl Instance {
-    pub fn resolve(self, slot: Slot) -> Prim {
-        match slot {
-            Slot::T => self.on,
-            Slot::Is(prim) => prim,
+impl Slot {
+    pub fn resolve(self, on: Prim, to: Option<Prim>) -> Prim {
+        match self {
+            T => on,
+            Unsigned => on.unsigned(),
+            Signed => on.signed(),
+            Self::To => to.unwrap_or(on),
+            Is(prim) => prim,
         }
     }
 }
 
+impl Instance {
+    pub fn operands(self) -> Vec<Prim> {
+        self.op.types.operands.iter().map(|slot| slot.resolve(self.on, self.to)).collect()
+    }
+
+    pub fn results(self) -> Vec<Prim> {
+        self.op.types.results.iter().map(|slot| slot.resolve(self.on, self.to)).collect()
+    }
+
+    /// Unique among instances, as in `min_f32` or `as_u32_f32`.
+    pub fn symbol(self) -> String {
+        let to = self.to.map(|to| format!("{}_", to.name())).unwrap_or_default();
+        format!("{}_{to}{}", self.op.name, self.on.name())
+    }
+
+    /// Fills in what depends on the type. `spell` gives a type's name in the text's language.
+    pub fn specialize(self, text: &str, spell: impl Fn(Prim) -> &'static str) -> String {
+        let (on, (least, greatest)) = (self.on, self.on.range());
+        let (bits, name) = (32 * on.words(), on.name());
+        let placeholders = [
+            // An integer's limits and width, and the bits of a float's fraction.
+            ("$MIN", format!("({least}{name})")),
+            ("$MAX", format!("{greatest}{name}")),
+            ("$BITS", bits.to_string()),
+            ("$FRACTION", if bits == 32 { "23" } else { "52" }.into()),
+            // The ending of a C function's name, as in `sqrtf`, and of a row's helper.
+            ("$f", if on == F32 { "f" } else { "" }.into()),
+            ("_$T(", format!("_{name}(")),
+            // The type, its unsigned and signed kin, and the result's type.
+            ("$T", spell(on).into()),
+            ("$U", spell(on.unsigned()).into()),
+            ("$S", spell(on.signed()).into()),
+            ("$R", spell(self.results()[0]).into()),
+        ];
+        placeholders.iter().fold(text.to_owned(), |text, (mark, value)| text.replace(mark, value))
+    }
+}
+
 pub fn all() -> impl Iterator<Item = &'static Op> {
-    [operators::ROWS, casts::ROWS, integers::ROWS, floats::ROWS, maths::ROWS].into_iter().flatten()
+    let operators = [operators::ROWS, operators::COMPARISONS.as_flattened(), casts::ROWS];
+    let integers = [integers::ROWS, overflow::ROWS, bits::ROWS];
+    [operators, integers, [floats::ROWS, maths::ROWS, trigonometry::ROWS]]
+        .into_iter()
+        .flatten()
+        .flatten()
 }
 
 /// The rows of one name all have the same [`Types`], so any serves until `$T` is known.
@@ -71,41 +152,60 @@ pub fn named(name: &str) -> Option<&'static Op> {
     all().find(|op| op.name == name)
 }
 
-pub fn find(name: &str, on: Prim) -> Option<Instance> {
-    all().find(|op| op.name == name && op.on.contains(&on)).map(|op| Instance { op, on })
+/// The first row that fits, so a row for one type may come before the one for its kin.
+pub fn find(name: &str, on: Prim, to: Option<Prim>) -> Option<Instance> {
+    let fits = |op: &&Op| op.on.contains(&on) && to.is_none_or(|to| op.to.contains(&to));
+    all().filter(|op| op.name == name).find(fits).map(|op| Instance { op, on, to })
 }
 
-const INTEGERS: &[Prim] = &[U32, I32];
-const NUMBERS: &[Prim] = &[F32, U32, I32];
+const FLOATS: &[Prim] = &[F32, F64];
+const SIGNED: &[Prim] = &[I32, I64];
+const UNSIGNED: &[Prim] = &[U32, U64, Usize];
+const INTEGERS: &[Prim] = &[U32, I32, U64, I64, Usize];
 
-const UNARY: Types = types(&[Slot::T], Slot::T);
-const BINARY: Types = types(&[Slot::T, Slot::T], Slot::T);
-const TERNARY: Types = types(&[Slot::T, Slot::T, Slot::T], Slot::T);
-const TEST: Types = types(&[Slot::T], Slot::Is(Bool));
+const UNARY: Types = types(&[T], &[T]);
+const BINARY: Types = types(&[T, T], &[T]);
+const TERNARY: Types = types(&[T, T, T], &[T]);
+const TEST: Types = types(&[T], &[Is(Bool)]);
+const COMPARISON: Types = types(&[T, T], &[Is(Bool)]);
+const COUNT: Types = types(&[T], &[Is(U32)]);
+const BY_COUNT: Types = types(&[T, Is(U32)], &[T]);
 
-const fn types(operands: &'static [Slot], result: Slot) -> Types {
-    Types { operands, result }
+const fn types(operands: &'static [Slot], results: &'static [Slot]) -> Types {
+    Types { operands, results }
 }
 
 const fn method(name: &'static str, on: &'static [Prim], types: Types) -> Op {
-    Op { name, spelling: Spelling::Method, on, types, wgsl: "", cuda: "", rust: None }
+    let (accuracy, cpu) = (Accuracy::Exact, Cpu::Standard);
+    Op {
+        name,
+        is_method: true,
+        on,
+        to: &[],
+        types,
+        accuracy,
+        wgsl: None,
+        cuda: None,
+        cpu,
+        definition: None,
+    }
 }
 
 const fn internal(name: &'static str, on: &'static [Prim], types: Types) -> Op {
-    Op { spelling: Spelling::Internal, ..method(name, on, types) }
+    Op { is_method: false, cpu: Cpu::Definition, ..method(name, on, types) }
 }
 
 impl Op {
-    const fn wgsl(self, wgsl: &'static str) -> Self {
-        Self { wgsl, ..self }
+    const fn wgsl(self, form: &'static str) -> Self {
+        Self { wgsl: Some(form), ..self }
     }
 
-    const fn cuda(self, cuda: &'static str) -> Self {
-        Self { cuda, ..self }
+    const fn cuda(self, form: &'static str) -> Self {
+        Self { cuda: Some(form), ..self }
     }
 
-    const fn rust(self, rust: &'static str) -> Self {
-        Self { rust: Some(rust), ..self }
+    const fn rust(self, form: &'static str) -> Self {
+        Self { cpu: Cpu::Form(form), ..self }
     }
 
     const fn gpus(self, form: &'static str) -> Self {
@@ -114,5 +214,22 @@ impl Op {
 
     const fn everywhere(self, form: &'static str) -> Self {
         self.gpus(form).rust(form)
+    }
+
+    const fn define(self, definition: &'static str) -> Self {
+        Self { definition: Some(definition), ..self }
+    }
+
+    /// Defines the row, for the CPU too.
+    const fn replace(self, definition: &'static str) -> Self {
+        Self { cpu: Cpu::Definition, ..self.define(definition) }
+    }
+
+    const fn rounded(self) -> Self {
+        Self { accuracy: Accuracy::Rounded, ..self }
+    }
+
+    const fn within(self, ulps: &'static str) -> Self {
+        Self { accuracy: Accuracy::Within(ulps), ..self }
     }
 }

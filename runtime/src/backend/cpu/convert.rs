@@ -1,17 +1,79 @@
 //! Between a tile in memory and the column of words that a kernel works on.
 
+use std::ops::Range;
+
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
 use multiversion::multiversion;
 
+use crate::kernel::Shape;
 use crate::storage::Format;
 
-/// Widens the elements in `bytes`. `stride` is that of the column, as in `Value::load`.
+/// The words of a column, aligned for its 64-bit primitives. See `Value::load` for the layout.
+pub struct Staging {
+    shape: &'static Shape,
+    pub stride: usize,
+    memory: Vec<u64>,
+}
+
+impl Staging {
+    pub fn new(shape: &'static Shape, stride: usize) -> Self {
+        Self { shape, stride, memory: vec![0; (shape.words() * stride).div_ceil(2)] }
+    }
+
+    pub fn words(&mut self) -> &mut [u32] {
+        cast_slice_mut(&mut self.memory)
+    }
+
+    /// For each primitive, its words in one value, and where its lanes start in the column.
+    fn primitives(&self) -> impl Iterator<Item = (Range<usize>, usize)> + use<> {
+        let stride = self.stride;
+        self.shape.placed().map(move |(at, leaf)| (at..at + leaf.prim.words(), at * stride))
+    }
+
+    /// Puts `value` in each of `lanes`.
+    pub fn fill(&mut self, lanes: Range<usize>, value: &[u32]) {
+        for (words, start) in self.primitives() {
+            let column =
+                &mut self.words()[start..][lanes.start * words.len()..lanes.end * words.len()];
+            match value[words] {
+                [word] => column.fill(word),
+                ref words => column
+                    .chunks_exact_mut(words.len())
+                    .for_each(|lane| lane.copy_from_slice(words)),
+            }
+        }
+    }
+
+    /// Copies one lane to `value`.
+    pub fn get(&mut self, lane: usize, value: &mut [u32]) {
+        for (words, start) in self.primitives() {
+            let count = words.len();
+            value[words].copy_from_slice(&self.words()[start + lane * count..][..count]);
+        }
+    }
+
+    /// Fills the first lanes with the elements in `bytes`.
+    pub fn decode(&mut self, format: Format, bytes: &[u8]) {
+        let Format::Words(count) = format else { return widen(format, bytes, self.words()) };
+        for (lane, value) in cast_slice(bytes).chunks(count as usize).enumerate() {
+            self.fill(lane..lane + 1, value);
+        }
+    }
+
+    /// The reverse of [`Self::decode`].
+    pub fn encode(&mut self, format: Format, bytes: &mut [u8]) {
+        let Format::Words(count) = format else { return narrow(format, self.words(), bytes) };
+        for (lane, value) in cast_slice_mut(bytes).chunks_mut(count as usize).enumerate() {
+            self.get(lane, value);
+        }
+    }
+}
+
 #[multiversion(targets("x86_64+avx512f+avx512bw+avx512vl", "x86_64+avx2"))]
-pub fn decode(format: Format, bytes: &[u8], column: &mut [u32], stride: usize) {
+fn widen(format: Format, bytes: &[u8], column: &mut [u32]) {
     match format {
-        Format::F32 | Format::U32 | Format::I32 => each(bytes, column, |word: u32| word),
         Format::F16 => {
             let halves: &[f16] = cast_slice(bytes);
             halves.convert_to_f32_slice(cast_slice_mut(&mut column[..halves.len()]));
@@ -21,21 +83,13 @@ pub fn decode(format: Format, bytes: &[u8], column: &mut [u32], stride: usize) {
         Format::U8 | Format::Bool => each(bytes, column, |x: u8| u32::from(x)),
         Format::I16 => each(bytes, column, |x: i16| i32::from(x)),
         Format::I8 => each(bytes, column, |x: i8| i32::from(x)),
-        Format::Words(count) => {
-            for (lane, value) in cast_slice::<_, u32>(bytes).chunks(count as usize).enumerate() {
-                for (slot, word) in column[lane..].iter_mut().step_by(stride).zip(value) {
-                    *slot = *word;
-                }
-            }
-        }
+        _ => each(bytes, column, |word: u32| word),
     }
 }
 
-/// The reverse of [`decode`].
 #[multiversion(targets("x86_64+avx512f+avx512bw+avx512vl", "x86_64+avx2"))]
-pub fn encode(format: Format, column: &[u32], stride: usize, bytes: &mut [u8]) {
+fn narrow(format: Format, column: &[u32], bytes: &mut [u8]) {
     match format {
-        Format::F32 | Format::U32 | Format::I32 => each(column, bytes, |word: u32| word),
         Format::F16 => {
             let halves: &mut [f16] = cast_slice_mut(bytes);
             halves.convert_from_f32_slice(cast_slice(&column[..halves.len()]));
@@ -43,14 +97,7 @@ pub fn encode(format: Format, column: &[u32], stride: usize, bytes: &mut [u8]) {
         Format::Bf16 => each(column, bytes, bf16::from_f32),
         Format::U16 | Format::I16 => each(column, bytes, |word: u32| word as u16),
         Format::U8 | Format::I8 | Format::Bool => each(column, bytes, |word: u32| word as u8),
-        Format::Words(count) => {
-            let values = cast_slice_mut::<_, u32>(bytes).chunks_mut(count as usize);
-            for (lane, value) in values.enumerate() {
-                for (word, slot) in value.iter_mut().zip(column[lane..].iter().step_by(stride)) {
-                    *word = *slot;
-                }
-            }
-        }
+        _ => each(column, bytes, |word: u32| word),
     }
 }
 

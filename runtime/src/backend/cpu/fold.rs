@@ -3,63 +3,71 @@
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use multiversion::multiversion;
 
-use super::convert::decode;
+use super::convert::Staging;
 use crate::kernel::{Prim, Shape, TILE};
-use crate::reduction::Combiner;
+use crate::reduction::{Combiner, Fieldwise};
 use crate::storage::Format;
 
-pub struct Folder {
-    combiner: Combiner,
-    shape: &'static Shape,
-    columns: Vec<u32>,
+#[derive(Clone, Copy)]
+pub struct Folder<'a> {
+    pub combiner: &'a Combiner,
+    pub shape: &'static Shape,
 }
 
-impl Folder {
-    pub fn new(combiner: Combiner, shape: &'static Shape) -> Self {
-        Self { combiner, shape, columns: Vec::new() }
-    }
-
-    /// Combines the first `len` lanes of a result's columns, and appends the total's words.
-    pub fn tile(&self, columns: &mut [u32], len: usize, totals: &mut Vec<u32>) {
-        for (leaf, column) in self.shape.leaves.iter().zip(columns.chunks_mut(TILE)) {
-            fold(self.combiner, leaf.prim, &mut column[..len]);
-            totals.push(column[0]);
+impl Folder<'_> {
+    /// Combines the first `len` lanes of `results`, and appends the total's words.
+    pub fn tile(self, results: &mut Staging, len: usize, totals: &mut Vec<u32>) {
+        match self.combiner {
+            Combiner::Kernel(kernel, _) => (kernel.fold)(len, results.words()),
+            Combiner::ByField(operation) => {
+                for (at, leaf) in self.shape.placed() {
+                    fold(
+                        *operation,
+                        leaf.prim,
+                        &mut results.words()[at * TILE..][..len * leaf.prim.words()],
+                    );
+                }
+            }
         }
+        let start = totals.len();
+        totals.resize(start + self.shape.words(), 0);
+        results.get(0, &mut totals[start..]);
     }
 
-    /// Combines any number of values, given one after another.
-    pub fn values(&mut self, mut values: Vec<u32>) -> Vec<u32> {
+    /// Combines any number of values, given one after another. `room` is overwritten.
+    pub fn values(self, mut values: Vec<u32>, room: &mut Staging) -> Vec<u32> {
         let words = self.shape.words();
-        let mut columns = std::mem::take(&mut self.columns);
         while values.len() > words {
-            columns.resize(words * TILE, 0);
             let mut totals = Vec::new();
             for tile in values.chunks(words * TILE) {
-                decode(Format::Words(words as u32), cast_slice(tile), &mut columns, TILE);
-                self.tile(&mut columns, tile.len() / words, &mut totals);
+                room.decode(Format::Words(words as u32), cast_slice(tile));
+                self.tile(room, tile.len() / words, &mut totals);
             }
             values = totals;
         }
-        self.columns = columns;
         if values.is_empty() { self.combiner.identity(self.shape) } else { values }
     }
 }
 
 #[multiversion(targets("x86_64+avx512f", "x86_64+avx2"))]
-fn fold(combiner: Combiner, prim: Prim, column: &mut [u32]) {
-    match (combiner, prim) {
-        (Combiner::Sum, Prim::F32) => halve(column, |a: f32, b| a + b),
-        (Combiner::Sum, _) => halve(column, u32::wrapping_add),
-        (Combiner::Max, Prim::F32) => {
-            halve(column, |a: f32, b| if a > b || a.is_nan() { a } else { b })
-        }
-        (Combiner::Max, Prim::I32) => halve(column, i32::max),
-        (Combiner::Max, Prim::U32 | Prim::Bool) => halve(column, u32::max),
-        (Combiner::Min, Prim::F32) => {
-            halve(column, |a: f32, b| if a < b || a.is_nan() { a } else { b })
-        }
-        (Combiner::Min, Prim::I32) => halve(column, i32::min),
-        (Combiner::Min, Prim::U32 | Prim::Bool) => halve(column, u32::min),
+fn fold(operation: Fieldwise, prim: Prim, column: &mut [u32]) {
+    match prim {
+        Prim::F32 => fold_as(operation, column, |a: f32, b| a + b),
+        Prim::F64 => fold_as(operation, column, |a: f64, b| a + b),
+        Prim::U32 | Prim::Bool => fold_as(operation, column, u32::wrapping_add),
+        Prim::I32 | Prim::Enum => fold_as(operation, column, i32::wrapping_add),
+        Prim::U64 | Prim::Usize => fold_as(operation, column, u64::wrapping_add),
+        Prim::I64 => fold_as(operation, column, i64::wrapping_add),
+    }
+}
+
+#[inline(always)]
+#[allow(clippy::eq_op, reason = "only a NaN differs from itself")]
+fn fold_as<T: Pod + PartialOrd>(operation: Fieldwise, column: &mut [u32], add: impl Fn(T, T) -> T) {
+    match operation {
+        Fieldwise::Sum => halve(column, add),
+        Fieldwise::Max => halve(column, |a: T, b| if a > b || a != a { a } else { b }),
+        Fieldwise::Min => halve(column, |a: T, b| if a < b || a != a { a } else { b }),
     }
 }
 

@@ -11,9 +11,10 @@ mod worker;
 use multiversion::multiversion;
 use rayon::prelude::*;
 
+use self::convert::Staging;
 use self::fold::Folder;
 use self::worker::Worker;
-use super::{Backend, Block, Contents};
+use super::{Backend, Block, Request};
 use crate::Result;
 use crate::kernel::{Column, Kernel, TILE};
 use crate::memory::Region;
@@ -26,7 +27,7 @@ pub(crate) type TileFn = fn(usize, &mut [Column<'_>]);
 
 /// The kernel's loop, compiled for several instruction sets and chosen among at run time.
 #[multiversion(targets("x86_64+avx512f+avx512bw+avx512dq+avx512vl+fma", "x86_64+avx2+fma"))]
-pub(crate) fn vectorized<K: Kernel>(len: usize, columns: &mut [Column<'_>]) {
+pub(crate) fn vectorized<K: Kernel<F>, F>(len: usize, columns: &mut [Column<'_>]) {
     K::tile(len, columns);
 }
 
@@ -48,8 +49,8 @@ impl Backend for Cpu {
         false
     }
 
-    fn allocate(&self, bytes: usize, _: Contents) -> Result<Block> {
-        memory::allocate(bytes)
+    fn allocate(&self, request: Request) -> Result<Block> {
+        memory::allocate(request.bytes)
     }
 
     fn write(&self, to: Region, bytes: &[u8]) -> Result<()> {
@@ -77,11 +78,13 @@ impl Backend for Cpu {
         };
 
         let Some(reduce) = plan.reduction() else { return Ok(()) };
-        let mut folder = Folder::new(reduce.combiner, &plan.kernel().def.result);
+        let folder = Folder { combiner: reduce.combiner, shape: &plan.kernel().def().result };
+        let mut room = Staging::new(folder.shape, TILE);
         let mut totals = totals.into_iter();
         let mut results = Vec::new();
         for group in chunks.chunk_by(|a, b| !reduce.each || a.tensor == b.tensor) {
-            results.extend(folder.values(totals.by_ref().take(group.len()).flatten().collect()));
+            let values = totals.by_ref().take(group.len()).flatten().collect();
+            results.extend(folder.values(values, &mut room));
         }
         self.write(reduce.out, bytemuck::cast_slice(&results))
     }

@@ -2,8 +2,9 @@
 
 use bytemuck::{cast_slice, cast_slice_mut};
 
+use super::convert::Staging;
 use super::fold::Folder;
-use super::{Chunk, convert, memory};
+use super::{Chunk, memory};
 use crate::kernel::{Access, Column, TILE};
 use crate::memory::Region;
 use crate::plan::{Operand, Plan, role};
@@ -15,7 +16,7 @@ pub(super) struct Worker<'a> {
     stages: Vec<Stage<'a>>,
     /// The elements that one call of the kernel's loop can take.
     step: usize,
-    folder: Option<Folder>,
+    folder: Option<Folder<'a>>,
 }
 
 /// The place where a column is put together, when the kernel cannot work on memory directly.
@@ -23,25 +24,28 @@ struct Stage<'a> {
     /// None for a result that is reduced or dropped.
     operand: Option<&'a Operand<'a>>,
     access: Access,
-    stride: usize,
-    words: Vec<u32>,
+    staging: Staging,
 }
 
 impl<'a> Worker<'a> {
     pub fn new(plan: &'a Plan<'a>) -> Self {
-        let def = plan.kernel().def;
+        let def = plan.kernel().def();
         let columns = def.params.len() + usize::from(def.result.words() > 0);
         let stages = (0..columns).map(|column| {
             let (_, access, shape) = role(def, column);
             let stride = if shape.is_primitive() || column == def.params.len() { TILE } else { 1 };
-            let words = vec![0; shape.words() * stride];
-            Stage { operand: plan.operands().get(column), access, stride, words }
+            Stage {
+                operand: plan.operands().get(column),
+                access,
+                staging: Staging::new(shape, stride),
+            }
         });
         let stages: Vec<_> = stages.collect();
         let streams =
             stages.iter().filter(|stage| matches!(stage.operand, Some(Operand::Stream(_))));
-        let step = streams.map(|stage| stage.stride).min().unwrap_or(TILE);
-        let folder = plan.reduction().map(|reduce| Folder::new(reduce.combiner, &def.result));
+        let step = streams.map(|stage| stage.staging.stride).min().unwrap_or(TILE);
+        let folder =
+            plan.reduction().map(|reduce| Folder { combiner: reduce.combiner, shape: &def.result });
         Self { plan, stages, step, folder }
     }
 
@@ -57,14 +61,17 @@ impl<'a> Worker<'a> {
             let mut columns: Vec<_> =
                 self.stages.iter_mut().map(|stage| stage.load(tile)).collect();
             (self.plan.kernel().tile)(tile.len, &mut columns);
-            for stage in &self.stages {
+            for stage in &mut self.stages {
                 stage.store(tile);
             }
-            if let (Some(folder), Some(results)) = (&self.folder, self.stages.last_mut()) {
-                folder.tile(&mut results.words, tile.len, &mut totals);
+            if let (Some(folder), Some(results)) = (self.folder, self.stages.last_mut()) {
+                folder.tile(&mut results.staging, tile.len, &mut totals);
             }
         }
-        self.folder.as_mut().map(|folder| folder.values(totals)).unwrap_or_default()
+        let reducing = self.folder.zip(self.stages.last_mut());
+        reducing
+            .map(|(folder, results)| folder.values(totals, &mut results.staging))
+            .unwrap_or_default()
     }
 }
 
@@ -79,16 +86,14 @@ impl<'a> Stage<'a> {
             Some(Operand::PerTensor(values)) => stored(values.part(chunk.tensor, 1)),
             _ => return,
         };
-        for (column, word) in self.words.chunks_mut(self.stride).zip(value) {
-            column[..chunk.len.min(self.stride)].fill(*word);
-        }
+        self.staging.fill(0..chunk.len.min(self.staging.stride), value);
     }
 
     /// The tile's memory, and whether it is already a column.
     fn stream(&self, tile: Chunk) -> Option<(Region<'a>, bool)> {
         let Some(Operand::Stream(regions)) = self.operand else { return None };
         let region = regions[tile.tensor].part(tile.start, tile.len);
-        let is_words = matches!(region.format(), Format::F32 | Format::U32 | Format::I32);
+        let is_words = !matches!(region.format(), Format::Words(_)) && region.format().size() >= 4;
         Some((region, is_words && tile.len == TILE))
     }
 
@@ -104,23 +109,30 @@ impl<'a> Stage<'a> {
                 if is_column {
                     return Column::Shared(cast_slice(bytes));
                 }
-                convert::decode(region.format(), bytes, &mut self.words, self.stride);
+                self.staging.decode(region.format(), bytes);
             }
             None if matches!(self.operand, Some(Operand::Index)) => {
-                for (lane, word) in self.words[..tile.len].iter_mut().enumerate() {
-                    *word = (tile.start + lane) as u32;
+                let words = self.staging.words();
+                if words.len() == TILE {
+                    (tile.start..)
+                        .zip(&mut words[..tile.len])
+                        .for_each(|(index, lane)| *lane = index as u32);
+                } else {
+                    (tile.start as u64..)
+                        .zip(cast_slice_mut(words))
+                        .for_each(|(index, lane)| *lane = index);
                 }
             }
             _ => {}
         }
-        Column::Exclusive(&mut self.words)
+        Column::Exclusive(self.staging.words())
     }
 
-    fn store(&self, tile: Chunk) {
+    fn store(&mut self, tile: Chunk) {
         if let (Some((region, false)), true) = (self.stream(tile), self.access.writes()) {
             // SAFETY: a stream that is written overlaps no other, and this tile is ours alone.
             let bytes = unsafe { memory::exclusive(region) };
-            convert::encode(region.format(), &self.words, self.stride, bytes);
+            self.staging.encode(region.format(), bytes);
         }
     }
 }

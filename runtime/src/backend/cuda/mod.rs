@@ -17,8 +17,8 @@ use cudarc::driver::{CudaContext, result};
 use self::launcher::Launcher;
 use self::nvrtc::Nvrtc;
 pub use self::rehearsal::Rehearsal;
-use self::stream::Stream;
-use super::{Backend, Block, Contents, lock};
+use self::stream::{Stream, failure};
+use super::{Backend, Block, Request, lock};
 use crate::memory::Region;
 use crate::plan::Plan;
 use crate::stats::Counters;
@@ -53,12 +53,12 @@ impl Cuda {
             )));
         }
 
-        let context = CudaContext::new(number)?;
-        let (major, minor) = context.compute_capability()?;
+        let context = CudaContext::new(number).map_err(failure)?;
+        let (major, minor) = context.compute_capability().map_err(failure)?;
         let target = nvrtc.target(major * 10 + minor)?;
         let stream = Stream::new(&context)?;
         let launcher = Mutex::new(Launcher::new(stream.clone(), nvrtc, target, counters));
-        Ok(Self { hardware: context.name()?, stream, launcher })
+        Ok(Self { hardware: context.name().map_err(failure)?, stream, launcher })
     }
 }
 
@@ -71,8 +71,8 @@ impl Backend for Cuda {
         true
     }
 
-    fn allocate(&self, bytes: usize, contents: Contents) -> Result<Block> {
-        self.stream.allocate(bytes, contents)
+    fn allocate(&self, request: Request) -> Result<Block> {
+        self.stream.allocate(request.bytes, request.contents)
     }
 
     fn write(&self, to: Region, bytes: &[u8]) -> Result<()> {
@@ -83,7 +83,8 @@ impl Backend for Cuda {
     fn read(&self, from: Region, bytes: &mut [u8]) -> Result<()> {
         // SAFETY: `from` is live memory on this device, and as long as `bytes`. Those are
         // pageable, so the copy is done when the call returns.
-        unsafe { result::memcpy_dtoh_async(bytes, from.address(), self.stream.bind()?) }?;
+        unsafe { result::memcpy_dtoh_async(bytes, from.address(), self.stream.bind()?) }
+            .map_err(failure)?;
         self.synchronize()
     }
 

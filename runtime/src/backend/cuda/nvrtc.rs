@@ -26,10 +26,8 @@ pub enum Target {
     Portable(i32),
 }
 
-impl From<NvrtcError> for Error {
-    fn from(error: NvrtcError) -> Self {
-        Self::new(ErrorKind::Driver, format!("NVRTC failed with {:?}", error.0))
-    }
+fn failure(error: NvrtcError) -> Error {
+    Error::new(ErrorKind::Driver, format!("NVRTC failed with {:?}", error.0))
 }
 
 impl Nvrtc {
@@ -40,8 +38,8 @@ impl Nvrtc {
         let (mut major, mut minor, mut count) = (0, 0, 0);
         // SAFETY: the library is there, and each call writes only the integers that it is given.
         unsafe {
-            sys::nvrtcVersion(&raw mut major, &raw mut minor).result()?;
-            sys::nvrtcGetNumSupportedArchs(&raw mut count).result()?;
+            sys::nvrtcVersion(&raw mut major, &raw mut minor).result().map_err(failure)?;
+            sys::nvrtcGetNumSupportedArchs(&raw mut count).result().map_err(failure)?;
         }
         if major < OLDEST_CUDA {
             let message = format!("NVRTC {major}.{minor} is older than {OLDEST_CUDA}.0; {INSTALL}");
@@ -49,7 +47,9 @@ impl Nvrtc {
         }
         let mut architectures = vec![0; count as usize];
         // SAFETY: it writes the `count` integers that it announced.
-        unsafe { sys::nvrtcGetSupportedArchs(architectures.as_mut_ptr()) }.result()?;
+        unsafe { sys::nvrtcGetSupportedArchs(architectures.as_mut_ptr()) }
+            .result()
+            .map_err(failure)?;
         Ok(Self { major_version: major, architectures })
     }
 
@@ -74,7 +74,8 @@ impl Nvrtc {
 
     pub fn compile(&self, source: &str, target: Target) -> Result<Ptx> {
         let source = CString::new(source).map_err(|error| Error::invalid(error.to_string()))?;
-        let program = Program(result::create_program(&source, Some(c"kernwise.cu"))?);
+        let program =
+            Program(result::create_program(&source, Some(c"kernwise.cu")).map_err(failure)?);
         let architecture = match target {
             Target::Binary(number) => format!("--gpu-architecture=sm_{number}"),
             Target::Portable(number) => format!("--gpu-architecture=compute_{number}"),
@@ -84,13 +85,15 @@ impl Nvrtc {
         // SAFETY: `program` is alive, and `source` outlives it.
         if let Err(error) = unsafe { result::compile_program(program.0, &options) } {
             // SAFETY: `program` is alive.
-            let log = text(&unsafe { result::get_program_log(program.0) }?);
-            return Err(Error::new(ErrorKind::Driver, format!("{}: {log}", Error::from(error))));
+            let log = text(&unsafe { result::get_program_log(program.0) }.map_err(failure)?);
+            return Err(Error::new(ErrorKind::Driver, format!("{}: {log}", failure(error))));
         }
         match target {
             Target::Binary(_) => program.binary().map(Ptx::from_binary),
             // SAFETY: `program` is alive and compiled.
-            Target::Portable(_) => Ok(Ptx::from_src(text(&unsafe { result::get_ptx(program.0) }?))),
+            Target::Portable(_) => {
+                Ok(Ptx::from_src(text(&unsafe { result::get_ptx(program.0) }.map_err(failure)?)))
+            }
         }
     }
 }
@@ -101,10 +104,12 @@ impl Program {
     fn binary(&self) -> Result<Vec<u8>> {
         let mut size = 0;
         // SAFETY: the program is alive, and the call writes one size.
-        unsafe { sys::nvrtcGetCUBINSize(self.0, &raw mut size) }.result()?;
+        unsafe { sys::nvrtcGetCUBINSize(self.0, &raw mut size) }.result().map_err(failure)?;
         let mut binary = vec![0_u8; size];
         // SAFETY: it writes the `size` bytes that it announced.
-        unsafe { sys::nvrtcGetCUBIN(self.0, binary.as_mut_ptr().cast()) }.result()?;
+        unsafe { sys::nvrtcGetCUBIN(self.0, binary.as_mut_ptr().cast()) }
+            .result()
+            .map_err(failure)?;
         Ok(binary)
     }
 }

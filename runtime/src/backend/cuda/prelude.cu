@@ -48,7 +48,8 @@ KW_INLINE unsigned kw_fetch(kw_Launch launch, unsigned at, unsigned word) {
     return kw_global<unsigned>(address)[word];
 }
 
-KW_INLINE unsigned kw_index(kw_Row, kw_Size at) { return unsigned(at); }
+KW_INLINE unsigned kw_index32(kw_Row, kw_Size at) { return unsigned(at); }
+KW_INLINE kw_Size kw_index64(kw_Row, kw_Size at) { return at; }
 
 // Moves BYTES between memory and the low end of some words, in one access where it can.
 template <int BYTES> struct kw_Access {
@@ -88,6 +89,9 @@ KW_INLINE int kw_decode_i32(unsigned bits) { return int(bits); }
 KW_INLINE int kw_decode_i16(unsigned bits) { return short(bits); }
 KW_INLINE int kw_decode_i8(unsigned bits) { return (signed char)bits; }
 KW_INLINE bool kw_decode_bool(unsigned bits) { return bits != 0; }
+KW_INLINE kw_Size kw_decode_u64(unsigned low, unsigned high) { return low | kw_Size(high) << 32; }
+KW_INLINE long long kw_decode_i64(unsigned low, unsigned high) { return kw_decode_u64(low, high); }
+KW_INLINE double kw_decode_f64(unsigned low, unsigned high) { return __hiloint2double(high, low); }
 
 KW_INLINE float kw_decode_f16(unsigned bits) {
     float value;
@@ -103,6 +107,12 @@ KW_INLINE unsigned kw_encode_i32(int value) { return unsigned(value); }
 KW_INLINE unsigned kw_encode_i16(int value) { return unsigned(value); }
 KW_INLINE unsigned kw_encode_i8(int value) { return unsigned(value); }
 KW_INLINE unsigned kw_encode_bool(bool value) { return value; }
+KW_INLINE unsigned kw_encode_u64(kw_Size value) { return value; }
+KW_INLINE unsigned kw_encode_i64(long long value) { return value; }
+KW_INLINE unsigned kw_encode_f64(double value) { return __double2loint(value); }
+KW_INLINE unsigned kw_encode_high_u64(kw_Size value) { return value >> 32; }
+KW_INLINE unsigned kw_encode_high_i64(long long value) { return value >> 32; }
+KW_INLINE unsigned kw_encode_high_f64(double value) { return __double2hiint(value); }
 
 KW_INLINE unsigned kw_encode_f16(float value) {
     unsigned short bits;
@@ -115,15 +125,18 @@ KW_INLINE unsigned kw_encode_bf16(float value) {
     return isnan(value) ? 0x7fc0u : (bits + 0x7fffu + (bits >> 16 & 1)) >> 16;
 }
 
-KW_INLINE float kw_sum_f32(float a, float b) { return a + b; }
-KW_INLINE unsigned kw_sum_u32(unsigned a, unsigned b) { return a + b; }
-KW_INLINE int kw_sum_i32(int a, int b) { return int(unsigned(a) + unsigned(b)); }
-KW_INLINE float kw_greatest_f32(float a, float b) { return a > b || isnan(a) ? a : b; }
-KW_INLINE unsigned kw_greatest_u32(unsigned a, unsigned b) { return max(a, b); }
-KW_INLINE int kw_greatest_i32(int a, int b) { return max(a, b); }
-KW_INLINE bool kw_greatest_bool(bool a, bool b) { return a || b; }
-KW_INLINE float kw_least_f32(float a, float b) { return a < b || isnan(a) ? a : b; }
-KW_INLINE unsigned kw_least_u32(unsigned a, unsigned b) { return min(a, b); }
-KW_INLINE int kw_least_i32(int a, int b) { return min(a, b); }
-KW_INLINE bool kw_least_bool(bool a, bool b) { return a && b; }
+// Sums are taken in `Sum`, which for integers is unsigned, so that they wrap. Only a NaN differs
+// from itself.
+#define KW_REDUCTIONS(name, T, Sum)                                                 \
+    KW_INLINE T kw_sum_##name(T a, T b) { return (Sum)a + (Sum)b; }                 \
+    KW_INLINE T kw_greatest_##name(T a, T b) { return a > b || a != a ? a : b; }    \
+    KW_INLINE T kw_least_##name(T a, T b) { return a < b || a != a ? a : b; }
+
+KW_REDUCTIONS(f32, float, float)
+KW_REDUCTIONS(f64, double, double)
+KW_REDUCTIONS(u32, unsigned, unsigned)
+KW_REDUCTIONS(i32, int, unsigned)
+KW_REDUCTIONS(u64, kw_Size, kw_Size)
+KW_REDUCTIONS(i64, long long, kw_Size)
+KW_REDUCTIONS(bool, bool, unsigned)
 

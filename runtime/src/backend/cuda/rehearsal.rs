@@ -7,7 +7,7 @@ use super::nvrtc::{Nvrtc, Target};
 use super::source;
 use crate::Result;
 use crate::backend::gpu::Variant;
-use crate::backend::{Backend, Block, Contents, Cpu, lock};
+use crate::backend::{Backend, Block, Cpu, Request, lock};
 use crate::memory::Region;
 use crate::plan::Plan;
 
@@ -35,8 +35,8 @@ impl Backend for Rehearsal {
         false
     }
 
-    fn allocate(&self, bytes: usize, contents: Contents) -> Result<Block> {
-        Cpu.allocate(bytes, contents)
+    fn allocate(&self, request: Request) -> Result<Block> {
+        Cpu.allocate(request)
     }
 
     fn write(&self, to: Region, bytes: &[u8]) -> Result<()> {

@@ -18,7 +18,7 @@ pub fn geometry(variant: &Variant) -> Geometry {
     let width = widths.min().unwrap_or(1);
     let loads = variant.streams().filter(|stream| stream.access.reads());
     let loaded: usize = loads.map(|stream| stream.format.size() * width).sum();
-    let most = (LONGEST_RUN / width).min(4);
+    let most = (LONGEST_RUN / width).min(4).min(variant.most_unroll());
     let unroll = if width == 1 { 1 } else { (BYTES_IN_FLIGHT / loaded.max(1)).clamp(1, most) };
     Geometry { threads: 256, width, unroll }
 }

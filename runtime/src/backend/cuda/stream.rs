@@ -8,14 +8,12 @@ use cudarc::nvrtc::Ptx;
 use crate::backend::{Block, Contents};
 use crate::{Error, ErrorKind, Result};
 
-impl From<DriverError> for Error {
-    fn from(error: DriverError) -> Self {
-        let kind = match error.0 {
-            sys::CUresult::CUDA_ERROR_OUT_OF_MEMORY => ErrorKind::OutOfMemory,
-            _ => ErrorKind::Driver,
-        };
-        Self::new(kind, format!("the CUDA driver failed with {:?}", error.0))
-    }
+pub fn failure(error: DriverError) -> Error {
+    let kind = match error.0 {
+        sys::CUresult::CUDA_ERROR_OUT_OF_MEMORY => ErrorKind::OutOfMemory,
+        _ => ErrorKind::Driver,
+    };
+    Error::new(kind, format!("the CUDA driver failed with {:?}", error.0))
 }
 
 #[derive(Clone)]
@@ -26,12 +24,12 @@ impl Stream {
         // SAFETY: tracking orders work between the streams of this `CudaContext` value. The value
         // is ours, and has only the stream made here.
         unsafe { context.disable_event_tracking() };
-        Ok(Self(context.new_stream()?))
+        Ok(Self(context.new_stream().map_err(failure)?))
     }
 
     /// Makes the context current on this thread, and returns the driver's handle.
     pub fn bind(&self) -> Result<sys::CUstream> {
-        self.0.context().bind_to_thread()?;
+        self.0.context().bind_to_thread().map_err(failure)?;
         Ok(self.0.cu_stream())
     }
 
@@ -41,7 +39,7 @@ impl Stream {
             // SAFETY: the caller writes all of it before anything reads it.
             Contents::Any => unsafe { self.0.alloc::<u8>(bytes) },
         };
-        let memory = memory.map_err(|error| match Error::from(error) {
+        let memory = memory.map_err(|error| match failure(error) {
             error if error.kind() == ErrorKind::OutOfMemory => {
                 Error::out_of_memory(bytes, "the GPU")
             }
@@ -62,12 +60,17 @@ impl Stream {
         // SAFETY: the caller vouches for the destination, and the source lives until it is read.
         unsafe {
             result::memcpy_htod_async(address, copy.as_deref().unwrap_or(bytes), self.bind()?)
-        }?;
+        }
+        .map_err(failure)?;
         if copy.is_some() { Ok(()) } else { self.synchronize() }
     }
 
     pub fn load(&self, code: Ptx, name: &str) -> Result<CudaFunction> {
-        Ok(self.0.context().load_module(code)?.load_function(name)?)
+        self.0
+            .context()
+            .load_module(code)
+            .and_then(|module| module.load_function(name))
+            .map_err(failure)
     }
 
     /// # Safety
@@ -85,11 +88,12 @@ impl Stream {
         // SAFETY: the caller vouches for the kernel; the driver copies the parameter at once.
         unsafe {
             result::launch_kernel(function.cu_function(), grid, block, 0, stream, parameters)
-        }?;
+        }
+        .map_err(failure)?;
         Ok(())
     }
 
     pub fn synchronize(&self) -> Result<()> {
-        Ok(self.0.synchronize()?)
+        self.0.synchronize().map_err(failure)
     }
 }

@@ -10,8 +10,8 @@
 use super::variant::Stream;
 use super::{Geometry, Slot, Variant};
 use crate::kernel::link::link;
-use crate::kernel::{Def, Leaf, Shape, Source};
-use crate::reduction::Combiner;
+use crate::kernel::{Def, Prim, Shape, Source};
+use crate::reduction::{Combiner, Fieldwise};
 use crate::storage::Format;
 
 /// The syntax in which the two languages differ. Declarations are pairs of a name and a type.
@@ -34,13 +34,13 @@ pub trait Dialect {
 
 /// The kernel, and the code around it.
 pub fn generate<D: Dialect>(variant: &Variant, geometry: Geometry) -> String {
-    let linked = link(variant.def(), D::source);
+    let linked = link(&variant.kernels(), D::source);
     let mut code = Code::<D> { variant, text: linked.text, dialect: std::marker::PhantomData };
-    code.totals();
+    code.totals(linked.names.last().map_or("", String::as_str));
     code.uniforms();
     for (name, width) in [("pack", geometry.width), ("one", 1)] {
         code.load(name, width);
-        code.run(name, width, &linked.name);
+        code.run(name, width, &linked.names[0]);
     }
     code.text
 }
@@ -69,27 +69,22 @@ impl<D: Dialect> Code<'_, D> {
         self.text += "}\n\n";
     }
 
-    fn totals(&mut self) {
-        let (result, combiner) = (&self.variant.def().result, self.variant.combiner);
-        let ty = combiner.map_or(D::WORD, |_| D::type_name(result));
-        self.text += &D::alias("kw_Total", ty);
+    /// `combiner` is the name of the reduction's kernel, if it has one.
+    fn totals(&mut self, combiner: &str) {
+        let (result, reduction) = (&self.variant.def().result, self.variant.combiner.as_ref());
+        self.text += &D::alias("kw_Total", reduction.map_or(D::WORD, |_| D::type_name(result)));
 
         let (mut identity, mut combine, mut to_words, mut from_words) = Default::default();
-        if let Some(combiner) = combiner {
-            let operation = match combiner {
-                Combiner::Sum => "sum",
-                Combiner::Max => "greatest",
-                Combiner::Min => "least",
+        if let Some(reduction) = reduction {
+            let words = reduction.identity(result);
+            identity = decode("result", result, None, |word| format!("{:#x}u", words[word]));
+            from_words = decode("result", result, None, |word| format!("words[{word}]"));
+            to_words =
+                encode("total", result, None, |word, bits| format!("result[{word}] = {bits};"));
+            combine = match reduction {
+                Combiner::Kernel(..) => vec![format!("result = {combiner}(a, b);")],
+                Combiner::ByField(operation) => combine_fields(*operation, result),
             };
-            let words = combiner.identity(result);
-            identity = decode("result", result, |word| format!("{:#x}u", words[word]));
-            combine = each_leaf(result, |_, path, prim| {
-                format!("result{path} = kw_{operation}_{prim}(a{path}, b{path});")
-            });
-            to_words = each_leaf(result, |word, path, prim| {
-                format!("result[{word}] = kw_encode_{prim}(total{path});")
-            });
-            from_words = decode("result", result, |word| format!("words[{word}]"));
         }
         self.maker("kw_identity", &[], "kw_Total", identity);
         self.maker("kw_combine", &[("a", "kw_Total"), ("b", "kw_Total")], "kw_Total", combine);
@@ -112,7 +107,7 @@ impl<D: Dialect> Code<'_, D> {
             };
             if !matches!(slot, Slot::Stream(_) | Slot::Index) {
                 fields.push((format!("p{operand}"), D::type_name(shape).to_owned()));
-                body.extend(decode(&format!("result.p{operand}"), shape, word));
+                body.extend(decode(&format!("result.p{operand}"), shape, None, word));
             }
         }
         self.text += &D::structure("kw_Uniforms", &fields);
@@ -163,14 +158,22 @@ impl<D: Dialect> Code<'_, D> {
     /// Runs the kernel on one element of `data`.
     fn lane(&self, body: &mut Vec<String>, lane: usize, kernel: &str) {
         let variant = self.variant;
+        // Where word `word` of this lane's element lies in `data`, and how many bits it has.
+        let place = |stream: &Stream, word: usize| {
+            let (byte, bits) =
+                (lane * stream.format.size() + word * 4, stream.format.size().min(4) * 8);
+            (
+                format!("data.p{}[{}]", stream.operand, byte / 4),
+                format!("{}u, {bits}u", byte % 4 * 8),
+            )
+        };
         for stream in variant.streams().filter(|stream| stream.access.reads()) {
-            body.extend(self.each_field(
-                &stream,
-                lane,
-                |Field { value, codec, word, shift, bits }| {
-                    format!("{value} = kw_decode_{codec}(kw_bits({word}, {shift}u, {bits}u));")
-                },
-            ));
+            let (variable, shape) =
+                (format!("p{}", stream.operand), variant.role(stream.operand).1);
+            body.extend(decode(&variable, shape, Some(stream.format), |word| {
+                let (word, field) = place(&stream, word);
+                format!("kw_bits({word}, {field})")
+            }));
         }
 
         let params = variant.def().params;
@@ -179,7 +182,9 @@ impl<D: Dialect> Code<'_, D> {
                 |(operand, (slot, param))| match slot {
                     Slot::Stream(_) if param.access.writes() => format!("&p{operand}"),
                     Slot::Stream(_) => format!("p{operand}"),
-                    Slot::Index => format!("kw_index(row, at) + {lane}u"),
+                    Slot::Index => {
+                        format!("kw_index{}(row, at + {lane}u)", 32 * param.shape.words())
+                    }
                     _ => format!("uniforms.p{operand}"),
                 },
             );
@@ -187,65 +192,82 @@ impl<D: Dialect> Code<'_, D> {
             true => "p0".to_owned(),
             false => format!("{kernel}({})", args.collect::<Vec<_>>().join(", ")),
         };
-        body.push(match variant.combiner {
+        body.push(match &variant.combiner {
             Some(_) => format!("*total = kw_combine(*total, {call});"),
             None if variant.slots.len() > params.len() => format!("p{} = {call};", params.len()),
             None => format!("{call};"),
         });
 
         for stream in variant.streams().filter(|stream| stream.access.writes()) {
-            body
-                .extend(self.each_field(&stream, lane, |Field { value, codec, word, shift, bits }| {
-                format!(
-                    "{word} = kw_with_bits({word}, kw_encode_{codec}({value}), {shift}u, {bits}u);"
-                )
+            let (variable, shape) =
+                (format!("p{}", stream.operand), variant.role(stream.operand).1);
+            body.extend(encode(&variable, shape, Some(stream.format), |word, bits| {
+                let (word, field) = place(&stream, word);
+                format!("{word} = kw_with_bits({word}, {bits}, {field});")
             }));
         }
     }
+}
 
-    fn each_field(
-        &self,
-        stream: &Stream,
-        lane: usize,
-        line: impl Fn(Field) -> String,
-    ) -> Vec<String> {
-        let Stream { operand, format, .. } = *stream;
-        each_leaf(self.variant.role(operand).1, |word, path, prim| {
-            let byte = lane * format.size() + word * 4;
-            line(Field {
-                value: format!("p{operand}{path}"),
-                codec: match format {
-                    Format::Words(_) => prim.to_owned(),
-                    _ => format!("{format:?}").to_lowercase(),
-                },
-                word: format!("data.p{operand}[{}]", byte / 4),
-                shift: byte % 4 * 8,
-                bits: format.size().min(4) * 8,
-            })
-        })
+/// The ending of the prelude's functions for a primitive, which a tensor may store in a `format`.
+fn codec(prim: Prim, format: Option<Format>) -> String {
+    match (format, prim) {
+        (Some(format), _) if !matches!(format, Format::Words(_)) => {
+            format!("{format:?}").to_lowercase()
+        }
+        (_, Prim::Enum) => "i32".into(),
+        (_, Prim::Usize) => "u64".into(),
+        _ => format!("{prim:?}").to_lowercase(),
     }
 }
 
-/// A primitive in a variable, and the bits of a pack that store it.
-struct Field {
-    value: String,
-    codec: String,
-    word: String,
-    shift: usize,
-    bits: usize,
-}
-
-/// A line for each leaf, made from its word's index, its path and its type's name.
-fn each_leaf(shape: &Shape, line: impl Fn(usize, &str, &str) -> String) -> Vec<String> {
-    let leaves = shape.leaves.iter().enumerate();
-    leaves
-        .map(|(word, Leaf { path, prim })| line(word, path, &format!("{prim:?}").to_lowercase()))
-        .collect()
-}
-
 /// Statements that set `variable` from its words.
-fn decode(variable: &str, shape: &Shape, word: impl Fn(usize) -> String) -> Vec<String> {
-    each_leaf(shape, |index, path, prim| {
-        format!("{variable}{path} = kw_decode_{prim}({});", word(index))
-    })
+fn decode(
+    variable: &str,
+    shape: &Shape,
+    format: Option<Format>,
+    word: impl Fn(usize) -> String,
+) -> Vec<String> {
+    let lines = shape.placed().map(|(at, leaf)| {
+        let words: Vec<_> = (at..at + leaf.prim.words()).map(&word).collect();
+        format!(
+            "{variable}{} = kw_decode_{}({});",
+            leaf.path,
+            codec(leaf.prim, format),
+            words.join(", ")
+        )
+    });
+    lines.collect()
+}
+
+/// A statement for each word of `variable`, which `store` makes from the word's index and bits.
+fn encode(
+    variable: &str,
+    shape: &Shape,
+    format: Option<Format>,
+    store: impl Fn(usize, String) -> String,
+) -> Vec<String> {
+    let mut lines = Vec::new();
+    for (at, leaf) in shape.placed() {
+        for (word, half) in (at..).zip(["", "high_"]).take(leaf.prim.words()) {
+            lines.push(store(
+                word,
+                format!("kw_encode_{half}{}({variable}{})", codec(leaf.prim, format), leaf.path),
+            ));
+        }
+    }
+    lines
+}
+
+fn combine_fields(operation: Fieldwise, shape: &Shape) -> Vec<String> {
+    let operation = match operation {
+        Fieldwise::Sum => "sum",
+        Fieldwise::Max => "greatest",
+        Fieldwise::Min => "least",
+    };
+    let lines = shape.leaves.iter().map(|leaf| {
+        let (path, prim) = (leaf.path, codec(leaf.prim, None));
+        format!("result{path} = kw_{operation}_{prim}(a{path}, b{path});")
+    });
+    lines.collect()
 }

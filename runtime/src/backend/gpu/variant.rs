@@ -1,8 +1,6 @@
 //! The facts about a launch that its compiled code depends on.
 
-use std::hash::{Hash, Hasher};
-
-use crate::kernel::{Access, Def, Shape};
+use crate::kernel::{Access, Def, Entry, Shape};
 use crate::plan::{Operand, Plan, role};
 use crate::reduction::Combiner;
 use crate::storage::Format;
@@ -20,7 +18,7 @@ pub enum Slot {
 /// The key under which a compiled launch is cached.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Variant {
-    def: ByAddress,
+    kernel: Entry,
     pub slots: Vec<Slot>,
     pub combiner: Option<Combiner>,
     /// Whether the only stream holds results to be combined further, and the kernel is not called.
@@ -43,9 +41,9 @@ impl Variant {
             let known = variants.iter().position(|known| known.slots.iter().copied().eq(slots()));
             known.unwrap_or_else(|| {
                 variants.push(Self {
-                    def: ByAddress(plan.kernel().def),
+                    kernel: plan.kernel(),
                     slots: slots().collect(),
-                    combiner: plan.reduction().map(|reduce| reduce.combiner),
+                    combiner: plan.reduction().map(|reduce| reduce.combiner.clone()),
                     folds: false,
                 });
                 variants.len() - 1
@@ -59,11 +57,19 @@ impl Variant {
     #[cfg(feature = "wgpu")]
     pub fn fold(&self) -> Self {
         let totals = Slot::Stream(Format::Words(self.def().result.words() as u32));
-        Self { slots: vec![totals], folds: true, ..*self }
+        Self { slots: vec![totals], folds: true, ..self.clone() }
     }
 
     pub fn def(&self) -> &'static Def {
-        self.def.0
+        self.kernel.def()
+    }
+
+    /// The kernel, and then its combiner if that is one too.
+    pub fn kernels(&self) -> Vec<&'static Def> {
+        match &self.combiner {
+            Some(Combiner::Kernel(combiner, _)) => vec![self.def(), combiner.def()],
+            _ => vec![self.def()],
+        }
     }
 
     pub fn role(&self, operand: usize) -> (Access, &'static Shape) {
@@ -92,9 +98,23 @@ impl Variant {
         offsets
     }
 
+    /// The most packs that a thread may take in a round. Each is a copy of the kernel and of the
+    /// code for its values, and drivers are slow to compile many copies of a large one.
+    pub fn most_unroll(&self) -> usize {
+        let def = self.def();
+        let largest = def
+            .params
+            .iter()
+            .map(|param| &param.shape)
+            .chain([&def.result])
+            .map(Shape::words)
+            .max();
+        (64 / largest.unwrap_or(1).max(1)).max(1)
+    }
+
     /// The words in a total. A launch that reduces nothing carries one, to share the template.
     pub fn total_words(&self) -> usize {
-        self.combiner.map_or(1, |_| self.def().result.words())
+        self.combiner.as_ref().map_or(1, |_| self.def().result.words())
     }
 }
 
@@ -105,23 +125,5 @@ fn slot(operand: &Operand, tensor: usize) -> Slot {
         Operand::Scalar(_) => Slot::Scalar,
         Operand::Host(_) => Slot::Host,
         Operand::Index => Slot::Index,
-    }
-}
-
-/// Equal addresses mean equal kernels. A second copy of a const only costs a second compilation.
-#[derive(Clone, Copy)]
-struct ByAddress(&'static Def);
-
-impl PartialEq for ByAddress {
-    fn eq(&self, other: &Self) -> bool {
-        std::ptr::eq(self.0, other.0)
-    }
-}
-
-impl Eq for ByAddress {}
-
-impl Hash for ByAddress {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        std::ptr::hash(self.0, state);
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! An address is a slab's number above an offset in it. The space is also cut into *windows*,
 //! each small enough to bind. A slab is one window, unless it holds a single larger tensor.
+//! `Scalar`s and `PerTensor`s have slabs of their own, so that together they take one binding.
 
 use std::ops::Range;
 
@@ -22,11 +23,14 @@ pub struct Heap {
     slabs: Vec<Option<Slab>>,
     /// Goes up when a slab is released, since its addresses may then come to mean another.
     generation: u64,
+    /// The bytes released since [`Self::has_released_much`] last said so.
+    released: u64,
 }
 
 struct Slab {
     buffer: wgpu::Buffer,
     ranges: RangeAllocator<u64>,
+    holds_values: bool,
 }
 
 /// A power of two.
@@ -44,14 +48,22 @@ fn split(address: u64) -> (usize, u64) {
 
 impl Heap {
     pub fn new(driver: Driver) -> Self {
-        Self { driver, slabs: Vec::new(), generation: 0 }
+        Self { driver, slabs: Vec::new(), generation: 0, released: 0 }
     }
 
     pub fn generation(&self) -> u64 {
         self.generation
     }
 
-    pub fn allocate(&mut self, bytes: u64) -> Result<Range<u64>> {
+    pub fn has_released_much(&mut self) -> bool {
+        let is_much = self.released >= LARGEST_WINDOW;
+        if is_much {
+            self.released = 0;
+        }
+        is_much
+    }
+
+    pub fn allocate(&mut self, bytes: u64, holds_values: bool) -> Result<Range<u64>> {
         let size = bytes.next_multiple_of(ALIGNMENT);
         let limit = self.driver.limits.max_buffer_size.min(1 << OFFSET_BITS);
         if size > limit {
@@ -65,26 +77,27 @@ impl Heap {
         }
         loop {
             for (number, slab) in (0_u64..).zip(&mut self.slabs) {
-                if let Some(range) =
-                    slab.as_mut().and_then(|slab| slab.ranges.allocate_range(size).ok())
-                {
+                let slab = slab.as_mut().filter(|slab| slab.holds_values == holds_values);
+                if let Some(range) = slab.and_then(|slab| slab.ranges.allocate_range(size).ok()) {
                     let start = number << OFFSET_BITS | range.start;
                     return Ok(start..start + size);
                 }
             }
-            self.grow(size)?;
+            self.grow(size, holds_values)?;
         }
     }
 
     /// Adds a slab with room for `size`. Slabs grow with the heap, so that there are few.
-    fn grow(&mut self, size: u64) -> Result<()> {
-        let held: u64 = self.slabs.iter().flatten().map(|slab| slab.buffer.size()).sum();
+    fn grow(&mut self, size: u64, holds_values: bool) -> Result<()> {
+        let kin = self.slabs.iter().flatten().filter(|slab| slab.holds_values == holds_values);
+        let held: u64 = kin.map(|slab| slab.buffer.size()).sum();
         let roomy = (held / 2).next_multiple_of(ALIGNMENT).max(SMALLEST_SLAB);
         let roomy = roomy.min(window_bytes(&self.driver.limits)).max(size);
         let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
         let buffer =
             self.driver.buffer(roomy, usage).or_else(|_| self.driver.buffer(size, usage))?;
-        let slab = Some(Slab { ranges: RangeAllocator::new(0..buffer.size()), buffer });
+        let slab =
+            Some(Slab { ranges: RangeAllocator::new(0..buffer.size()), buffer, holds_values });
         match self.slabs.iter_mut().find(|slab| slab.is_none()) {
             Some(vacant) => *vacant = slab,
             None => self.slabs.push(slab),
@@ -100,12 +113,16 @@ impl Heap {
         if !slab.ranges.is_empty() {
             return;
         }
-        // One empty slab is kept, for a loop that makes and drops a temporary.
-        let is_one_window = slab.buffer.size() <= window_bytes(&self.driver.limits);
+        // One empty slab of each kind is kept, for a loop that makes and drops a temporary.
+        let (kind, keeps_this) =
+            (slab.holds_values, slab.buffer.size() <= window_bytes(&self.driver.limits));
         for (other, slab) in self.slabs.iter_mut().enumerate() {
-            let is_kept = if other == number { is_one_window } else { !is_one_window };
-            if slab.take_if(|slab| slab.ranges.is_empty() && !is_kept).is_some() {
+            let is_kept = (other == number) == keeps_this;
+            if let Some(slab) =
+                slab.take_if(|it| it.holds_values == kind && it.ranges.is_empty() && !is_kept)
+            {
                 self.generation += 1;
+                self.released += slab.buffer.size();
             }
         }
     }

@@ -18,11 +18,11 @@ use self::driver::{Driver, failure};
 use self::heap::Heap;
 use self::pipelines::Pipelines;
 use self::recorder::Recorder;
-use super::{Backend, Block, Contents, lock};
-use crate::Result;
+use super::{Backend, Block, Contents, Request, lock};
 use crate::memory::Region;
 use crate::plan::Plan;
 use crate::stats::Counters;
+use crate::{ErrorKind, Result};
 
 /// Reads go through a staging buffer of at most this size.
 const READ_BYTES: usize = 64 << 20;
@@ -112,9 +112,20 @@ impl Backend for Wgpu {
         self.driver.device.adapter_info().device_type != wgpu::DeviceType::Cpu
     }
 
-    fn allocate(&self, bytes: usize, contents: Contents) -> Result<Block> {
-        let range = lock(&self.resources).heap.allocate(bytes as u64)?;
-        if contents == Contents::Zeros {
+    fn allocate(&self, request: Request) -> Result<Block> {
+        // A released slab lives on until the commands that use it have run.
+        if lock(&self.resources).heap.has_released_much() {
+            self.synchronize()?;
+        }
+        let attempt =
+            || lock(&self.resources).heap.allocate(request.bytes as u64, request.holds_values);
+        let range = match attempt() {
+            Err(error) if error.kind() == ErrorKind::OutOfMemory => {
+                self.synchronize().and_then(|()| attempt())
+            }
+            outcome => outcome,
+        }?;
+        if request.contents == Contents::Zeros {
             let (buffer, offset) = self.locate(range.start);
             lock(&self.recorder).encoder().clear_buffer(
                 &buffer,

@@ -23,7 +23,7 @@ struct kw_Row {
     // Where the totals of its chunks go.
     first_total: u32,
     // The position of its first element in the tensor.
-    first_index: u32,
+    first_index: vec2<u32>,
     place: array<kw_Place, KW_STREAMS>,
 }
 
@@ -38,7 +38,8 @@ fn kw_fetch(launch: kw_Launch, at: u32, word: u32) -> u32 {
     return kw_load_word(kw_place(KW_FIRST_ARGUMENT + at), word * 4u);
 }
 
-fn kw_index(row: kw_Row, at: u32) -> u32 { return row.first_index + at; }
+fn kw_index32(row: kw_Row, at: u32) -> u32 { return row.first_index.x + at; }
+fn kw_index64(row: kw_Row, at: u32) -> vec2<u32> { return kw_sum_u64(row.first_index, vec2(at, 0u)); }
 
 fn kw_load_word(place: kw_Place, offset: u32) -> u32 { return kw_read(place.x, (place.y + offset) / 4u); }
 
@@ -126,4 +127,13 @@ fn kw_least_f32(a: f32, b: f32) -> f32 { return kw_prefer(a, b, a < b); }
 fn kw_least_u32(a: u32, b: u32) -> u32 { return min(a, b); }
 fn kw_least_i32(a: i32, b: i32) -> i32 { return min(a, b); }
 fn kw_least_bool(a: bool, b: bool) -> bool { return a && b; }
+
+// A `usize` is two words, the low one first.
+fn kw_decode_u64(low: u32, high: u32) -> vec2<u32> { return vec2(low, high); }
+fn kw_encode_u64(value: vec2<u32>) -> u32 { return value.x; }
+fn kw_encode_high_u64(value: vec2<u32>) -> u32 { return value.y; }
+fn kw_below(a: vec2<u32>, b: vec2<u32>) -> bool { return select(a.y, a.x, a.y == b.y) < select(b.y, b.x, a.y == b.y); }
+fn kw_sum_u64(a: vec2<u32>, b: vec2<u32>) -> vec2<u32> { return a + b + vec2(0u, u32(a.x + b.x < a.x)); }
+fn kw_greatest_u64(a: vec2<u32>, b: vec2<u32>) -> vec2<u32> { return select(a, b, kw_below(a, b)); }
+fn kw_least_u64(a: vec2<u32>, b: vec2<u32>) -> vec2<u32> { return select(b, a, kw_below(a, b)); }
 

@@ -11,8 +11,8 @@ use wgpu::BufferUsages;
 
 use super::driver::{Driver, failure};
 use super::heap::{ALIGNMENT, window_bytes};
-use crate::Result;
 use crate::stats::Counters;
+use crate::{Error, Result};
 
 const INBOX_BYTES: usize = 4 << 20;
 /// A host that runs further ahead than this waits, which bounds the memory that the queue holds.
@@ -26,6 +26,8 @@ pub struct Recorder {
     /// What the inbox will hold at the next submit.
     posted: Vec<u8>,
     in_flight: VecDeque<wgpu::SubmissionIndex>,
+    /// A submit that fails loses work that had been promised, so nothing after it can be trusted.
+    failure: Option<Error>,
 }
 
 /// A dispatch that is ready to record.
@@ -46,7 +48,7 @@ impl Recorder {
         let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
         let inbox = driver.buffer(INBOX_BYTES as u64 + table_bytes(&driver.limits), usage)?;
         let (encoder, posted, in_flight) = Default::default();
-        Ok(Self { driver, counters, encoder, inbox, posted, in_flight })
+        Ok(Self { driver, counters, encoder, inbox, posted, in_flight, failure: None })
     }
 
     pub fn inbox(&self) -> &wgpu::Buffer {
@@ -101,7 +103,15 @@ impl Recorder {
             });
             self.posted.clear();
             self.counters.submits.increment();
-            self.in_flight.push_back(submitted?.ok_or_else(|| failure("the device was lost"))?);
+            match submitted.and_then(|index| index.ok_or_else(|| failure("the device was lost"))) {
+                Ok(index) => self.in_flight.push_back(index),
+                Err(error) => {
+                    self.failure = Some(failure(format!("queued work was lost: {error}")))
+                }
+            }
+        }
+        if let Some(failure) = &self.failure {
+            return Err(failure.clone());
         }
         if self.in_flight.len() > MOST_IN_FLIGHT {
             self.driver.wait(self.in_flight.pop_front())?;

@@ -9,7 +9,7 @@ use crate::{Error, ErrorKind, Result};
 const USUAL_WINDOWS: usize = 7;
 /// The words in `kw_Launch`, and in `kw_Row` before `place`.
 const LAUNCH_WORDS: usize = 5;
-const ROW_WORDS: usize = 4;
+const ROW_WORDS: usize = 5;
 
 #[derive(Clone, Copy)]
 pub struct Limits {
@@ -161,9 +161,8 @@ impl Pass<'_> {
                 &mut dispatches[index];
             first_workgroups.push(*workgroups as u32);
             *workgroups += piece.chunks;
-            rows.extend(
-                [piece.len, piece.tensor, piece.first_total, piece.start].map(|field| field as u32),
-            );
+            rows.extend([piece.len, piece.tensor, piece.first_total].map(|field| field as u32));
+            rows.extend(bytemuck::cast::<_, [u32; 2]>(piece.start as u64));
             rows.extend(
                 addresses
                     .flat_map(|address| address.map_or([0; 2], |at| limits.place(at, windows))),

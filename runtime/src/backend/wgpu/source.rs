@@ -1,8 +1,10 @@
 //! The whole WGSL program for a dispatch.
 
-use crate::Result;
+use std::collections::HashSet;
+
 use crate::backend::gpu::{self, Dialect, Geometry, Variant};
 use crate::kernel::{Def, Shape, Source};
+use crate::{Error, ErrorKind, Result};
 
 /// The workgroup memory that every adapter has.
 const WORKGROUP_BYTES: usize = 16 * 1024;
@@ -26,13 +28,14 @@ pub fn geometry(variant: &Variant, ragged: bool) -> Geometry {
     let loads = variant.streams().filter(|stream| stream.access.reads());
     let loaded: usize = loads.map(|stream| (stream.format.size() * width).div_ceil(4)).sum();
     let room = (WORKGROUP_BYTES / (4 * variant.total_words())).clamp(1, 256);
-    let unroll = (WORDS_IN_FLIGHT / loaded.max(1)).clamp(1, 8);
+    let unroll = (WORDS_IN_FLIGHT / loaded.max(1)).clamp(1, variant.most_unroll().min(8));
     Geometry { threads: 1 << room.ilog2(), width, unroll }
 }
 
 impl Program {
     pub fn source(&self) -> Result<String> {
         let variant = &self.variant;
+        require_wgsl(variant.kernels())?;
         let (geometry, streams) = (geometry(variant, self.ragged), variant.streams().count());
         let constants = [
             ("THREADS", geometry.threads),
@@ -88,12 +91,36 @@ impl Program {
     }
 }
 
+/// Refuses kernels that use a type that WGSL lacks, or call one that does.
+fn require_wgsl(mut kernels: Vec<&'static Def>) -> Result<()> {
+    let mut seen = HashSet::new();
+    while let Some(def) = kernels.pop() {
+        let (name, ty) = (def.name, def.wide_type);
+        if !ty.is_empty() {
+            let hint = if ty == "f64" {
+                " (a float literal is an f64 if nothing makes it an f32)"
+            } else {
+                ""
+            };
+            return Err(Error::new(
+                ErrorKind::Unsupported,
+                format!(
+                    "`{name}` computes with {ty}, which wgpu lacks; use CUDA or the CPU, or 32-bit types{hint}"
+                ),
+            ));
+        }
+        kernels
+            .extend(def.callees.iter().filter(|&&callee| seen.insert(std::ptr::from_ref(callee))));
+    }
+    Ok(())
+}
+
 // These two are written out: naga's guard against endless loops keeps a driver from unrolling.
 
 fn row(streams: usize) -> String {
-    let places = (0..streams).map(|stream| format!("kw_place(at + {}u)", 4 + 2 * stream));
+    let places = (0..streams).map(|stream| format!("kw_place(at + {}u)", 5 + 2 * stream));
     let places = places.collect::<Vec<_>>().join(", ");
-    let fields = "kw_table[at], kw_table[at + 1u], kw_table[at + 2u], kw_table[at + 3u]";
+    let fields = "kw_table[at], kw_table[at + 1u], kw_table[at + 2u], kw_place(at + 3u)";
     format!(
         "fn kw_row(at: u32) -> kw_Row {{\n    return kw_Row({fields}, array({places}));\n}}\n\n"
     )

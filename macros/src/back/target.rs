@@ -1,0 +1,49 @@
+//! The syntax in which WGSL and CUDA C differ.
+
+use super::namer;
+use crate::ir::ops::Op;
+use crate::ir::{LocalKind, Prim, Signature, Type};
+
+pub trait Target {
+    fn name(&self) -> &'static str;
+    fn prim(&self, prim: Prim) -> &'static str;
+    fn form(&self, op: &Op) -> Option<&'static str>;
+    /// A literal whose value is in the type's range, and is not its least.
+    fn integer(&self, value: i128, ty: Prim) -> String;
+    /// The 64-bit unsigned integer of these halves.
+    fn join_words(&self, low: &str, high: &str) -> String;
+    fn variable(&self, name: &str, ty: &str, kind: LocalKind) -> String;
+    /// A statement that declares an array of these words.
+    fn table(&self, name: &str, words: &str) -> String;
+    fn param(&self, name: &str, ty: &str, writable: bool) -> String;
+    /// A function's first line, up to its brace.
+    fn header(&self, name: &str, params: &[String], result: Option<&str>) -> String;
+    /// Declares a struct, given its fields' names and types.
+    fn structure(&self, name: &str, fields: &[(String, String)]) -> String;
+    /// The name and type of the field that holds an array's items.
+    fn array_field(&self, item: &str, len: usize) -> (String, String);
+    /// With no `parts`, this is the type's zero.
+    fn construct(&self, ty: &str, parts: &[String]) -> String;
+    fn array_items(&self, items: &[String]) -> String;
+    fn condition(&self, test: &str) -> String;
+    fn loop_opening(&self) -> &'static str;
+    /// What opens a block that `break` leaves and `continue` passes through. `}}` closes it.
+    fn scope_opening(&self) -> &'static str;
+
+    fn type_name(&self, ty: &Type) -> String {
+        ty.held_as().map_or_else(|| namer::compound(ty), |prim| self.prim(prim).to_owned())
+    }
+
+    fn signature(
+        &self,
+        name: &str,
+        signature: &Signature,
+        param_name: &dyn Fn(usize) -> String,
+    ) -> String {
+        let params = signature.params.iter().enumerate();
+        let params = params
+            .map(|(at, it)| self.param(&param_name(at), &self.type_name(&it.ty), it.writable));
+        let result = (!signature.result.is_unit()).then(|| self.type_name(&signature.result));
+        self.header(name, &params.collect::<Vec<_>>(), result.as_deref())
+    }
+}

@@ -1,0 +1,68 @@
+//! The CPU's loops around a kernel: the functions of the runtime's `Kernel` trait.
+
+use proc_macro2::{Span, TokenStream};
+use quote::{format_ident, quote};
+use syn::{Ident, ItemFn};
+
+use super::launchers::is_combiner;
+use super::runtime;
+use crate::back::rust;
+use crate::ir::{Function, Prim};
+
+pub fn loops(item: &ItemFn, function: &Function, float: Option<Prim>) -> TokenStream {
+    let (runtime, element) = (runtime(), rust::element(float));
+    let [len, columns, lane, result] = ["__len", "__columns", "__lane", "__result"]
+        .map(|name| Ident::new(name, Span::mixed_site()));
+    let (mut names, mut before, mut args, mut after) = (vec![], vec![], vec![], vec![]);
+    for (id, param) in function.params() {
+        let (value, words) = (rust::local(id), param.ty.words());
+        let column = format_ident!("{value}_column");
+        let is_per_lane = param.ty.held_as().is_some();
+        let (words, place) = match is_per_lane {
+            true => (quote!(#words * #runtime::TILE), quote!(#runtime::TILE, #lane)),
+            false => (quote!(#words), quote!(1, 0)),
+        };
+        let load = quote!(#runtime::Value::load(#column, #place));
+        if param.writable {
+            before.push(quote!(let #column = #column.writable(#words);));
+            args.push((quote!(let mut #value = #load;), quote!(&mut #value)));
+            after.push(quote!(#runtime::Value::store(#value, #column, #place);));
+        } else if is_per_lane {
+            before.push(quote!(let #column = #column.readable(#words);));
+            args.push((quote!(), load));
+        } else {
+            before.push(quote!(let #column = #column.readable(#words); let #value = #load;));
+            args.push((quote!(), quote!(#value)));
+        }
+        names.push(column);
+    }
+    if !function.signature.result.is_unit() {
+        let (column, words) = (format_ident!("{result}_column"), function.signature.result.words());
+        before.push(quote!(let #column = #column.writable(#words * #runtime::TILE);));
+        after.push(quote!(#runtime::Value::store(#result, #column, #runtime::TILE, #lane);));
+        names.push(column);
+    }
+    let (loads, args): (Vec<_>, Vec<_>) = args.into_iter().unzip();
+    let fold = is_combiner(&item.sig).then(|| {
+        quote! {
+            #[inline]
+            fn fold(#len: usize, #columns: &mut [u32]) {
+                #runtime::fold(#len, #columns, Self::#element);
+            }
+        }
+    });
+    quote! {
+        #[inline(always)]
+        fn tile(#len: usize, #columns: &mut [#runtime::Column<'_>]) {
+            let [#(#names),*] = #columns else { return };
+            #(#before)*
+            for #lane in 0..usize::min(#len, #runtime::TILE) {
+                #(#loads)*
+                let #result = Self::#element(#(#args),*);
+                #(#after)*
+            }
+        }
+
+        #fold
+    }
+}

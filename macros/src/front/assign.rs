@@ -1,0 +1,67 @@
+//! Assignments, and the places that they write.
+
+use syn::Expr as Syntax;
+use syn::spanned::Spanned;
+
+use super::expr::is_place;
+use super::types::ungrouped;
+use super::{Lowerer, Value};
+use crate::ir::{Expr, LocalKind, StmtKind};
+use crate::rejection::{Rejection, Result, refuse};
+
+impl Lowerer<'_> {
+    pub(super) fn assign(&mut self, assign: &syn::ExprAssign) -> Result<Value> {
+        let value = self.value(&assign.right)?;
+        self.assign_to(&assign.left, value)?;
+        Ok(Value::Unit)
+    }
+
+    fn assign_to(&mut self, target: &Syntax, mut value: Expr) -> Result<()> {
+        let span = target.span();
+        match ungrouped(target) {
+            Syntax::Infer(_) => {}
+            Syntax::Tuple(syn::ExprTuple { elems, .. })
+            | Syntax::Array(syn::ExprArray { elems, .. }) => {
+                let whole = self.code.pin(value);
+                for (position, target) in elems.iter().enumerate() {
+                    let part = self.field(whole.clone(), &position.to_string(), span)?;
+                    self.assign_to(target, part)?;
+                }
+            }
+            _ => {
+                let place = self.place_after(&mut value, target)?;
+                self.types.unify(place.ty, value.ty, value.span)?;
+                self.code.emit(StmtKind::Assign(place, value), span);
+            }
+        }
+        Ok(())
+    }
+
+    /// Lowers a target, whose indices Rust evaluates after the `value` that it will get.
+    pub(super) fn place_after(&mut self, value: &mut Expr, target: &Syntax) -> Result<Expr> {
+        if !is_place(target) {
+            return refuse(
+                target,
+                "a kernel can assign to a name, a part of one, or a tuple of those",
+            );
+        }
+        let position = self.code.position();
+        let place = self.expr(target)?;
+        self.code.protect(value, position);
+        match place {
+            Value::Is(place) if self.code.is_assignable(&place) => Ok(place),
+            Value::Borrowed(_) => {
+                refuse(target, "a kernel cannot re-point a `&mut`; use `*` to write through it")
+            }
+            _ => Err(Rejection::IllTyped(target.span())),
+        }
+    }
+
+    /// What `&mut source` points at: the place that it names, or else a temporary.
+    pub(super) fn borrowable(&mut self, value: Expr, source: &Syntax) -> Expr {
+        if is_place(source) && value.root().is_some() {
+            return value;
+        }
+        self.code.declare("t", LocalKind::Variable, value)
+    }
+}

@@ -1,0 +1,145 @@
+//! Loops, labelled blocks, and the jumps out of them.
+
+use proc_macro2::Span;
+use syn::Lifetime;
+use syn::spanned::Spanned;
+
+use super::types::ungrouped;
+use super::{Lowerer, Value};
+use crate::ir::{Expr, Jump, Label, LocalKind, StmtKind};
+use crate::rejection::{Rejection, Result};
+
+/// Something that can be jumped out of.
+pub struct Target {
+    label: Label,
+    name: Option<Lifetime>,
+    is_loop: bool,
+    /// What its `break`s give.
+    result: Value,
+    is_left: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Runs {
+    Once,
+    Repeatedly,
+}
+
+impl Lowerer<'_> {
+    /// Emits a loop or a scope around what `lower` emits, and returns the value of its `break`s.
+    pub(super) fn target(
+        &mut self,
+        runs: Runs,
+        name: Option<&syn::Label>,
+        span: Span,
+        lower: impl FnOnce(&mut Self, Label) -> Result<()>,
+    ) -> Result<Value> {
+        self.labels += 1;
+        let (label, name) = (Label(self.labels), name.map(|label| label.name.clone()));
+        let is_loop = runs == Runs::Repeatedly;
+        self.targets.push(Target { label, name, is_loop, result: Value::Never, is_left: false });
+        let (body, _) = self.arm(span, |this| lower(this, label).map(|()| Value::Unit))?;
+        let Target { result, is_left, .. } = self.targets.pop().ok_or(Rejection::IllTyped(span))?;
+
+        self.declare_result(&result, span);
+        let statement = if is_loop { StmtKind::Loop } else { StmtKind::Scope };
+        self.code.emit(statement(label, body.block), span);
+        if !is_left {
+            self.code.diverge();
+        }
+        Ok(result)
+    }
+
+    /// Leaves a target, which gets `value`.
+    pub(super) fn leave(&mut self, label: Label, value: Value, span: Span) -> Result<()> {
+        let index = self.targets.iter().position(|target| target.label == label);
+        let index = index.ok_or(Rejection::IllTyped(span))?;
+        let mut result = self.targets[index].result.clone();
+        if let Some(assignment) = self.merge(&mut result, value, span)? {
+            self.code.emit(assignment, span);
+        }
+        self.targets[index].result = result;
+        self.targets[index].is_left |= !self.code.has_diverged();
+        self.jump(Jump::Break(label), span);
+        Ok(())
+    }
+
+    fn jump(&mut self, jump: Jump, span: Span) {
+        self.code.emit(StmtKind::Jump(jump), span);
+        self.code.diverge();
+    }
+
+    fn leave_unless(&mut self, label: Label, condition: Expr) -> Result<()> {
+        let span = condition.span;
+        let is_over = self.op("not", vec![condition], span)?;
+        self.when(is_over, |this| this.leave(label, Value::Unit, span))
+    }
+
+    /// The target of this name, or the innermost loop.
+    fn label(&self, name: Option<&Lifetime>, span: Span) -> Result<Label> {
+        let named = |target: &&Target| match name {
+            Some(name) => target.name.as_ref() == Some(name),
+            None => target.is_loop,
+        };
+        self.targets.iter().rfind(named).map(|target| target.label).ok_or(Rejection::IllTyped(span))
+    }
+
+    pub(super) fn break_expr(&mut self, expr: &syn::ExprBreak) -> Result<Value> {
+        let span = expr.break_token.span;
+        let value = expr.expr.as_ref().map_or(Ok(Value::Unit), |value| self.expr(value))?;
+        self.leave(self.label(expr.label.as_ref(), span)?, value, span)?;
+        Ok(Value::Never)
+    }
+
+    pub(super) fn continue_expr(&mut self, expr: &syn::ExprContinue) -> Result<Value> {
+        let span = expr.continue_token.span;
+        self.jump(Jump::Continue(self.label(expr.label.as_ref(), span)?), span);
+        Ok(Value::Never)
+    }
+
+    pub(super) fn labelled_block(&mut self, expr: &syn::ExprBlock) -> Result<Value> {
+        let span = expr.label.span();
+        self.target(Runs::Once, expr.label.as_ref(), span, |this, label| {
+            let value = this.block(&expr.block)?;
+            this.leave(label, value, span)
+        })
+    }
+
+    pub(super) fn endless_loop(&mut self, expr: &syn::ExprLoop) -> Result<Value> {
+        let body = |this: &mut Self, _| this.block(&expr.body).map(drop);
+        self.target(Runs::Repeatedly, expr.label.as_ref(), expr.loop_token.span, body)
+    }
+
+    pub(super) fn while_loop(&mut self, expr: &syn::ExprWhile) -> Result<Value> {
+        let span = expr.while_token.span;
+        self.target(Runs::Repeatedly, expr.label.as_ref(), span, |this, label| {
+            if let syn::Expr::Let(test) = ungrouped(&expr.cond) {
+                let stop =
+                    |this: &mut Self| this.leave(label, Value::Unit, span).map(|()| Value::Never);
+                return this.if_let(test, &|this| this.block(&expr.body), &stop).map(drop);
+            }
+            let condition = this.condition(&expr.cond)?;
+            this.leave_unless(label, condition)?;
+            this.block(&expr.body).map(drop)
+        })
+    }
+
+    /// The count advances before the body, so that `continue` needs no code of its own.
+    pub(super) fn for_loop(&mut self, expr: &syn::ExprForLoop) -> Result<Value> {
+        let span = expr.for_token.span;
+        let sequence = self.sequence(&expr.expr)?;
+        let zero = self.integer(0, sequence.last.ty, span);
+        let turn = self.code.declare("turn", LocalKind::Variable, zero);
+        let more = self.code.declare("more", LocalKind::Variable, sequence.any.clone());
+        self.target(Runs::Repeatedly, expr.label.as_ref(), span, |this, label| {
+            this.leave_unless(label, more.clone())?;
+            this.bind_item(&expr.pat, &sequence.items, turn.clone())?;
+            let is_before_last = this.op("ne", vec![turn.clone(), sequence.last.clone()], span)?;
+            this.code.emit(StmtKind::Assign(more, is_before_last), span);
+            let one = this.integer(1, turn.ty, span);
+            let next = this.op("add", vec![turn.clone(), one], span)?;
+            this.code.emit(StmtKind::Assign(turn, next), span);
+            this.block(&expr.body).map(drop)
+        })
+    }
+}

@@ -1,0 +1,272 @@
+//! Random expressions. Each is parenthesized or atomic, so it can stand anywhere.
+//!
+//! Where `is_known` is set, the context fixes the type, so literals go without a suffix.
+
+use super::{F32, Generator, I32, NAMES, Ty, U32, USIZE};
+
+impl Generator {
+    pub fn expr(&mut self, ty: Ty, is_known: bool) -> String {
+        if self.fuel == 0 || self.random.u8(..5) == 0 {
+            return self.leaf(ty, is_known);
+        }
+        self.fuel -= 1;
+        let text = match (self.random.u8(..20), ty) {
+            (0 | 1, _) => {
+                format!(
+                    "if {} {{ {} }} else {{ {} }}",
+                    self.expr(Ty::Bool, true),
+                    self.expr(ty, is_known),
+                    self.expr(ty, true)
+                )
+            }
+            (2 | 3, _) => self.matching(ty, is_known),
+            (4..=6, _) if !self.is_pure => self.with_effects(ty, is_known),
+            (7, _) => self.projection(ty).unwrap_or_else(|| self.leaf(ty, is_known)),
+            (_, Ty::Int(name)) => self.integer(name, is_known),
+            (_, Ty::Float(name)) => self.float(name, is_known),
+            (_, Ty::Bool) => self.boolean(),
+            _ => self.construction(ty, is_known),
+        };
+        format!("({text})")
+    }
+
+    fn leaf(&mut self, ty: Ty, is_known: bool) -> String {
+        if let Some(name) = self.variable(ty, false).filter(|_| self.random.u8(..4) != 0) {
+            return name.into();
+        }
+        let suffix = if is_known { "" } else { ty.name() };
+        match ty {
+            Ty::Int(name) if self.random.u8(..6) == 0 => {
+                format!("{name}::{}", self.pick(&["MIN", "MAX"]))
+            }
+            I32 if is_known && self.random.u8(..4) == 0 => "LIMIT".into(),
+            Ty::Int(name) if name.starts_with('i') => {
+                format!("({}{suffix})", self.random.i32(-9..40))
+            }
+            Ty::Int(_) => format!("{}{suffix}", self.pick(&[0_u32, 1, 2, 5, 33, 4_000_000_000])),
+            Ty::Float(name) if self.random.u8(..5) == 0 => {
+                format!("{name}::{}", self.pick(&["NAN", "INFINITY"]))
+            }
+            Ty::Float(_) => format!("({:?}{suffix})", self.pick(&[0.0, 0.1, -1.5, 2.5, 3e9])),
+            Ty::Bool => self.random.bool().to_string(),
+            _ => format!("({})", self.construction(ty, is_known)),
+        }
+    }
+
+    fn construction(&mut self, ty: Ty, is_known: bool) -> String {
+        match ty {
+            Ty::Pair => format!("{}, {}", self.expr(F32, is_known), self.expr(I32, is_known)),
+            Ty::Triple if self.random.u8(..4) == 0 => format!("[{}; 3]", self.expr(I32, is_known)),
+            Ty::Triple => format!(
+                "[{}, {}, {}]",
+                self.expr(I32, is_known),
+                self.expr(I32, true),
+                self.expr(I32, true)
+            ),
+            Ty::Record => {
+                let (count, flag, int) =
+                    (self.expr(U32, true), self.expr(Ty::Bool, true), self.expr(I32, true));
+                let rest = if self.random.bool() {
+                    "..ORIGIN".into()
+                } else {
+                    format!("size: {}", self.expr(F32, true))
+                };
+                format!("Record {{ inner: ({flag}, {int}), count: {count}, {rest} }}")
+            }
+            _ => format!("Mode::{}", self.pick(&["Off", "Low", "High"])),
+        }
+    }
+
+    /// What follows a value of type `whole` to reach a part of type `ty`.
+    pub fn part(&mut self, whole: Ty, ty: Ty) -> Option<String> {
+        Some(match (whole, ty) {
+            (Ty::Pair, F32) => ".0".into(),
+            (Ty::Pair, I32) => ".1".into(),
+            (Ty::Triple, I32) => format!("[{} % 3]", self.pure(USIZE, true)),
+            (Ty::Record, F32) => ".size".into(),
+            (Ty::Record, U32) => ".count".into(),
+            (Ty::Record, I32) => ".inner.1".into(),
+            (Ty::Record, Ty::Bool) => ".inner.0".into(),
+            _ => return None,
+        })
+    }
+
+    fn projection(&mut self, ty: Ty) -> Option<String> {
+        let whole = self.pick(&[Ty::Pair, Ty::Triple, Ty::Record]);
+        let part = self.part(whole, ty)?;
+        Some(format!("{}{part}", self.expr(whole, false)))
+    }
+
+    fn with_effects(&mut self, ty: Ty, is_known: bool) -> String {
+        match self.random.u8(..5) {
+            0 => format!(
+                "if {} {{ {} }} else {{ {} }}",
+                self.expr(Ty::Bool, true),
+                self.expr(ty, is_known),
+                self.jump()
+            ),
+            1 => {
+                let (count, last) = (format!("count{}", self.labels), self.pure(ty, is_known));
+                let repeat = self.labelled(true, Some(ty), |this, label| {
+                    let body = this.scoped(&[], Self::statements);
+                    format!(
+                        "loop {{ {count} += 1; if {count} > 2 {{ break {label} {last} }} {body} }}"
+                    )
+                });
+                format!("{{ let mut {count} = 0; {repeat} }}")
+            }
+            2 => self.labelled(false, Some(ty), |this, _| this.block(ty, is_known)),
+            _ => self.block(ty, is_known),
+        }
+    }
+
+    fn block(&mut self, ty: Ty, is_known: bool) -> String {
+        self.scoped(&[], |this| format!("{{ {} {} }}", this.statements(), this.expr(ty, is_known)))
+    }
+
+    fn matching(&mut self, ty: Ty, is_known: bool) -> String {
+        let name = self.pick(&NAMES);
+        let (subject, patterns) = self.pick(&[
+            (I32, ["0 | 7 | LIMIT", "$ @ (-8..=-1 | 30..)", "$"]),
+            (Ty::Mode, ["Mode::Low", "Mode::Off | Mode::Low", "_"]),
+            (Ty::Pair, ["(0.0..=2.5, _)", "(_, $ @ ..0)", "(_, $)"]),
+            (Ty::Triple, ["[0, ..]", "[$, _, 1..50] | [_, $, _]", "[.., $]"]),
+            (Ty::Record, ["Record { count: 0..5, .. }", "Record { inner: (true, $), .. }", "_"]),
+        ]);
+        let subject = self.expr(subject, false);
+        let arms = patterns.into_iter().enumerate().map(|(position, pattern)| {
+            let bound: &[_] = if pattern.contains('$') { &[(name, Some(I32))] } else { &[] };
+            self.scoped(bound, |this| {
+                let guard = if position == 1 {
+                    format!("if {}", this.pure(Ty::Bool, true))
+                } else {
+                    String::new()
+                };
+                format!(
+                    "{} {guard} => {},",
+                    pattern.replace('$', name),
+                    this.expr(ty, is_known || position > 0)
+                )
+            })
+        });
+        format!("match {subject} {{ {} }}", arms.collect::<String>())
+    }
+
+    fn integer(&mut self, name: &'static str, is_known: bool) -> String {
+        let ty = Ty::Int(name);
+        match self.random.u8(..14) {
+            0..=3 => {
+                let sign = self.pick(&["+", "-", "*", "&", "|", "^"]);
+                format!("{} {sign} {}", self.expr(ty, is_known), self.expr(ty, true))
+            }
+            4 => format!(
+                "{} {} (({} & 255) | 1)",
+                self.expr(ty, false),
+                self.pick(&["/", "%"]),
+                self.expr(ty, false)
+            ),
+            5 => {
+                let count = self.integer_type();
+                format!(
+                    "{} {} {}",
+                    self.expr(ty, false),
+                    self.pick(&["<<", ">>"]),
+                    self.expr(count, false)
+                )
+            }
+            6 => format!(
+                "{}{}",
+                if name.starts_with('i') && self.random.bool() { "-" } else { "!" },
+                self.expr(ty, false)
+            ),
+            7 | 8 => {
+                let method = self.pick(&[
+                    "min",
+                    "max",
+                    "saturating_add",
+                    "saturating_mul",
+                    "wrapping_sub",
+                    "midpoint",
+                ]);
+                format!("{}.{method}({})", self.expr(ty, false), self.expr(ty, true))
+            }
+            9 => format!("PRIMES[{} % 5] as {name}", self.expr(USIZE, false)),
+            // A literal that nothing else decides is an i32.
+            10 => format!("{{ let default = -7; (default >> 1) as {name} }}"),
+            _ => {
+                let number = self.number_type();
+                let from = self.pick(&[number, number, Ty::Bool, Ty::Mode]);
+                format!("{} as {name}", self.expr(from, false))
+            }
+        }
+    }
+
+    fn float(&mut self, name: &'static str, is_known: bool) -> String {
+        let ty = Ty::Float(name);
+        match self.random.u8(..10) {
+            0 => format!("-{}", self.expr(ty, is_known)),
+            1 | 2 => format!(
+                "{}.{}()",
+                self.expr(ty, false),
+                self.pick(&["abs", "floor", "ceil", "round", "trunc"])
+            ),
+            3 => format!(
+                "{}.{}({})",
+                self.expr(ty, false),
+                self.pick(&["min", "max"]),
+                self.expr(ty, true)
+            ),
+            4 => format!("{} % {}", self.expr(ty, false), self.expr(ty, true)),
+            5 => format!("limited({}, {})", self.expr(ty, is_known), self.expr(ty, true)),
+            6 => format!("({} % 64) as {name} * 0.25 - 1.5", self.expr(I32, false)),
+            7 if self.is_wide => format!(
+                "{} * {} + {}",
+                self.expr(ty, false),
+                self.expr(ty, true),
+                self.expr(ty, true)
+            ),
+            // A literal that nothing else decides is an f64.
+            8 if self.is_wide => {
+                format!("{{ let default = 0.1; (default * 3.0 - 0.3) as {name} }}")
+            }
+            _ => {
+                let from = self.number_type();
+                format!("{} as {name}", self.expr(from, false))
+            }
+        }
+    }
+
+    fn boolean(&mut self) -> String {
+        match self.random.u8(..10) {
+            0..=2 => {
+                let sign = self.pick(&["&&", "||", "&", "|", "^"]);
+                format!("{} {sign} {}", self.expr(Ty::Bool, true), self.expr(Ty::Bool, true))
+            }
+            3 => format!("!{}", self.expr(Ty::Bool, true)),
+            4 => format!("{}.{}()", self.expr(F32, false), self.pick(&["is_nan", "is_finite"])),
+            5 if !self.is_pure => format!(
+                "bump({}, &mut {})",
+                self.expr(I32, true),
+                self.place(I32).unwrap_or("j".into())
+            ),
+            6 => {
+                let ty = self.any_type();
+                format!(
+                    "{} {} {}",
+                    self.pure(ty, false),
+                    self.pick(&["==", "!="]),
+                    self.pure(ty, false)
+                )
+            }
+            _ => {
+                let ty = self.number_type();
+                format!(
+                    "{} {} {}",
+                    self.expr(ty, false),
+                    self.pick(&["<", "<=", ">", ">=", "!="]),
+                    self.expr(ty, true)
+                )
+            }
+        }
+    }
+}

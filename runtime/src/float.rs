@@ -5,7 +5,8 @@ use std::ops::{
     Add, AddAssign, Div, DivAssign, Mul, MulAssign, Neg, Rem, RemAssign, Sub, SubAssign,
 };
 
-use crate::{Holds, Value};
+use crate::reduction::ByField;
+use crate::{Holds, Max, Min, Sum, Value};
 
 /// Declares the trait and its two impls, whose listed items are the types' own.
 macro_rules! float {
@@ -39,7 +40,8 @@ macro_rules! float {
     ) => {
         $(#[$docs])*
         pub trait Float:
-            sealed::Sealed + Value + Holds<Self> + Debug + Display + Default + PartialOrd
+            sealed::Sealed + Value + Holds<Self> + ByField<Sum> + ByField<Max> + ByField<Min>
+            + Debug + Display + Default + PartialOrd
             + Neg<Output = Self> + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self>
             + Div<Output = Self> + Rem<Output = Self>
             + AddAssign + SubAssign + MulAssign + DivAssign + RemAssign
@@ -55,6 +57,12 @@ macro_rules! float {
             fn from_f32(value: f32) -> Self;
             /// `value as Self`. Of a literal or a const, it needs no `f64` on the device.
             fn from_f64(value: f64) -> Self;
+            /// `value as Self`.
+            fn from_u32(value: u32) -> Self;
+            /// `value as Self`.
+            fn from_i32(value: i32) -> Self;
+            /// `value as Self`.
+            fn from_usize(value: usize) -> Self;
             /// `self as f32`.
             fn to_f32(self) -> f32;
             /// `self as f64`.
@@ -81,6 +89,12 @@ macro_rules! float {
             fn from_f32(value: f32) -> Self { value as $ty }
             #[inline]
             fn from_f64(value: f64) -> Self { value as $ty }
+            #[inline]
+            fn from_u32(value: u32) -> Self { value as $ty }
+            #[inline]
+            fn from_i32(value: i32) -> Self { value as $ty }
+            #[inline]
+            fn from_usize(value: usize) -> Self { value as $ty }
             #[inline]
             fn to_f32(self) -> f32 { self as f32 }
             #[inline]

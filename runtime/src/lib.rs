@@ -74,6 +74,7 @@ pub mod __private {
     pub use crate::kernel::link::{cuda, wgsl};
     pub use crate::kernel::{Access, Def, Leaf, ParamDef, Prim, Shape, Source};
     pub use crate::kernel::{Column, Entry, Kernel, TILE, fold};
+    pub use crate::reduction::ByField;
     pub use crate::value::{table_words, words_of};
     pub use crate::{Buffer, Combine, Float, Holds, Input, Output, PerTensor, Reduction};
     pub use crate::{Result, Scalar, Value};

@@ -93,9 +93,25 @@ pub enum Fieldwise {
     Min,
 }
 
+/// A type whose every primitive can be combined by `Op`.
+#[diagnostic::on_unimplemented(
+    message = "`{Op}` cannot combine `{Self}`",
+    note = "return a number, such as `x as u32` to count, or combine with a kernel of your own"
+)]
+pub trait ByField<Op> {}
+
+macro_rules! numbers {
+    ($($ty:ty)*) => { $(#[diagnostic::do_not_recommend] impl<Op> ByField<Op> for $ty {})* };
+}
+
+numbers!(f32 f64 u32 i32 u64 i64 usize);
+impl ByField<Max> for bool {}
+impl ByField<Min> for bool {}
+impl<Op, V: ByField<Op>, const N: usize> ByField<Op> for [V; N] {}
+
 macro_rules! reductions {
     ($($name:ident)*) => {$(
-        impl<V: Value> Reduction<V> for $name {
+        impl<V: ByField<$name>> Reduction<V> for $name {
             fn combiner(&self) -> Combiner {
                 Combiner::ByField(Fieldwise::$name)
             }
@@ -106,19 +122,6 @@ macro_rules! reductions {
 reductions!(Sum Max Min);
 
 impl Combiner {
-    /// Why values of this shape cannot be combined so, if they cannot.
-    pub(crate) fn objection(&self, shape: &Shape) -> Option<&'static str> {
-        shape.leaves.iter().find_map(|leaf| match (self, leaf.prim) {
-            (Self::ByField(Fieldwise::Sum), Prim::Bool) => {
-                Some("a `bool` cannot be summed; return `x as u32` to count")
-            }
-            (Self::ByField(_), Prim::Enum) => {
-                Some("an enum has no `Sum`, `Max` or `Min`; return `x as i32`, or write a combiner")
-            }
-            _ => None,
-        })
-    }
-
     /// The words of the value that leaves any other unchanged.
     pub(crate) fn identity(&self, shape: &Shape) -> Vec<u32> {
         let operation = match self {
@@ -130,7 +133,7 @@ impl Combiner {
                 Prim::F32 => [f32::NEG_INFINITY, f32::INFINITY].map(words_of),
                 Prim::F64 => [f64::NEG_INFINITY, f64::INFINITY].map(words_of),
                 Prim::U32 => [u32::MIN, u32::MAX].map(words_of),
-                Prim::I32 | Prim::Enum => [i32::MIN, i32::MAX].map(words_of),
+                Prim::I32 => [i32::MIN, i32::MAX].map(words_of),
                 Prim::U64 | Prim::Usize => [u64::MIN, u64::MAX].map(words_of),
                 Prim::I64 => [i64::MIN, i64::MAX].map(words_of),
                 Prim::Bool => [false, true].map(words_of),

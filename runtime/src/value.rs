@@ -1,5 +1,7 @@
 //! The types that kernels compute with, as 32-bit words.
 
+use crate::reduction::ByField;
+
 /// A type that a kernel can take or return: a 32- or 64-bit number, `usize`, `bool`, a `#[kernel]`
 /// struct or enum, or a tuple or array of these.
 ///
@@ -112,6 +114,8 @@ macro_rules! tuples {
         tuples!($($rest)*);
     };
     (@one $($item:ident)*) => {
+        impl<Op, $($item: ByField<Op>),*> ByField<Op> for ($($item,)*) {}
+
         #[allow(non_snake_case, unused_assignments)]
         impl<$($item: Value),*> Value for ($($item,)*) {
             const WORDS: usize = 0 $(+ $item::WORDS)*;

@@ -2,7 +2,7 @@
 
 use kernwise::{Max, PerTensor, Result, Scalar, kernel};
 
-use super::guard::{Verdict, judge};
+use super::guard::{Steps, Terms, Verdict, advance, judge};
 use super::rule::{Given, Lists, Rule};
 use crate::norm::Squares;
 use crate::require;
@@ -58,7 +58,7 @@ struct Beta {
 #[kernel]
 #[derive(Clone, Copy, Default)]
 pub struct Clock {
-    steps: u32,
+    steps: Steps,
     /// `lr / (1 − β₁ᵗ)`
     step_size: f32,
     /// `1 / √(1 − β₂ᵗ)`
@@ -76,15 +76,13 @@ fn tick(
     clock: &mut Clock,
     has_grad: bool,
     squares: Squares,
-    max_norm: f32,
+    terms: Terms,
     hyper: Hyper,
 ) -> Verdict {
-    let verdict = judge(squares, max_norm);
-    if has_grad && !verdict.skip {
-        clock.steps = clock.steps.min(u32::MAX - 1) + 1;
-        clock.step_size = hyper.lr / correction(hyper.beta1, clock.steps);
-        clock.root_correction = correction(hyper.beta2, clock.steps).sqrt().recip();
-    }
+    let verdict = judge(squares, terms);
+    let t = advance(&mut clock.steps, has_grad && !verdict.skip, terms);
+    clock.step_size = hyper.lr / correction(hyper.beta1, t);
+    clock.root_correction = correction(hyper.beta2, t).sqrt().recip();
     verdict
 }
 
@@ -140,8 +138,8 @@ impl Rule for AdamW {
         given: Given<Self>,
     ) -> Result<()> {
         // Every tensor reaches the same verdict, so their `Max` is that verdict.
-        let Given { has_grad, squares, max_norm, hyper } = given;
-        tick::reduce_into(verdict, Max, clocks, has_grad, squares, max_norm, hyper)
+        let Given { has_grad, squares, terms, hyper } = given;
+        tick::reduce_into(verdict, Max, clocks, has_grad, squares, terms, hyper)
     }
 
     fn update(

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use kernwise::{Device, PerTensor, Result, Scalar, Sum};
 
-use super::guard::Verdict;
+use super::guard::{Terms, Verdict};
 use super::report::Outcome;
 use super::roster::{Roster, Seating};
 use super::rule::{Given, Rule};
@@ -29,6 +29,7 @@ struct Resident<R: Rule> {
     device: Device,
     clocks: PerTensor<R::Clock>,
     squares: Scalar<Squares>,
+    last_update_ran: bool,
     /// These two are beside their copies on the host, so that only a change is uploaded.
     hyper: (R::Hyper, Scalar<R::Hyper>),
     has_grad: (Vec<bool>, PerTensor<bool>),
@@ -108,9 +109,12 @@ impl<R: Rule> Optimizer<R> {
         if max_norm.is_some() {
             sorted_square::reduce_into(&mut *squares, Sum, &lists.grads)?;
         }
-        let given = Given { has_grad, squares, max_norm: max_norm.unwrap_or(f32::INFINITY), hyper };
-        R::tick(&mut verdict, clocks, given)?;
-        R::update(lists, clocks, &verdict, hyper)?;
+        let max_norm = max_norm.unwrap_or(f32::INFINITY);
+        let terms = Terms { max_norm, last_update_ran: resident.last_update_ran };
+        R::tick(&mut verdict, clocks, Given { has_grad, squares, terms, hyper })?;
+        let updated = R::update(lists, clocks, &verdict, hyper);
+        resident.last_update_ran = updated.is_ok();
+        updated?;
 
         let verdict = Arc::new(verdict);
         resident.verdicts.push(verdict.clone());
@@ -124,6 +128,7 @@ impl<R: Rule> Resident<R> {
             device: device.clone(),
             clocks: device.per_tensor(&[])?,
             squares: device.scalar(Squares::default())?,
+            last_update_ran: true,
             hyper: (hyper, device.scalar(hyper)?),
             has_grad: (Vec::new(), device.per_tensor(&[])?),
             verdicts: Vec::new(),

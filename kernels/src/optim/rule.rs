@@ -2,7 +2,7 @@
 
 use kernwise::{PerTensor, Result, Scalar, Value, View, ViewMut};
 
-use super::guard::Verdict;
+use super::guard::{Terms, Verdict};
 use crate::norm::Squares;
 
 pub trait Rule: Sized {
@@ -35,7 +35,7 @@ pub trait Rule: Sized {
 pub struct Given<'a, R: Rule> {
     pub(super) has_grad: &'a PerTensor<bool>,
     pub(super) squares: &'a Scalar<Squares>,
-    pub(super) max_norm: f32,
+    pub(super) terms: Terms,
     pub(super) hyper: &'a Scalar<R::Hyper>,
 }
 

@@ -63,12 +63,16 @@ fn implement(
         if writable { quote!(#name: &mut #ty) } else { quote!(#name: #ty) }
     });
     let (element, instance) = (rust::element(float), instance(float));
-    let alias = item.sig.generics.type_params().next().map(
-        |syn::TypeParam { ident, .. }| quote!(use #runtime::Float as _; type #ident = #instance;),
-    );
+    let alias = item
+        .sig
+        .generics
+        .type_params()
+        .next()
+        .map(|syn::TypeParam { ident, .. }| quote!(type #ident = #instance;));
     quote! {
         #[allow(unused, non_snake_case, unconditional_recursion, unconditional_panic, clippy::all, clippy::pedantic)]
         const _: () = {
+            use #runtime::Float as _;
             #alias
 
             impl #runtime::Kernel<#instance> for #name {
@@ -114,7 +118,8 @@ fn def(function: &Function, shaders: [Shader; 2], wide: Option<Prim>) -> TokenSt
         let (ty, value) = (rust::partial_type(function.ty(constant.ty)), &constant.rust);
         let encode =
             if constant.is_table { quote!(table_words::<#ty>) } else { quote!(words_of::<#ty>) };
-        quote!(#words.push(#runtime::#encode(#value));)
+        let checks = &constant.checks;
+        quote!(#(const _: () = #checks;)* #words.push(#runtime::#encode(#value));)
     });
     // These fail to compile if the name is a const's, which a pattern would compare with.
     let bindings = &function.assumed_bindings;
@@ -148,10 +153,9 @@ fn shape(ty: &Type) -> TokenStream {
 }
 
 fn add_leaves(ty: &Type, path: String, leaves: &mut Vec<(String, Ident)>) {
-    match ty {
-        Type::Prim(prim) => leaves.push((path, format_ident!("{prim:?}"))),
-        _ if ty.held_as().is_some() => leaves.push((path, format_ident!("Enum"))),
-        _ => {
+    match ty.held_as() {
+        Some(prim) => leaves.push((path, format_ident!("{prim:?}"))),
+        None => {
             for (index, field) in ty.fields().iter().enumerate() {
                 add_leaves(&field.ty, format!("{path}.{}", namer::field(ty, index)), leaves);
             }

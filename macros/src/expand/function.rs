@@ -25,11 +25,11 @@ pub fn begin(function: &ItemFn) -> Result<TokenStream> {
         ])
     });
     Ok(accepted.map(TokenStream::from_iter).unwrap_or_else(|rejection| {
-        // Every use of an erroneous type is silent, `f::launch` included.
+        // Every use of a type with an error in it is silent, `f::launch` included.
         let (visibility, name) = (&function.vis, &function.sig.ident);
         let error = rejection.into_error().into_compile_error();
         let publish = chain::publish(visibility, name, &Interface::Refused);
-        quote!(#[allow(non_camel_case_types, dead_code)] #visibility type #name = #error; #publish)
+        quote!(#[allow(non_camel_case_types, dead_code)] #visibility type #name = [(); #error]; #publish)
     }))
 }
 

@@ -76,7 +76,9 @@ fn structure(item: &ItemStruct) -> TokenStream {
         stores.extend(quote!(#runtime::Value::store(self.#member, &mut #rest, __stride, __lane);));
         offset.extend(quote!(+ <#ty as #runtime::Value>::WORDS));
     }
-    implement(&item.ident, offset, quote!(Self { #(#loads),* }), stores)
+    let (name, types) = (&item.ident, item.fields.iter().map(|field| &field.ty));
+    let value = implement(name, offset, quote!(Self { #(#loads),* }), stores);
+    quote!(#value impl<__Op> #runtime::ByField<__Op> for #name where #(#types: #runtime::ByField<__Op>),* {})
 }
 
 fn enumeration(item: &ItemEnum) -> TokenStream {

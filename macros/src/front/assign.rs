@@ -57,9 +57,9 @@ impl Lowerer<'_> {
         }
     }
 
-    /// What `&mut source` points at: the place that it names, or else a temporary.
-    pub(super) fn borrowable(&mut self, value: Expr, source: &Syntax) -> Expr {
-        if is_place(source) && value.root().is_some() {
+    /// What `&mut` of `value` points at: the place that it is, or else a temporary.
+    pub(super) fn borrowable(&mut self, value: Expr) -> Expr {
+        if self.code.is_assignable(&value) {
             return value;
         }
         self.code.declare("t", LocalKind::Variable, value)

@@ -4,7 +4,7 @@ use std::mem;
 
 use proc_macro2::Span;
 
-use crate::ir::{Block, Expr, ExprKind, Local, LocalId, LocalKind, Stmt, StmtKind, TypeId};
+use crate::ir::{Block, Expr, ExprKind, Local, LocalId, LocalKind, Stmt, StmtKind, TypeId, walk};
 
 /// Deeper expressions are cut into `let`s, for the reader and for naga's parser.
 const DEEPEST_EXPRESSION: usize = 12;
@@ -111,6 +111,24 @@ impl Builder {
     /// Where the next statement goes.
     pub fn position(&self) -> usize {
         self.current.block.len()
+    }
+
+    /// The position, and the number of locals.
+    pub fn mark(&self) -> (usize, usize) {
+        (self.position(), self.locals.len())
+    }
+
+    /// Whether a statement since the mark may write a local from before it.
+    pub fn has_written_since(&self, (position, locals): (usize, usize)) -> bool {
+        let mut has_written = false;
+        walk(&self.current.block[position..], &mut |stmt| match stmt {
+            StmtKind::Assign(place, _) => {
+                has_written |= place.root().is_some_and(|it| it.0 < locals)
+            }
+            StmtKind::Call(..) => has_written = true,
+            _ => {}
+        });
+        has_written
     }
 
     /// Makes `value`, computed at `position`, safe from the statements emitted since, as in

@@ -5,13 +5,13 @@ use syn::spanned::Spanned;
 use syn::{Expr as Syntax, GenericArgument, Ident, Path, PathArguments};
 
 use super::infer::{Bound, Term};
-use super::names::{bare, same_path, spelled};
+use super::names::{bare, owner, same_path, spelled};
 use super::screen::ALLOCATION;
 use super::settle::PendingCallee;
-use super::types::{primitive_name, ungrouped, unsupported};
+use super::types::{primitive_name, ungrouped, value_type};
 use super::{Lowerer, Value};
 use crate::chain::{self, Interface};
-use crate::ir::{Call, Expr, ExprKind, LocalKind, Prim, Signature, StmtKind, TypeId, ops};
+use crate::ir::{Call, Expr, ExprKind, LocalKind, Prim, Signature, StmtKind, Type, TypeId, ops};
 use crate::rejection::{Rejection, Result, refuse};
 
 pub fn unknown_method(name: &str) -> String {
@@ -28,13 +28,12 @@ impl Lowerer<'_> {
     pub(super) fn method_call(&mut self, call: &syn::ExprMethodCall) -> Result<Expr> {
         let (receiver, span) = (&*call.receiver, call.method.span());
         match call.method.to_string().as_str() {
-            "clone" => self.referent(receiver),
+            "clone" => self.referent(receiver).map(|value| self.code.pin(value)),
             "len" => self.indexable(receiver).map(|(array, _)| self.len(&array)),
-            "to_f32" => self.convert(receiver, None, Prim::F32, span),
-            "to_f64" => self.convert(receiver, None, Prim::F64, span),
-            "into" => {
-                let (value, to) = (self.value(receiver)?, self.types.unknown(Bound::Any));
-                Ok(self.cast_to(value, to, span))
+            name @ ("to_f32" | "to_f64" | "into") => {
+                let to = Prim::named(name.trim_start_matches("to_"));
+                let to = self.types.add(to.map_or(Term::Unknown(Bound::Any), Term::Prim));
+                self.referent(receiver).map(|value| self.convert(value, to, span))
             }
             _ => {
                 let on = self.types.unknown(Bound::Any);
@@ -60,63 +59,62 @@ impl Lowerer<'_> {
 
     /// A function of a primitive type, such as `f32::sqrt`.
     fn associated(&mut self, owner: Prim, name: &Ident, call: &syn::ExprCall) -> Result<Expr> {
-        match (name.to_string().as_str(), call.args.first()) {
-            ("from", Some(value)) => self.convert(value, None, owner, name.span()),
-            ("from_f32", Some(value)) => self.convert(value, Some(Prim::F32), owner, name.span()),
-            ("from_f64", Some(value)) => self.convert(value, Some(Prim::F64), owner, name.span()),
-            _ => {
-                let on = self.types.prim(owner);
-                self.method(name, on, &call.args)
-            }
-        }
-    }
-
-    /// A conversion that does what `as` does.
-    fn convert(
-        &mut self,
-        source: &Syntax,
-        from: Option<Prim>,
-        to: Prim,
-        span: Span,
-    ) -> Result<Expr> {
-        let is_literal = matches!(ungrouped(source), Syntax::Lit(_) | Syntax::Unary(_));
-        let value = match from {
-            // rustc works out a constant, so that `F::from_f64(0.5)` needs no `f64` on the device.
-            Some(Prim::F64) => match self.constant_from_f64(source, to)? {
-                Some(constant) => return Ok(constant),
-                None => self.value(source)?,
-            },
-            None if !is_literal => match self.constant_as(source, to)? {
-                Some(constant) => return Ok(constant),
-                None => self.referent(source)?,
-            },
-            _ => self.referent(source)?,
+        let (on, spelling) = (self.types.prim(owner), name.to_string());
+        let from = spelling.strip_prefix("from_").and_then(Prim::named);
+        let (Some(source), true) = (call.args.first(), from.is_some() || spelling == "from") else {
+            return self.method(name, on, &call.args);
         };
+        // rustc works out a constant, so that `F::from_f64(0.5)` needs no `f64` on the device.
+        let mut constant = self.constant_call(owner, name, source);
+        if constant.is_none() && from.is_some() {
+            constant = self.constant_as(source, owner)?;
+        }
+        if let Some(constant) = constant {
+            return Ok(constant);
+        }
+        let value = self.referent(source)?;
         // Of the floats, only `f32` converts into `f32`.
-        let is_float_literal = matches!(self.types.term(value.ty), Term::Unknown(Bound::Float));
-        if let Some(from) = from.or((is_float_literal && to == Prim::F32).then_some(to)) {
+        let is_some_float = matches!(self.types.term(value.ty), Term::Unknown(Bound::Float));
+        if let Some(from) = from.or((is_some_float && owner == Prim::F32).then_some(owner)) {
             self.expect(&value, from)?;
         }
-        let to = self.types.prim(to);
-        Ok(self.cast_to(value, to, span))
+        Ok(self.convert(value, on, name.span()))
+    }
+
+    /// A conversion between primitives, which does what `as` does. Any other is the user's code.
+    fn convert(&mut self, value: Expr, to: TypeId, span: Span) -> Expr {
+        self.pending.conversions.push((value.ty, to, span));
+        self.cast_to(value, to, span)
+    }
+
+    /// The primitive type in `f32::sqrt` or `<f32>::sqrt`, or in the same with an alias.
+    fn primitive_owner(&self, callee: &syn::ExprPath) -> Result<Option<Prim>> {
+        let segments = &callee.path.segments;
+        let ty = match (&callee.qself, owner(&callee.path)) {
+            (Some(qualified), _) if qualified.position == 0 => {
+                value_type(&qualified.ty, self.names)?
+            }
+            (None, _) if segments.len() == 2 && primitive_name(&segments[0].ident).is_some() => {
+                self.names.ty(&segments[0].ident.clone().into())?
+            }
+            (None, Some(owner)) => self.names.ty(&owner).unwrap_or(Type::UNIT),
+            _ => Type::UNIT,
+        };
+        Ok(ty.as_prim())
     }
 
     pub(super) fn call(&mut self, call: &syn::ExprCall) -> Result<Value> {
-        let Syntax::Path(syn::ExprPath { path, qself: None, .. }) = ungrouped(&call.func) else {
+        let Syntax::Path(callee @ syn::ExprPath { path, .. }) = ungrouped(&call.func) else {
             return refuse(
                 &call.func,
                 "a kernel can call only a `#[kernel]` function, by its path",
             );
         };
         let names: Vec<_> = path.segments.iter().map(|segment| &segment.ident).collect();
-        if let [owner, name] = names[..] {
-            if let Some(owner) = self.names.simple_type(owner).and_then(|ty| ty.as_prim()) {
-                return self.associated(owner, name, call).map(Value::Is);
-            } else if let Some(unusable) = primitive_name(owner) {
-                return refuse(owner, unsupported(unusable));
-            }
+        if let (Some(owner), Some(name)) = (self.primitive_owner(callee)?, names.last()) {
+            return self.associated(owner, name, call).map(Value::Is);
         }
-        match self.names.get(path) {
+        match self.names.get(path).filter(|_| callee.qself.is_none()) {
             Some(Interface::Function(signature)) => self.call_kernel(path, signature, call),
             Some(_) => {
                 let fields = (0..).map(|at: usize| at.to_string()).zip(self.values(&call.args)?);

@@ -25,7 +25,7 @@ impl Lowerer<'_> {
     pub(super) fn tuple(&mut self, tuple: &syn::ExprTuple) -> Result<Expr> {
         let items = self.values(&tuple.elems)?;
         let ty = self.types.add(Term::Tuple(items.iter().map(|item| item.ty).collect()));
-        check_size(&self.types.settled(ty), tuple)?;
+        check_size(self.types.least_words(ty), tuple)?;
         Ok(Expr { kind: ExprKind::Construct(None, items), ty, span: tuple.paren_token.span.join() })
     }
 
@@ -59,11 +59,7 @@ impl Lowerer<'_> {
         tokens: impl quote::ToTokens,
     ) -> Result<TypeId> {
         let ty = self.types.add(Term::Array(item, len));
-        // An item of a type still unknown would count for nothing.
-        let word = self.types.prim(Prim::U32);
-        let sized =
-            if self.types.is_decided(item) { ty } else { self.types.add(Term::Array(word, len)) };
-        check_size(&self.types.settled(sized), tokens)?;
+        check_size(self.types.least_words(ty), tokens)?;
         Ok(ty)
     }
 

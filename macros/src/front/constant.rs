@@ -2,18 +2,24 @@
 //! becomes an expression in the kernel's definition, whose type rustc checks against its use.
 
 use proc_macro2::TokenStream;
-use quote::{ToTokens, format_ident, quote};
+use quote::{format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
-use syn::{Expr as Syntax, UnOp};
+use syn::{Expr as Syntax, Ident, UnOp};
 
 use super::Lowerer;
 use super::compound::Indexable;
 use super::infer::Bound;
-use super::names::{enum_of, spelled};
+use super::names::{enum_of, owner, spelled};
 use super::operator::{is_comparison, operator};
 use super::types::{referent, ungrouped, value_type};
+use crate::chain::Interface;
 use crate::ir::{Constant, Expr, ExprKind, Prim, Type, TypeId};
 use crate::rejection::Result;
+
+/// WGSL gives each thread its own copy of a table.
+const LONGEST_TABLE: usize = 1024;
+const TABLE_ADVICE: &str =
+    "a kernel's table has 1 to 1,024 entries; compute the values, or pass a tensor";
 
 /// What an expression is made of. The greater of two parts describes their whole.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -45,7 +51,7 @@ impl Lowerer<'_> {
             Some(ty) => self.types.known(&ty),
             None => self.types.unknown(Bound::Any),
         };
-        Ok(Some(self.hoist(expr, expr.to_token_stream(), ty, false)))
+        Ok(Some(self.hoist(expr, quote!(#expr), ty, false)))
     }
 
     /// `expr as to`, left to rustc if it is constant or a table's entry. Its type is then free.
@@ -65,18 +71,16 @@ impl Lowerer<'_> {
         Ok(is_constant.then(|| self.hoist(expr, quote!((#expr) as #name), ty, false)))
     }
 
-    /// Like [`Self::constant_as`], for an `expr` that is an `f64` even if it is only a literal.
-    pub(super) fn constant_from_f64(&mut self, expr: &Syntax, to: Prim) -> Result<Option<Expr>> {
-        if self.made_of(expr) == MadeOf::Locals {
-            return self.constant_as(expr, to);
-        }
+    /// `to::function(expr)`, left to rustc if `expr` is constant.
+    pub(super) fn constant_call(
+        &mut self,
+        to: Prim,
+        function: &Ident,
+        expr: &Syntax,
+    ) -> Option<Expr> {
         let (ty, name) = (self.types.prim(to), format_ident!("{}", to.name()));
-        Ok(Some(self.hoist(
-            expr,
-            quote!(::core::convert::identity::<f64>(#expr) as #name),
-            ty,
-            false,
-        )))
+        let is_constant = self.made_of(expr) != MadeOf::Locals;
+        is_constant.then(|| self.hoist(expr, quote!(#name::#function(#expr)), ty, false))
     }
 
     /// `expr` as a table, if it is constant, with its entries cast `to` a type or as they are.
@@ -96,19 +100,24 @@ impl Lowerer<'_> {
             None => self.types.unknown(Bound::Any),
         };
         let cast = to.map(|to| format_ident!("{}", to.name())).into_iter();
-        let not_empty = quote!(
-            const _: () = ::core::assert!(!(#expr).is_empty(), "kernels cannot use empty arrays");
-        );
+        let (fits, advice) =
+            (quote!(::core::matches!((#expr).len(), 1..=#LONGEST_TABLE)), TABLE_ADVICE);
+        let fits = quote_spanned!(expr.span()=> ::core::assert!(#fits, #advice));
         let entry_at = quote!(|__at: usize| (&(#expr))[__at] #(as #cast)*);
-        self.hoist(expr, quote!({ #not_empty ((#expr).len(), #entry_at) }), entry, true);
+        self.hoist(expr, quote!(((#expr).len(), #entry_at)), entry, true);
         let table = self.pending.constants.len() - 1;
+        self.pending.constants[table].0.checks.push(self.scopes.detach(fits));
         let count = self.types.prim(Prim::Usize);
         Ok(Some(Indexable::Table(table, self.hoist(expr, quote!((#expr).len()), count, false))))
     }
 
     fn hoist(&mut self, source: &Syntax, rust: TokenStream, ty: TypeId, is_table: bool) -> Expr {
         let (name, rust, span) = (spelled(source), self.scopes.detach(rust), source.span());
-        self.pending.constants.push((Constant { name, rust, ty, is_table }, span));
+        // A launch needs the value even where the kernel's branches would spare it, and must not be
+        // the first to find that it panics.
+        let check = may_panic(source).then(|| self.scopes.detach(quote!({ let _ = #source; })));
+        let checks = check.into_iter().collect();
+        self.pending.constants.push((Constant { name, rust, ty, is_table, checks }, span));
         Expr { kind: ExprKind::Constant(self.pending.constants.len() - 1), ty, span }
     }
 
@@ -150,6 +159,11 @@ impl Lowerer<'_> {
         let path = match ungrouped(expr) {
             Syntax::Path(path) => &path.path,
             Syntax::Cast(cast) => return value_type(&cast.ty, self.names).map(Some),
+            Syntax::Binary(binary)
+                if operator(&binary.op).is_some_and(|(name, _)| is_comparison(name)) =>
+            {
+                return Ok(Some(Type::Prim(Prim::Bool)));
+            }
             Syntax::MethodCall(_) => return Ok(Some(Type::Prim(Prim::Usize))),
             _ => return Ok(None),
         };
@@ -157,6 +171,14 @@ impl Lowerer<'_> {
             return self.names.ty(&owner).map(Some);
         }
         let names: Vec<_> = path.segments.iter().map(|part| &part.ident).collect();
+        // `Norm::L2` has no small letter to show that it is a variant, but its enum may be known.
+        if let Some(Interface::Type(ty @ Type::Declared(_))) =
+            owner(path).and_then(|it| self.names.get(&it))
+            && ty.held_as().is_some()
+            && names.last().is_some_and(|name| name.to_string().len() <= 2)
+        {
+            return Ok(Some(ty.clone()));
+        }
         let (owner, name) = match names[..] {
             [.., owner, module, name] if module == "consts" => (owner, name),
             [.., owner, name] => (owner, name),
@@ -167,5 +189,19 @@ impl Lowerer<'_> {
             "MIN_EXP" | "MAX_EXP" | "MIN_10_EXP" | "MAX_10_EXP" => Type::Prim(Prim::I32),
             _ => owner,
         }))
+    }
+}
+
+fn may_panic(expr: &Syntax) -> bool {
+    match ungrouped(expr) {
+        Syntax::Binary(binary) => match operator(&binary.op) {
+            Some(("add" | "sub" | "mul" | "div" | "rem" | "shl" | "shr", _)) => true,
+            _ => may_panic(&binary.left) || may_panic(&binary.right),
+        },
+        Syntax::Unary(unary) => matches!(unary.op, UnOp::Neg(_)) || may_panic(&unary.expr),
+        Syntax::Cast(cast) => may_panic(&cast.expr),
+        Syntax::Field(access) => may_panic(&access.base),
+        Syntax::Index(_) => true,
+        _ => false,
     }
 }

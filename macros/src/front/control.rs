@@ -14,6 +14,8 @@ use crate::rejection::{Rejection, Result, refuse, refuse_at};
 
 /// A scope takes two pairs of braces in WGSL, which allows 127, and a launch adds none.
 const DEEPEST_BLOCK: usize = 60;
+/// Alternatives that bind names each get a copy of their arm, which nesting could multiply.
+const MOST_BLOCKS: usize = 20_000;
 
 /// An inner block: its statements, and the value that it ends in.
 pub type Arm = (Branch, Value);
@@ -37,6 +39,12 @@ impl Lowerer<'_> {
             }
         }
         self.scopes.leave();
+        // `{ x }` is a copy, and no way to reach `x`.
+        if let Value::Is(value) = &last
+            && self.code.is_assignable(value)
+        {
+            last = Value::Is(self.code.pin(value.clone()));
+        }
         Ok(if self.code.has_diverged() && matches!(last, Value::Unit) {
             Value::Never
         } else {
@@ -63,6 +71,13 @@ impl Lowerer<'_> {
     ) -> Result<Arm> {
         if self.code.depth() == DEEPEST_BLOCK {
             return refuse_at(span, TOO_DEEP);
+        }
+        self.blocks += 1;
+        if self.blocks > MOST_BLOCKS {
+            return refuse_at(
+                span,
+                "this kernel is too large; move part of it to another `#[kernel]` function",
+            );
         }
         let outer = self.code.open();
         self.scopes.enter(Vec::new());

@@ -193,7 +193,7 @@ impl Lowerer<'_> {
             return self.referent(&reference.expr).map(Value::Is);
         }
         let target = self.value(&reference.expr)?;
-        Ok(Value::Borrowed(self.borrowable(target, &reference.expr)))
+        Ok(Value::Borrowed(self.borrowable(target)))
     }
 }
 
@@ -205,6 +205,7 @@ fn float(sign: &str, digits: &str) -> Literal {
 pub fn is_place(expr: &Syntax) -> bool {
     match ungrouped(expr) {
         Syntax::Field(access) => is_place(&access.base),
+        Syntax::Reference(reference) => is_place(&reference.expr),
         Syntax::Index(access) => is_place(&access.expr),
         Syntax::Path(_) | Syntax::Unary(syn::ExprUnary { op: UnOp::Deref(_), .. }) => true,
         _ => false,

@@ -129,12 +129,22 @@ impl Inference {
         }
     }
 
+    /// The words that hold the type, if all that is still unknown in it turns out small.
+    pub fn least_words(&self, id: TypeId) -> usize {
+        match self.term(id) {
+            Term::Unknown(_) => 1,
+            Term::Tuple(items) => items.iter().map(|&item| self.least_words(item)).sum(),
+            Term::Array(item, len) => self.least_words(*item).saturating_mul(*len),
+            Term::Prim(_) | Term::Declared(_) => self.settled(id).words(),
+        }
+    }
+
     /// Every type, indexed by [`TypeId`], with Rust's defaults for literals that nothing decides.
     pub fn settle(&self) -> Vec<Type> {
         (0..self.terms.len()).map(|id| self.settled(TypeId(id))).collect()
     }
 
-    pub fn settled(&self, id: TypeId) -> Type {
+    fn settled(&self, id: TypeId) -> Type {
         match self.term(id) {
             Term::Unknown(Bound::Integer) => Type::Prim(Prim::I32),
             Term::Unknown(Bound::Float) => Type::Prim(Prim::F64),

@@ -34,8 +34,7 @@ impl Lowerer<'_> {
         span: Span,
         lower: impl FnOnce(&mut Self, Label) -> Result<()>,
     ) -> Result<Value> {
-        self.labels += 1;
-        let (label, name) = (Label(self.labels), name.map(|label| label.name.clone()));
+        let (label, name) = (Label(self.blocks), name.map(|label| label.name.clone()));
         let is_loop = runs == Runs::Repeatedly;
         self.targets.push(Target { label, name, is_loop, result: Value::Never, is_left: false });
         let (body, _) = self.arm(span, |this| lower(this, label).map(|()| Value::Unit))?;

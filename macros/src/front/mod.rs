@@ -56,7 +56,8 @@ struct Lowerer<'a> {
     code: Builder,
     /// The loops and scopes that are open, innermost last.
     targets: Vec<Target>,
-    labels: usize,
+    /// The inner blocks so far, which also numbers the labels.
+    blocks: usize,
     pending: Pending,
 }
 
@@ -85,7 +86,7 @@ impl Lowerer<'_> {
             scopes: Scopes::default(),
             code: Builder::default(),
             targets: Vec::new(),
-            labels: 0,
+            blocks: 0,
             pending: Pending::default(),
         };
         lowerer.params(&item.sig, &signature)?;

@@ -154,6 +154,10 @@ impl Names {
         Self { float, ..self.clone() }
     }
 
+    pub fn is_generic(&self) -> bool {
+        self.float.is_some()
+    }
+
     pub fn any_refused(&self) -> bool {
         self.interfaces.iter().any(|(_, interface)| matches!(interface, Interface::Refused))
     }

@@ -101,6 +101,7 @@ impl Lowerer<'_> {
         // A shift count may be any integer type, so its use does not show a const's.
         let shifts = matches!(name, "shl" | "shr");
         let count = if shifts { self.constant_as(&binary.right, Prim::U32)? } else { None };
+        let start = self.code.mark();
         let left = (!assigns).then_some(&*binary.left);
         let mut operands =
             self.operands(left.into_iter().chain(count.is_none().then_some(&*binary.right)))?;
@@ -121,6 +122,13 @@ impl Lowerer<'_> {
         };
         if !assigns {
             return Ok(Value::Is(value));
+        }
+        // Through a generic parameter's operator, Rust evaluates the left side first instead.
+        if self.names.is_generic() && left.is_indexed() && self.code.has_written_since(start) {
+            return refuse_at(
+                span,
+                "in a generic kernel, neither side of this may assign; use a `let` first",
+            );
         }
         self.code.emit(StmtKind::Assign(left, value), span);
         Ok(Value::Unit)

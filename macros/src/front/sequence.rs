@@ -108,7 +108,7 @@ impl Lowerer<'_> {
             Indexable::Array(array, len) if !borrowed => {
                 Indexable::Array(self.code.pin(array), len)
             }
-            Indexable::Array(place, len) => Indexable::Array(self.borrowable(place, array), len),
+            Indexable::Array(place, len) => Indexable::Array(self.borrowable(place), len),
             table => table,
         };
         let (last, span) = (self.last_position(&of)?, array.span());

@@ -1,7 +1,7 @@
 //! The end of lowering: what waited for types gets them.
 
 use proc_macro2::Span;
-use quote::quote;
+use quote::{quote, quote_spanned};
 
 use super::Lowerer;
 use super::call::unknown_method;
@@ -18,6 +18,8 @@ pub struct Pending {
     /// Integers that are computed with, or written as literals beyond an `i32`. For these it
     /// matters which integer type they are.
     pub width_matters: Vec<TypeId>,
+    /// The types on both sides of each `from` and `into`.
+    pub conversions: Vec<(TypeId, TypeId, Span)>,
 }
 
 /// A use of the table whose row depends on types that may not be known yet.
@@ -36,12 +38,21 @@ pub struct PendingCallee {
 
 impl Lowerer<'_> {
     pub(super) fn settle(self, name: syn::Ident, signature: Signature) -> Result<Function> {
-        let Pending { ops, callees, constants, assumed_bindings, width_matters } = self.pending;
+        let Pending { ops, callees, constants, assumed_bindings, width_matters, conversions } =
+            self.pending;
         let constants = constants
             .into_iter()
             .map(|(constant, span)| typed(constant, span, &self.types, &width_matters))
             .collect::<Result<_>>()?;
         let types = self.types.settle();
+        for (from, to, span) in conversions {
+            if [from, to].iter().any(|ty| types[ty.0].as_prim().is_none()) {
+                return refuse_at(
+                    span,
+                    "a kernel converts only between numbers; use `as`, or a `#[kernel]` function",
+                );
+            }
+        }
         let ops = ops.iter().map(|op| op.resolve(&types)).collect::<Result<_>>()?;
         let callees = callees.into_iter().map(|PendingCallee { path, signature, float }| {
             let float = float.and_then(|float| types[float.0].as_prim());
@@ -66,7 +77,7 @@ impl Lowerer<'_> {
 
 /// Makes sure that a const's type is known, or makes no difference.
 fn typed(
-    constant: ir::Constant,
+    mut constant: ir::Constant,
     span: Span,
     types: &Inference,
     width_matters: &[TypeId],
@@ -84,8 +95,8 @@ fn typed(
         let advice =
             format!("`{}` is beyond an `i32`; tell the kernel its type with `as`", constant.name);
         let fits = quote!((#value) as i128 == (#value) as i32 as i128);
-        let rust = quote!({ const _: () = ::core::assert!(#fits, "{}", #advice); (#value) as i32 });
-        return Ok(ir::Constant { rust, ..constant });
+        constant.checks.push(quote_spanned!(span=> ::core::assert!(#fits, "{}", #advice)));
+        return Ok(ir::Constant { rust: quote!((#value) as i32), ..constant });
     }
     let name = format!("{}{}", constant.name, if constant.is_table { "[..]" } else { "" });
     let example = if is_integer { "u32" } else { "f32" };

@@ -94,12 +94,12 @@ pub fn value_type(written: &syn::Type, names: &Names) -> Result<Type> {
         }
         _ => return refuse(written, unsupported(&spelled(written))),
     };
-    check_size(&ty, written)?;
+    check_size(ty.words(), written)?;
     Ok(ty)
 }
 
-pub fn check_size(ty: &Type, tokens: impl quote::ToTokens) -> Result<()> {
-    if ty.words() <= LARGEST_VALUE_WORDS {
+pub fn check_size(words: usize, tokens: impl quote::ToTokens) -> Result<()> {
+    if words <= LARGEST_VALUE_WORDS {
         return Ok(());
     }
     let bytes = 4 * LARGEST_VALUE_WORDS;
@@ -195,7 +195,7 @@ pub fn declared(
         derives_eq,
     };
     let ty = Type::Declared(Rc::new(declared));
-    check_size(&ty, name)?;
+    check_size(ty.words(), name)?;
     Ok(ty)
 }
 

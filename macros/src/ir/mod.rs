@@ -100,6 +100,8 @@ pub struct Constant {
     /// An array or slice whose length only rustc knows, read by [`ExprKind::Lookup`]. `rust` is
     /// then that length, and a closure that gives each entry.
     pub is_table: bool,
+    /// Const expressions that fail the build if a launch could not use the value.
+    pub checks: Vec<TokenStream>,
 }
 
 pub type Block = Vec<Stmt>;
@@ -138,7 +140,7 @@ impl Jump {
 }
 
 /// Calls `visit` on each statement of `block`, and of the blocks inside it.
-pub fn walk<'a>(block: &'a Block, visit: &mut impl FnMut(&'a StmtKind)) {
+pub fn walk<'a>(block: &'a [Stmt], visit: &mut impl FnMut(&'a StmtKind)) {
     for Stmt { kind, .. } in block {
         visit(kind);
         match kind {
@@ -246,6 +248,14 @@ impl Expr {
             ExprKind::Local(local) => Some(*local),
             ExprKind::Field(..) | ExprKind::Element(_) => self.operands()[0].root(),
             _ => None,
+        }
+    }
+
+    /// Whether this place is reached through a position that is computed.
+    pub fn is_indexed(&self) -> bool {
+        match &self.kind {
+            ExprKind::Field(base, _) => base.is_indexed(),
+            kind => matches!(kind, ExprKind::Element(_)),
         }
     }
 

@@ -120,8 +120,6 @@ pub enum Prim {
     I64,
     Usize,
     Bool,
-    /// Held as an `i32`.
-    Enum,
 }
 
 impl Prim {

@@ -15,7 +15,7 @@ use crate::backend::Contents;
 use crate::kernel::{Access, Def, Entry, Shape};
 use crate::memory::{Allocation, Region};
 use crate::reduction::Combiner;
-use crate::{Device, Error, Result};
+use crate::{Device, Result};
 
 /// What a launch runs once for: the finest thing among its arguments.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -118,9 +118,6 @@ impl<'a> Plan<'a> {
     /// Runs the launch, and combines its results into `out`.
     pub fn reduce(self, combiner: &Combiner, out: &Given<'_>) -> Result<()> {
         let result = &self.kernel.def().result;
-        if let Some(objection) = combiner.objection(result) {
-            return Err(Error::invalid(objection));
-        }
         let (out, each) = check::totals(&self, out)?;
         let words = match self.lens.is_empty() {
             true if each => return Ok(()),

@@ -107,7 +107,8 @@ fn consts_of_every_kind() {
         const LOCAL: i32 = -5;
         let scaled = x * (WIDTH - 4) as f32 + TABLE[1] + BY.gain;
         let bits = (LOCAL.abs() << SHIFT) as u32 + u32::BITS;
-        if ENABLED && WIDTH > 3 {
+        let is_wide = WIDTH > 3;
+        if ENABLED && is_wide {
             renamed(scaled, BY) + bits as f32 + std::f32::consts::PI.floor()
         } else {
             0.0

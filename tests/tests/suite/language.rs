@@ -272,3 +272,44 @@ fn what_would_panic_has_one_answer() {
         Ok(())
     });
 }
+
+#[test]
+fn a_borrow_reaches_its_place_and_a_block_does_not() {
+    #[kernel]
+    fn places(x: i32) -> i32 {
+        let (mut row, mut pair) = ([x; 2], (x, 1));
+        for item in (&mut row).iter_mut() {
+            *item += 1;
+        }
+        bump(&mut (&mut pair).0, 2);
+        bump(&mut { pair }.1, 3);
+        bump(&mut row[0].clone(), 4);
+        row[0] * 10_000 + pair.0 * 10 + pair.1
+    }
+    assert_as_in_rust!(places, x = INTS);
+}
+
+/// Written in the obvious way, the CUDA C for these is miscompiled by NVRTC 13.
+#[test]
+fn comparisons_survive_the_optimizer() {
+    #[kernel]
+    fn signs(x: f32) -> u32 {
+        let sizes = [x.abs(), x.copysign(1.0), (x * x).sqrt(), x.exp(), x.cosh(), x.hypot(1.0)];
+        let mut flags = (x.abs() > -1.5) as u32;
+        for size in sizes {
+            flags = flags << 1 | (size >= 0.0) as u32;
+        }
+        flags
+    }
+    #[kernel]
+    fn logic(a: bool, b: bool) -> u32 {
+        let low =
+            (a & b) as u32 | ((a | b) as u32) << 1 | ((a ^ b) as u32) << 2 | ((a == b) as u32) << 3;
+        low | ((a < b) as u32) << 4
+            | ((a <= b) as u32) << 5
+            | ((a > b) as u32) << 6
+            | ((a >= b) as u32) << 7
+    }
+    assert_as_in_rust!(signs, x = [f32::NAN, -2.0]);
+    assert_as_in_rust!(logic, a = [false, false, true, true], b = [false, true, false, true]);
+}

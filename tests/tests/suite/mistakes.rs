@@ -1,6 +1,6 @@
 //! Arguments that do not fit give an error that names them, and change nothing.
 
-use kernwise::{Buffer, Device, ErrorKind, Index, Sum, kernel};
+use kernwise::{Buffer, Device, ErrorKind, Sum, kernel};
 use kernwise_tests::{assert_refused, each_device, is_wgpu};
 
 #[kernel]
@@ -70,10 +70,6 @@ fn devices_that_differ() {
 
 #[test]
 fn launches_that_mean_nothing() {
-    #[kernel]
-    fn is_first(i: u32, _x: f32) -> bool {
-        i == 0
-    }
     each_device(|device| {
         let (mut x, mut total) = (device.zeros::<f32>(2)?, device.scalar(0.0)?);
         assert_refused(axpy::launch(&mut total, &x, 1.0), &["one value of `y`", "`reduce`"]);
@@ -82,7 +78,6 @@ fn launches_that_mean_nothing() {
         assert_refused(square::map::<f32>([&x, &x]), &["use `map_into`"]);
         assert_refused(square::reduce_each(Sum, &total), &["use `reduce`"]);
         assert_refused(square::reduce_into(&mut x, Sum, &total), &["`&mut Scalar`"]);
-        assert_refused(is_first::reduce(Sum, Index, &x), &["cannot be summed"]);
         Ok(())
     });
 }

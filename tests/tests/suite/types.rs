@@ -1,7 +1,7 @@
 //! Enums, arrays, 64-bit numbers and generic floats, in kernels and as arguments.
 
-use kernwise::{Buffer, Device, ErrorKind, Float, Index, Max, Min, Result, Sum, bf16, kernel};
-use kernwise_tests::{assert_refused, each_device, is_wgpu};
+use kernwise::{Buffer, Device, ErrorKind, Float, Index, Min, Result, Sum, bf16, kernel};
+use kernwise_tests::{each_device, is_wgpu};
 
 use crate::assert_as_in_rust;
 
@@ -71,7 +71,6 @@ fn enums_arrays_and_aliases_travel() {
         let mut sides = device.per_tensor(&[Side::Middle; 2])?;
         side::map_into(&mut sides, &device.per_tensor(&[5.0, -5.0])?)?;
         assert_eq!(sides.to_vec()?, [Side::Right, Side::Left]);
-        assert_refused(side::reduce(Max, &x), &["an enum has no"]);
         Ok(())
     });
 }
@@ -171,4 +170,27 @@ fn a_generic_callee_takes_its_float_from_each_call() {
         assert_eq!(both::map::<f64>(&device.upload(&[3.0_f32])?)?.to_vec()?, [both(3.0)]);
         Ok(())
     });
+}
+
+#[test]
+fn conversions_and_other_spellings() {
+    #[kernel]
+    type Real = f32;
+    #[kernel]
+    #[derive(Clone, Copy)]
+    enum Order {
+        L1 = 1,
+        L2,
+    }
+    #[kernel]
+    fn counted<F: Float>(a: u32, b: i32, c: usize) -> F {
+        F::from_u32(a) + F::from_i32(b) * F::from_usize(c)
+    }
+    #[kernel]
+    fn spelled(x: Real) -> f32 {
+        let _: Order = Order::L1;
+        let order = if x > 0.0 { Order::L1 } else { Order::L2 };
+        Real::abs(x) + <f32>::floor(x) + f32::from(x > 0.0) + counted::<f32>(order as u32, -2, 3)
+    }
+    assert_as_in_rust!(spelled, x = [-1.5_f32, 2.5]);
 }

@@ -1,3 +1,5 @@
+#![allow(double_negations)]
+
 use kernwise::kernel;
 
 macro_rules! doubled {

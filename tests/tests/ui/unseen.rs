@@ -55,4 +55,39 @@ fn configured(x: f32) -> f32 {
     x
 }
 
+#[kernel]
+fn guarded(x: f32) -> f32 {
+    if LEN > 4 { x / (100 / (LEN - 4)) as f32 } else { x }
+}
+
+#[kernel]
+fn long_table(i: u32) -> f32 {
+    const TABLE: [f32; 2000] = [0.0; 2000];
+    TABLE[i as usize]
+}
+
+#[kernel]
+#[derive(Clone, Copy)]
+enum Mode {
+    Only,
+}
+
+impl From<Mode> for u32 {
+    fn from(_: Mode) -> u32 {
+        7
+    }
+}
+
+#[kernel]
+fn converts(mode: Mode) -> u32 {
+    mode.into()
+}
+
+#[kernel]
+fn reordered<F: kernwise::Float>(x: F) -> F {
+    let (mut pair, mut at) = ([x; 2], 0);
+    pair[at] += { at = 1; x };
+    pair[at]
+}
+
 fn main() {}

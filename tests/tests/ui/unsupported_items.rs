@@ -17,6 +17,11 @@ fn large(x: [f64; 40]) -> f64 {
 }
 
 #[kernel]
+fn grid(x: f32) -> f32 {
+    [[x; 256]; 256][0][0]
+}
+
+#[kernel]
 const GAIN: f32 = 2.0;
 
 #[kernel(fast)]

@@ -26,10 +26,9 @@ pub const ROWS: &[Op] = &[
         $T::from_bits(if bits << 1 == 0 { 1 } else if a.is_sign_positive() { bits + 1 } else { bits - 1 })",
     ),
     method("next_down", FLOATS, UNARY).define("-(-a).next_up()"),
-    method("abs", FLOATS, UNARY).wgsl("bitcast<f32>(bitcast<u32>($a) & 0x7fffffffu)").cuda("fabs$f($a)"),
-    method("copysign", FLOATS, BINARY)
-        .wgsl("bitcast<f32>((bitcast<u32>($a) & 0x7fffffffu) | (bitcast<u32>($b) & 0x80000000u))")
-        .cuda("copysign$f($a, $b)"),
+    // On CUDA too: NVRTC 13.0 to 13.5 take `fabsf(x) >= 0` for true, even of a NaN.
+    method("abs", FLOATS, UNARY).define("$T::from_bits(a.to_bits() & !0 >> 1)"),
+    method("copysign", FLOATS, BINARY).define("$T::from_bits(a.abs().to_bits() | b.to_bits() & !(!0 >> 1))"),
     method("signum", FLOATS, UNARY).define("a.pick($T::copysign(1.0, a), a.is_nan())"),
     method("min", FLOATS, BINARY).cuda("fmin$f($a, $b)").define("b.pick(a, a.is_nan() || b < a)"),
     method("max", FLOATS, BINARY).cuda("fmax$f($a, $b)").define("b.pick(a, a.is_nan() || b > a)"),

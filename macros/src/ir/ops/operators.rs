@@ -63,7 +63,11 @@ pub const ROWS: &[Op] = &[
     internal("add", FLOATS, BINARY).everywhere("($a + $b)").rounded(),
     internal("sub", FLOATS, BINARY).everywhere("($a - $b)").rounded(),
     internal("mul", FLOATS, BINARY).everywhere("($a * $b)").rounded(),
-    internal("div", FLOATS, BINARY).everywhere("($a / $b)").rounded(),
+    internal("div", FLOATS, BINARY).everywhere("($a / $b)").rounded().wgsl(
+        // WGSL has no bound for a divisor above 2^126, whose reciprocal a GPU flushes to zero.
+        "let scale = select(1.0f, 0.25f, abs($b) > 8e37f);
+        return ($a * scale) / ($b * scale);",
+    ),
     internal("neg", FLOATS, UNARY)
         .everywhere("(-$a)")
         // A driver may compute `-x` as `0 - x`, which loses the sign of a zero.

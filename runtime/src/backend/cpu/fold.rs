@@ -55,7 +55,7 @@ fn fold(operation: Fieldwise, prim: Prim, column: &mut [u32]) {
         Prim::F32 => fold_as(operation, column, |a: f32, b| a + b),
         Prim::F64 => fold_as(operation, column, |a: f64, b| a + b),
         Prim::U32 | Prim::Bool => fold_as(operation, column, u32::wrapping_add),
-        Prim::I32 | Prim::Enum => fold_as(operation, column, i32::wrapping_add),
+        Prim::I32 => fold_as(operation, column, i32::wrapping_add),
         Prim::U64 | Prim::Usize => fold_as(operation, column, u64::wrapping_add),
         Prim::I64 => fold_as(operation, column, i64::wrapping_add),
     }

@@ -215,7 +215,6 @@ fn codec(prim: Prim, format: Option<Format>) -> String {
         (Some(format), _) if !matches!(format, Format::Words(_)) => {
             format!("{format:?}").to_lowercase()
         }
-        (_, Prim::Enum) => "i32".into(),
         (_, Prim::Usize) => "u64".into(),
         _ => format!("{prim:?}").to_lowercase(),
     }

@@ -152,12 +152,13 @@ impl Generator {
         format!("match {subject} {{ {} }}", arms.collect::<String>())
     }
 
+    /// Braces keep an operand from being constant, since arithmetic on consts may not overflow.
     fn integer(&mut self, name: &'static str, is_known: bool) -> String {
         let ty = Ty::Int(name);
         match self.random.u8(..14) {
             0..=3 => {
                 let sign = self.pick(&["+", "-", "*", "&", "|", "^"]);
-                format!("{} {sign} {}", self.expr(ty, is_known), self.expr(ty, true))
+                format!("{{ {} }} {sign} {}", self.expr(ty, is_known), self.expr(ty, true))
             }
             4 => format!(
                 "{} {} (({} & 255) | 1)",
@@ -168,14 +169,14 @@ impl Generator {
             5 => {
                 let count = self.integer_type();
                 format!(
-                    "{} {} {}",
+                    "{{ {} }} {} {}",
                     self.expr(ty, false),
                     self.pick(&["<<", ">>"]),
                     self.expr(count, false)
                 )
             }
             6 => format!(
-                "{}{}",
+                "{}{{ {} }}",
                 if name.starts_with('i') && self.random.bool() { "-" } else { "!" },
                 self.expr(ty, false)
             ),
@@ -219,7 +220,7 @@ impl Generator {
             4 => format!("{} % {}", self.expr(ty, false), self.expr(ty, true)),
             5 => format!("limited({}, {})", self.expr(ty, is_known), self.expr(ty, true)),
             6 => format!("({} % 64) as {name} * 0.25 - 1.5", self.expr(I32, false)),
-            7 if self.is_wide => format!(
+            7 if name == "f64" => format!(
                 "{} * {} + {}",
                 self.expr(ty, false),
                 self.expr(ty, true),

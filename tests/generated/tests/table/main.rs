@@ -134,8 +134,6 @@ impl Row {
             "mul_add_f32" if wgpu => {
                 error_from(expected).min(error_from([(a as f32 * b as f32 + c as f32).into(), 0.0]))
             }
-            // WGSL bounds a quotient only for divisors up to 2^126.
-            "div_f32" if wgpu && b.abs() > 2e37 => 0.0,
             // Like Rust's, it gives 0 for a subnormal power, as the reciprocal of an overflow.
             "powi_f32" | "powi_f64" if found[0] == 0.0 && rust[0] == 0.0 => 0.0,
             _ => error_from(expected),

@@ -32,14 +32,17 @@ enum MadeOf {
 impl Lowerer<'_> {
     /// `expr` as a constant, if it names a const, or hides one whose type no use would show.
     pub(super) fn constant(&mut self, expr: &Syntax) -> Result<Option<Expr>> {
-        let is_whole = match expr {
-            Syntax::Path(_) | Syntax::Field(_) | Syntax::Index(_) | Syntax::MethodCall(_) => true,
-            Syntax::Binary(binary) => {
-                operator(&binary.op).is_some_and(|(name, _)| is_comparison(name))
+        match expr {
+            Syntax::Path(_) | Syntax::Field(_) | Syntax::Index(_) | Syntax::MethodCall(_) => {
+                self.whole_constant(expr)
             }
-            _ => false,
-        };
-        if is_whole { self.whole_constant(expr) } else { Ok(None) }
+            Syntax::Binary(binary) if compares(binary) => {
+                let made_of = self.made_of(&binary.left).max(self.made_of(&binary.right));
+                let ty = self.types.prim(Prim::Bool);
+                Ok((made_of == MadeOf::Consts).then(|| self.hoist(expr, quote!(#expr), ty, false)))
+            }
+            _ => Ok(None),
+        }
     }
 
     /// All of `expr` as one constant, if it is made of consts.
@@ -115,8 +118,12 @@ impl Lowerer<'_> {
         let (name, rust, span) = (spelled(source), self.scopes.detach(rust), source.span());
         // A launch needs the value even where the kernel's branches would spare it, and must not be
         // the first to find that it panics.
-        let check = may_panic(source).then(|| self.scopes.detach(quote!({ let _ = #source; })));
-        let checks = check.into_iter().collect();
+        let parts = match ungrouped(source) {
+            Syntax::Binary(binary) if compares(binary) => vec![&*binary.left, &*binary.right],
+            _ => vec![source],
+        };
+        let risky = parts.into_iter().filter(|part| may_panic(part));
+        let checks = risky.map(|part| self.scopes.detach(quote!({ let _ = #part; }))).collect();
         self.pending.constants.push((Constant { name, rust, ty, is_table, checks }, span));
         Expr { kind: ExprKind::Constant(self.pending.constants.len() - 1), ty, span }
     }
@@ -136,7 +143,8 @@ impl Lowerer<'_> {
             Syntax::MethodCall(call) if call.method == "len" => {
                 return self.made_of(&call.receiver);
             }
-            Syntax::Binary(binary) => [&binary.right, &binary.left],
+            // A comparison is a constant of its own: that of two enums cannot run at build time.
+            Syntax::Binary(binary) if !compares(binary) => [&binary.right, &binary.left],
             Syntax::Index(access) => [&access.index, &access.expr],
             _ => return MadeOf::Locals,
         };
@@ -159,11 +167,6 @@ impl Lowerer<'_> {
         let path = match ungrouped(expr) {
             Syntax::Path(path) => &path.path,
             Syntax::Cast(cast) => return value_type(&cast.ty, self.names).map(Some),
-            Syntax::Binary(binary)
-                if operator(&binary.op).is_some_and(|(name, _)| is_comparison(name)) =>
-            {
-                return Ok(Some(Type::Prim(Prim::Bool)));
-            }
             Syntax::MethodCall(_) => return Ok(Some(Type::Prim(Prim::Usize))),
             _ => return Ok(None),
         };
@@ -190,6 +193,10 @@ impl Lowerer<'_> {
             _ => owner,
         }))
     }
+}
+
+fn compares(binary: &syn::ExprBinary) -> bool {
+    operator(&binary.op).is_some_and(|(name, _)| is_comparison(name))
 }
 
 fn may_panic(expr: &Syntax) -> bool {

@@ -41,11 +41,11 @@ pub(crate) trait Backend: Send + Sync {
 }
 
 #[derive(Clone, Copy)]
+#[cfg_attr(not(feature = "wgpu"), allow(dead_code))]
 pub(crate) struct Request {
     pub bytes: usize,
     pub contents: Contents,
     /// Whether it is for a `Scalar` or a `PerTensor`, and not for a tensor.
-    #[cfg_attr(not(feature = "wgpu"), allow(dead_code))]
     pub holds_values: bool,
 }
 

@@ -16,6 +16,7 @@ pub fn cuda(instances: &[&'static Def]) -> String {
 pub(crate) struct Linked {
     pub text: String,
     /// What each of the kernels is called there.
+    #[cfg_attr(not(any(feature = "cuda", feature = "wgpu")), allow(dead_code))]
     pub names: Vec<String>,
 }
 

@@ -2,8 +2,9 @@
 
 #![allow(clippy::all, unused_assignments, unreachable_code, reason = "odd code is the point")]
 
+use kernwise::__private::testing::wgpu_with_binding_limit;
 use kernwise::kernel;
-use kernwise_tests::each_device;
+use kernwise_tests::{SMALL_BINDING, each_device};
 
 use crate::assert_as_in_rust;
 
@@ -200,6 +201,34 @@ fn what_would_panic_has_one_answer() {
     }
     each_device(|device| {
         assert_eq!(beyond::map::<u32>(&device.upload(&[0, 3, -1])?)?.to_vec()?, [3136, 1281, 1281]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_loop_that_a_driver_cuts_short_is_an_error() {
+    #[kernel]
+    fn churn(turns: u32) -> u32 {
+        let mut state = 1_u32;
+        for turn in 0..turns {
+            state = (state ^ turn).wrapping_mul(0x9e37_79b1).rotate_left(5);
+        }
+        state
+    }
+    each_device(|shared| {
+        // The error lasts, so it needs a device of its own.
+        let is_software = shared.to_string().contains("llvmpipe");
+        let own = is_software.then(|| wgpu_with_binding_limit(SMALL_BINDING)).transpose()?;
+        let device = own.as_ref().unwrap_or(shared);
+        for turns in [60_000, 70_000] {
+            match churn::map::<u32>(&device.upload(&[turns])?)?.to_vec() {
+                Ok(found) => assert_eq!(found, [churn(turns)]),
+                Err(error) => assert!(
+                    is_software && turns > 65_535 && error.to_string().contains("65,535 turns"),
+                    "{error}"
+                ),
+            }
+        }
         Ok(())
     });
 }

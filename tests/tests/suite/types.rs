@@ -44,6 +44,7 @@ fn enums_match_compare_and_cast() {
     #[kernel]
     fn weight(x: f32) -> i32 {
         let bonus = if side(x) != Side::Right { 100 } else { 0 };
+        let bonus = bonus + [5, 6][(Side::Left == Side::Right) as usize % 2];
         match side(x) {
             Left | Middle => side(x) as i32 + bonus,
             other => other as i32 + bonus + Side::Middle as i32,

@@ -51,13 +51,22 @@ fn kw_reduce(launch: kw_Launch, slot: u32, thread: u32, own: kw_Total) {
     }
 }
 
+// Once a thread has spent the driver's allowance of turns, each of its loops ends after one.
+fn kw_check_loops(launch: kw_Launch) {
+    if KW_LOOPS_ARE_RATIONED {
+        var turns = 0u;
+        while turns <= launch.rounds { turns++; }
+        if turns <= launch.rounds { kw_store_word(launch.alarm, 0u, 1u); }
+    }
+}
+
 @compute @workgroup_size(KW_THREADS)
 fn main(
     @builtin(workgroup_id) id: vec3<u32>,
     @builtin(num_workgroups) grid: vec3<u32>,
     @builtin(local_invocation_index) thread: u32,
 ) {
-    let launch = kw_Launch(kw_table[0], kw_table[1], kw_table[2], kw_place(3u));
+    let launch = kw_Launch(kw_table[0], kw_table[1], kw_table[2], kw_place(3u), kw_place(5u));
     let workgroup = id.y * grid.x + id.x;
     if workgroup >= launch.workgroups { return; }
     let found = kw_find_row(launch.rows, workgroup);
@@ -67,6 +76,7 @@ fn main(
 
     if !KW_REDUCES {
         kw_round(row, chunk * KW_ROUND, min(row.len - chunk * KW_ROUND, KW_ROUND), thread, uniforms);
+        kw_check_loops(launch);
         return;
     }
     let start = chunk * launch.rounds * KW_ROUND;
@@ -76,4 +86,5 @@ fn main(
         total = kw_combine(total, kw_round(row, first, min(end - first, KW_ROUND), thread, uniforms));
     }
     kw_reduce(launch, row.first_total + chunk, thread, total);
+    kw_check_loops(launch);
 }

@@ -64,18 +64,22 @@ impl Launcher<'_> {
         }
 
         let mut common = Vec::new();
-        let mut locate = |region: Region| limits.place(region.address(), &mut common);
-        let totals = totals.map_or([0; 2], &mut locate);
-        let arguments =
-            if pass.variants[0].folds { Vec::new() } else { gpu::arguments(self.plan, locate) };
+        let mut locate = |address| limits.place(address, &mut common);
+        let alarm = self.backend.loop_alarm.as_ref().map(|alarm| alarm.address);
+        let places =
+            [totals.map(|totals| totals.address()), alarm].map(|at| at.map_or([0; 2], &mut locate));
+        let arguments = match pass.variants[0].folds {
+            true => Vec::new(),
+            false => gpu::arguments(self.plan, |region| locate(region.address())),
+        };
         let dispatches = pass.dispatches(pieces, &common, arguments.len(), limits)?;
 
         let Resources { heap, pipelines } = &mut *lock(&self.backend.resources);
         for dispatch in dispatches {
             self.commands.push(Command {
-                pipeline: pipelines.pipeline(dispatch.program(pass))?,
+                pipeline: pipelines.pipeline(dispatch.program(pass, alarm.is_some()))?,
                 bindings: pipelines.bind_group(&dispatch.windows, heap)?,
-                table: dispatch.table(totals, &arguments),
+                table: dispatch.table(places, &arguments),
                 workgroups: dispatch.workgroups as u32,
             });
         }

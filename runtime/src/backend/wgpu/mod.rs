@@ -22,7 +22,7 @@ use super::{Backend, Block, Contents, Request, lock};
 use crate::memory::Region;
 use crate::plan::Plan;
 use crate::stats::Counters;
-use crate::{ErrorKind, Result};
+use crate::{Error, ErrorKind, Result};
 
 /// Reads go through a staging buffer of at most this size.
 const READ_BYTES: usize = 64 << 20;
@@ -34,6 +34,9 @@ pub struct Wgpu {
     resources: Arc<Mutex<Resources>>,
     recorder: Mutex<Recorder>,
     open_batches: AtomicUsize,
+    /// Mesa's software adapter silently ends a thread's loops after 65,535 turns in all. There
+    /// each launch checks for that, and sets this word.
+    loop_alarm: Option<Block>,
 }
 
 struct Resources {
@@ -69,17 +72,32 @@ impl Wgpu {
         let pipelines = Pipelines::new(driver.clone(), recorder.inbox().clone(), counters);
         let resources =
             Arc::new(Mutex::new(Resources { heap: Heap::new(driver.clone()), pipelines }));
-        Ok(Self {
-            driver,
-            limits,
-            resources,
-            recorder: Mutex::new(recorder),
-            open_batches: 0.into(),
-        })
+        let rations_loops = driver.device.adapter_info().name.contains("llvmpipe");
+        let (recorder, open_batches) = (Mutex::new(recorder), 0.into());
+        let mut backend =
+            Self { driver, limits, resources, recorder, open_batches, loop_alarm: None };
+        let word = Request { bytes: 4, contents: Contents::Zeros, holds_values: true };
+        backend.loop_alarm = rations_loops.then(|| backend.allocate(word)).transpose()?;
+        Ok(backend)
     }
 
     fn locate(&self, address: u64) -> (wgpu::Buffer, u64) {
         lock(&self.resources).heap.locate(address)
+    }
+
+    fn check_loop_alarm(&self) -> Result<()> {
+        let mut word = [0; 4];
+        if let Some(alarm) = &self.loop_alarm {
+            self.read_piece(alarm.address, &mut word)?;
+        }
+        if word == [0; 4] {
+            return Ok(());
+        }
+        Err(Error::new(
+            ErrorKind::Driver,
+            "this software adapter cut a kernel's loops short after 65,535 turns, so its memory \
+             holds wrong results; use the CPU or a real GPU",
+        ))
     }
 
     /// Reads from an address that starts a word.
@@ -143,7 +161,8 @@ impl Backend for Wgpu {
 
     fn read(&self, from: Region, bytes: &mut [u8]) -> Result<()> {
         let mut pieces = (from.address()..).step_by(READ_BYTES).zip(bytes.chunks_mut(READ_BYTES));
-        pieces.try_for_each(|(address, piece)| self.read_piece(address, piece))
+        pieces.try_for_each(|(address, piece)| self.read_piece(address, piece))?;
+        self.check_loop_alarm()
     }
 
     fn run(&self, plan: &Plan) -> Result<()> {

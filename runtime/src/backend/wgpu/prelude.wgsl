@@ -14,6 +14,8 @@ struct kw_Launch {
     workgroups: u32,
     rounds: u32,
     totals: kw_Place,
+    // A word to set if the driver cut a loop short.
+    alarm: kw_Place,
 }
 
 // The part of one tensor that lies within this dispatch's windows.
@@ -27,7 +29,7 @@ struct kw_Row {
     place: array<kw_Place, KW_STREAMS>,
 }
 
-const KW_FIRST_ARGUMENT = 5u;
+const KW_FIRST_ARGUMENT = 7u;
 
 fn kw_place(at: u32) -> kw_Place { return kw_Place(kw_table[at], kw_table[at + 1u]); }
 

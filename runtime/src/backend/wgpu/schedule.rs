@@ -8,7 +8,7 @@ use crate::{Error, ErrorKind, Result};
 /// Each window is another case in every load, so a dispatch takes more only if one tensor must.
 const USUAL_WINDOWS: usize = 7;
 /// The words in `kw_Launch`, and in `kw_Row` before `place`.
-const LAUNCH_WORDS: usize = 5;
+const LAUNCH_WORDS: usize = 7;
 const ROW_WORDS: usize = 5;
 
 #[derive(Clone, Copy)]
@@ -188,15 +188,15 @@ fn rounds(variant: &Variant, geometry: Geometry, elements: usize) -> usize {
 }
 
 impl Dispatch {
-    pub fn program(&self, pass: &Pass) -> Program {
+    pub fn program(&self, pass: &Pass, rations_loops: bool) -> Program {
         let variant = pass.variants[self.variant].clone();
-        Program { variant, windows: self.windows.len(), ragged: self.ragged }
+        Program { variant, windows: self.windows.len(), ragged: self.ragged, rations_loops }
     }
 
-    /// The contents of `kw_table`.
-    pub fn table(&self, totals: [u32; 2], arguments: &[u32]) -> Vec<u32> {
+    /// The contents of `kw_table`. `places` are those of the totals and of the alarm.
+    pub fn table(&self, places: [[u32; 2]; 2], arguments: &[u32]) -> Vec<u32> {
         let header =
             [self.first_workgroups.len(), self.workgroups, self.rounds].map(|field| field as u32);
-        [&header[..], &totals, arguments, &self.first_workgroups, &self.rows].concat()
+        [&header[..], places.as_flattened(), arguments, &self.first_workgroups, &self.rows].concat()
     }
 }

@@ -19,6 +19,8 @@ pub struct Program {
     pub windows: usize,
     /// Whether a tensor starts inside a word. Threads then share words, and store with atomics.
     pub ragged: bool,
+    /// Whether the driver may end a loop early, which the program must then report.
+    pub rations_loops: bool,
 }
 
 pub fn geometry(variant: &Variant, ragged: bool) -> Geometry {
@@ -49,6 +51,7 @@ impl Program {
             .iter()
             .map(|(name, value)| format!("const KW_{name} = {value}u;\n"))
             .collect();
+        text += &format!("const KW_LOOPS_ARE_RATIONED = {};\n", self.rations_loops);
         text += &format!("const KW_REDUCES = {};\n\n", variant.combiner.is_some());
         text += &self.windows();
         text += include_str!("prelude.wgsl");

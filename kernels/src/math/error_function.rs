@@ -1,6 +1,7 @@
 //! The error function, from two Chebyshev fits for each precision, highest power first.
 
 #![allow(clippy::approx_constant, reason = "a fitted coefficient may lie near a named constant")]
+#![allow(clippy::needless_range_loop, reason = "converting `TABLE[at]` keeps f64 off the device")]
 
 use kernwise::{Float, kernel};
 

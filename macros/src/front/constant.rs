@@ -167,6 +167,15 @@ impl Lowerer<'_> {
         let path = match ungrouped(expr) {
             Syntax::Path(path) => &path.path,
             Syntax::Cast(cast) => return value_type(&cast.ty, self.names).map(Some),
+            Syntax::Unary(unary) => return self.declared_type(&unary.expr),
+            Syntax::Binary(binary) => {
+                let shifts = matches!(operator(&binary.op), Some(("shl" | "shr", _)));
+                let mut operands =
+                    [&binary.left].into_iter().chain((!shifts).then_some(&binary.right));
+                return Ok(operands.find_map(|it| {
+                    self.declared_type(it).ok()?.filter(|ty| ty.as_prim().is_some())
+                }));
+            }
             Syntax::MethodCall(_) => return Ok(Some(Type::Prim(Prim::Usize))),
             _ => return Ok(None),
         };

@@ -46,6 +46,9 @@ fn ranges_reach_the_ends_of_their_type() {
         for i in i32::MAX - n.abs()..=i32::MAX {
             total += i & 7;
         }
+        for i in u32::MAX - 2..u32::MAX {
+            total += (i * 1 % 5) as i32;
+        }
         for i in (i32::MIN..=i32::MAX).step_by(1 << 30) {
             total += i >> 28;
         }

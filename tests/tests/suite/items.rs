@@ -123,7 +123,7 @@ fn a_kernel_named_like_a_standard_macro_leaves_it_alone() {
     fn line(x: f32) -> f32 {
         x + 1.0
     }
-    assert!(line!() > 0);
+    assert_eq!(line!(), std::line!());
     each_device(|device| {
         assert_same(&line::map(&device.upload(&FLOATS)?)?.to_vec()?, &[-1.0_f32, 1.5, 9.0]);
         Ok(())

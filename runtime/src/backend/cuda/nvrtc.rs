@@ -90,8 +90,8 @@ impl Nvrtc {
         }
         match target {
             Target::Binary(_) => program.binary().map(Ptx::from_binary),
-            // SAFETY: `program` is alive and compiled.
             Target::Portable(_) => {
+                // SAFETY: `program` is alive and compiled.
                 Ok(Ptx::from_src(text(&unsafe { result::get_ptx(program.0) }.map_err(failure)?)))
             }
         }

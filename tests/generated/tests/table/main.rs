@@ -142,14 +142,16 @@ impl Row {
             bound == 0.0 && !self.name.starts_with("min_") && !self.name.starts_with("max_");
         let has_wrong_zero =
             sign_matters && rust[0] == 0.0 && found[0].to_bits() != rust[0].to_bits();
-        if error <= bound && !has_wrong_zero {
+        let has_wrong_infinity = bound == 0.0 && found[0].is_infinite() != rust[0].is_infinite();
+        if error <= bound && !has_wrong_zero && !has_wrong_infinity {
             return Ok(error);
         }
         Err(format!("gave {found:?}, not {expected:?}: {error:.1} ULPs"))
     }
 }
 
-/// The distance from `exact`, in units of the last place of a float of so many words.
+/// The distance from `exact`, in units of the last place of a float of so many words. An infinity
+/// counts as the greatest float, since an approximation may fall on either side of overflow.
 fn ulps(found: f64, exact: f64, words: usize, flushes: bool) -> f64 {
     let (epsilon, least_normal, greatest) = match words {
         1 => (f32::EPSILON.into(), f32::MIN_POSITIVE.into(), f32::MAX.into()),

@@ -1,6 +1,6 @@
 //! Gradient clipping, with PyTorch's arithmetic.
 
-use kernwise::{Result, Scalar, TensorsMut, kernel};
+use kernwise::{Float, Result, Scalar, TensorsMut, kernel};
 
 use crate::{Norm, clamp, grad_norm, require};
 
@@ -13,17 +13,17 @@ use crate::{Norm, clamp, grad_norm, require};
 /// # Errors
 ///
 /// If `max_norm` is negative or NaN, or the gradients are on different devices.
-pub fn clip_grad_norm(
-    mut grads: impl TensorsMut<f32>,
+pub fn clip_grad_norm<F: Float>(
+    mut grads: impl TensorsMut<F>,
     max_norm: impl Into<f64>,
     norm: Norm,
-) -> Result<Scalar<f32>> {
+) -> Result<Scalar<F>> {
     #[kernel]
-    fn clip(grads: &mut f32, norm: f32, max_norm: f32) {
+    fn clip<F: Float>(grads: &mut F, norm: F, max_norm: F) {
         *grads *= clip_factor(norm, max_norm);
     }
 
-    let max_norm = checked_limit("max_norm", max_norm.into())?;
+    let max_norm: F = checked_limit("max_norm", max_norm.into())?;
     let grads = grads.views_mut();
     let Some(device) = grads.first().map(|first| first.device().clone()) else {
         return grad_norm(grads, norm);
@@ -40,18 +40,18 @@ pub fn clip_grad_norm(
 /// # Errors
 ///
 /// If `limit` is negative or NaN.
-pub fn clip_grad_value(grads: impl TensorsMut<f32>, limit: f32) -> Result<()> {
-    let limit = checked_limit("limit", limit.into())?;
+pub fn clip_grad_value<F: Float>(grads: impl TensorsMut<F>, limit: F) -> Result<()> {
+    let limit: F = checked_limit("limit", limit.to_f64())?;
     clamp(grads, -limit, limit)
 }
 
 #[kernel]
-pub(crate) fn clip_factor(norm: f32, max_norm: f32) -> f32 {
-    let padded = norm + 1e-6;
-    if padded <= max_norm { 1.0 } else { max_norm / padded }
+pub(crate) fn clip_factor<F: Float>(norm: F, max_norm: F) -> F {
+    let padded = norm + F::from_f64(1e-6);
+    if padded <= max_norm { F::ONE } else { max_norm / padded }
 }
 
-pub(crate) fn checked_limit(name: &str, limit: f64) -> Result<f32> {
+pub(crate) fn checked_limit<F: Float>(name: &str, limit: f64) -> Result<F> {
     require(limit >= 0.0, || format!("cannot clip with `{name}` = {limit}; pass 0 or more"))?;
-    Ok(limit as f32)
+    Ok(F::from_f64(limit))
 }

@@ -1,13 +1,13 @@
 //! Changes to each element on its own.
 
-use kernwise::{Input, Result, TensorsMut, kernel};
+use kernwise::{Float, Input, Result, TensorsMut, kernel};
 
 use crate::require;
 
-/// Multiplies every element by `factor`: an `f32`, a `&Scalar` or a `&PerTensor`.
-pub fn scale(tensors: impl TensorsMut<f32>, factor: impl Input<f32>) -> Result<()> {
+/// Multiplies every element by `factor`: a number, a `&Scalar` or a `&PerTensor`.
+pub fn scale<F: Float>(tensors: impl TensorsMut<F>, factor: impl Input<F>) -> Result<()> {
     #[kernel]
-    fn scale(tensors: &mut f32, factor: f32) {
+    fn scale<F: Float>(tensors: &mut F, factor: F) {
         *tensors *= factor;
     }
 
@@ -19,9 +19,9 @@ pub fn scale(tensors: impl TensorsMut<f32>, factor: impl Input<f32>) -> Result<(
 /// # Errors
 ///
 /// If `min` is above `max`, or either is NaN.
-pub fn clamp(tensors: impl TensorsMut<f32>, min: f32, max: f32) -> Result<()> {
+pub fn clamp<F: Float>(tensors: impl TensorsMut<F>, min: F, max: F) -> Result<()> {
     #[kernel]
-    fn clamp(tensors: &mut f32, min: f32, max: f32) {
+    fn clamp<F: Float>(tensors: &mut F, min: F, max: F) {
         *tensors = tensors.clamp(min, max);
     }
 

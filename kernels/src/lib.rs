@@ -1,6 +1,7 @@
 //! Norms, gradient clipping and fused optimizers, written with [`kernwise`]'s `#[kernel]`.
 //!
 //! Each function takes a buffer, a view or a list of them, stored as any mix of f32, f16 and bf16.
+//! Norms and clipping also take f64, on CUDA and the CPU.
 //! None waits for the device: results are [`Scalar`](kernwise::Scalar)s, to read when needed.
 //!
 //! ```

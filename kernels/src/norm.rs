@@ -1,6 +1,6 @@
 //! Norms of all the elements of a list together.
 
-use kernwise::{Result, Scalar, Sum, Tensors, kernel};
+use kernwise::{Float, Result, Scalar, Sum, Tensors, kernel};
 
 /// Which norm to take.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -11,9 +11,9 @@ pub enum Norm {
 }
 
 /// The sum of the squares of all elements. Unlike [`grad_norm`], it can overflow or underflow.
-pub fn reduce_sum_sq(tensors: impl Tensors<f32>) -> Result<Scalar<f32>> {
+pub fn reduce_sum_sq<F: Float>(tensors: impl Tensors<F>) -> Result<Scalar<F>> {
     #[kernel]
-    fn square(tensors: f32) -> f32 {
+    fn square<F: Float>(tensors: F) -> F {
         tensors * tensors
     }
 
@@ -22,65 +22,75 @@ pub fn reduce_sum_sq(tensors: impl Tensors<f32>) -> Result<Scalar<f32>> {
 
 /// The norm of all elements together: 0 if there are none, and NaN if any is.
 ///
-/// It neither overflows nor underflows where the true norm fits in an `f32`.
-pub fn grad_norm(grads: impl Tensors<f32>, norm: Norm) -> Result<Scalar<f32>> {
+/// It neither overflows nor underflows where the true norm fits in an `F`.
+pub fn grad_norm<F: Float>(grads: impl Tensors<F>, norm: Norm) -> Result<Scalar<F>> {
     let Norm::L2 = norm;
     let squares = sorted_square::reduce(Sum, grads)?;
     // The sum of one value: a new scalar that needs no upload.
-    root::reduce(Sum, &squares)
+    root::reduce::<F>(Sum, &squares)
 }
 
-/// A sum of squares in three parts, each scaled to stay in range (J. L. Blue's method, 1978).
+const fn two_to(power: i64) -> f64 {
+    f64::from_bits(((1023 + power) as u64) << 52)
+}
+
+// Every scaled square is a normal number, and small enough that 2^47 of them can be added.
+const SINGLE: [f64; 4] = [two_to(-50), two_to(40), two_to(88), two_to(-88)];
+const DOUBLE: [f64; 4] = [two_to(-480), two_to(480), two_to(564), two_to(-564)];
+
+/// Where small elements end and large ones begin, and what each kind is scaled by.
 #[kernel]
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Squares {
-    small: f32,
-    medium: f32,
-    large: f32,
-}
-
-const fn two_to(power: i32) -> f32 {
-    f32::from_bits(((127 + power) as u32) << 23)
-}
-
-// Every scaled square is a normal number of at most 2^80, so 2^47 of them can be added.
-const SMALL: f32 = two_to(-50);
-const LARGE: f32 = two_to(40);
-const SCALE_UP: f32 = two_to(88);
-const SCALE_DOWN: f32 = two_to(-88);
-
-#[kernel]
-pub(crate) fn sorted_square(grads: f32) -> Squares {
-    let (is_small, is_large) = (grads.abs() < SMALL, grads.abs() > LARGE);
-    let scale = if is_small {
-        SCALE_UP
-    } else if is_large {
-        SCALE_DOWN
+fn ranges<F: Float>() -> [F; 4] {
+    if F::MANTISSA_DIGITS == f32::MANTISSA_DIGITS {
+        [
+            F::from_f64(SINGLE[0]),
+            F::from_f64(SINGLE[1]),
+            F::from_f64(SINGLE[2]),
+            F::from_f64(SINGLE[3]),
+        ]
     } else {
-        1.0
+        [
+            F::from_f64(DOUBLE[0]),
+            F::from_f64(DOUBLE[1]),
+            F::from_f64(DOUBLE[2]),
+            F::from_f64(DOUBLE[3]),
+        ]
+    }
+}
+
+/// The sum of [`sorted_square`] over `f32`s.
+#[kernel]
+pub(crate) type Squares = [f32; 3];
+
+/// The square as that of a small, a medium or a large element, each scaled so that its sum stays
+/// in range (J. L. Blue's method, 1978).
+#[kernel]
+pub(crate) fn sorted_square<F: Float>(grads: F) -> [F; 3] {
+    let [small, large, up, down] = ranges::<F>();
+    let (is_small, is_large) = (grads.abs() < small, grads.abs() > large);
+    let scale = if is_small {
+        up
+    } else if is_large {
+        down
+    } else {
+        F::ONE
     };
     let scaled = grads * scale;
     let square = scaled * scaled;
-    Squares {
-        small: if is_small { square } else { 0.0 },
-        medium: if scale == 1.0 { square } else { 0.0 },
-        large: if is_large { square } else { 0.0 },
-    }
+    [
+        if is_small { square } else { F::ZERO },
+        if scale == F::ONE { square } else { F::ZERO },
+        if is_large { square } else { F::ZERO },
+    ]
 }
 
 #[kernel]
-pub(crate) fn root(squares: Squares) -> f32 {
-    let medium = squares.medium.sqrt();
+pub(crate) fn root<F: Float>([small, medium, large]: [F; 3]) -> F {
+    let [_, _, up, down] = ranges::<F>();
     // Beside any large element, the small ones are far below the last bit.
-    let other = if squares.large > 0.0 {
-        squares.large.sqrt() * SCALE_UP
-    } else {
-        squares.small.sqrt() * SCALE_DOWN
-    };
-    if squares.medium.is_nan() || other == 0.0 {
-        return medium;
+    let other = if large > F::ZERO { large.sqrt() * up } else { small.sqrt() * down };
+    if medium.is_nan() || other == F::ZERO {
+        return medium.sqrt();
     }
-    let (longer, shorter) = (medium.max(other), medium.min(other));
-    let ratio = shorter / longer;
-    longer * (1.0 + ratio * ratio).sqrt()
+    medium.sqrt().hypot(other)
 }

@@ -1,10 +1,10 @@
 //! Norms, scaling and clipping, against their formulas in f64.
 
-use kernwise::{Buffer, Result, bf16, f16};
+use kernwise::{Buffer, ErrorKind, Result, bf16, f16};
 use kernwise_kernels::{
     Norm, clamp, clip_grad_norm, clip_grad_value, grad_norm, reduce_sum_sq, scale,
 };
-use kernwise_tests::{assert_close, assert_refused, assert_same, each_device};
+use kernwise_tests::{assert_close, assert_refused, assert_same, each_device, is_wgpu};
 
 use crate::noise;
 
@@ -111,6 +111,29 @@ fn meaningless_limits_change_nothing() {
             assert_refused(clamp(&mut y, 1.0, limit), &["min <= max"]);
         }
         assert_eq!(y.to_vec()?, [3.0]);
+        Ok(())
+    });
+}
+
+#[test]
+fn f64_buffers_give_f64_results() {
+    each_device(|device| {
+        if is_wgpu(device) {
+            let refused = grad_norm(&device.upload(&[1.0_f64])?, Norm::L2);
+            assert_eq!(refused.unwrap_err().kind(), ErrorKind::Unsupported);
+            return Ok(());
+        }
+        // 3 and 4 times these fall within each range of sizes, and on both sides of each border.
+        for size in [1e-310, 1e-200, 2_f64.powi(-482), 1.0, 0.3 * 2_f64.powi(480), 1e300] {
+            let norm = grad_norm(&device.upload(&[3.0 * size, -4.0 * size])?, Norm::L2)?.read()?;
+            assert!((norm / (5.0 * size) - 1.0).abs() < 1e-13, "{norm:e} for {size:e}");
+        }
+        let mut y = device.upload(&[3.0_f64, -4.0])?;
+        assert_eq!(reduce_sum_sq(&y)?.read()?, 25.0);
+        clip_grad_norm(&mut y, 1.0, Norm::L2)?;
+        scale(&mut y, 0.1)?;
+        clip_grad_value(&mut y, 0.07)?;
+        assert_eq!(y.to_vec()?, [3.0 * (1.0 / (5.0 + 1e-6)) * 0.1, -0.07]);
         Ok(())
     });
 }

@@ -12,6 +12,7 @@ pub struct Driver {
     pub device: wgpu::Device,
     pub queue: wgpu::Queue,
     pub limits: wgpu::Limits,
+    pub is_software: bool,
 }
 
 pub fn failure(cause: impl std::fmt::Display) -> Error {
@@ -42,7 +43,8 @@ impl Driver {
         let request = wgpu::DeviceDescriptor { required_limits, ..Default::default() };
         let (device, queue) = block_on(adapter.request_device(&request))
             .map_err(|error| Error::unavailable(format!("the adapter did not open: {error}")))?;
-        Ok(Self { limits: device.limits(), device, queue })
+        let is_software = adapter.get_info().device_type == DeviceType::Cpu;
+        Ok(Self { limits: device.limits(), device, queue, is_software })
     }
 
     /// Runs `calls`, catching the errors that wgpu would otherwise panic with.

@@ -127,7 +127,7 @@ impl Backend for Wgpu {
     }
 
     fn is_gpu(&self) -> bool {
-        self.driver.device.adapter_info().device_type != wgpu::DeviceType::Cpu
+        !self.driver.is_software
     }
 
     fn allocate(&self, request: Request) -> Result<Block> {

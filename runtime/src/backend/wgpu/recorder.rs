@@ -113,7 +113,9 @@ impl Recorder {
         if let Some(failure) = &self.failure {
             return Err(failure.clone());
         }
-        if self.in_flight.len() > MOST_IN_FLIGHT {
+        // A software adapter's threads crash if the process exits while they work.
+        let most = if self.driver.is_software { 0 } else { MOST_IN_FLIGHT };
+        if self.in_flight.len() > most {
             self.driver.wait(self.in_flight.pop_front())?;
         }
         Ok(self.in_flight.back().cloned())

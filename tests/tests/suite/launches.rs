@@ -177,6 +177,7 @@ fn a_tensor_as_large_as_gpt2s_embedding() {
     }
     const LEN: usize = 50_257 * 768;
     each_device(|device| {
+        // These two stand in for limits and for a compiler; the size would only slow them.
         if device.name() == "wgpu-limited" || device.name() == "nvrtc" {
             return Ok(());
         }

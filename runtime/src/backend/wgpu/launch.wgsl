@@ -2,7 +2,6 @@
 
 const KW_ROUND = KW_THREADS * KW_WIDTH * KW_UNROLL;
 const KW_FIRST_START = KW_FIRST_ARGUMENT + KW_ARGUMENT_WORDS;
-const KW_ROW_WORDS = 5u + 2u * KW_STREAMS;
 
 var<workgroup> kw_thread_totals: array<kw_TotalWords, KW_THREADS>;
 

@@ -29,8 +29,6 @@ struct kw_Row {
     place: array<kw_Place, KW_STREAMS>,
 }
 
-const KW_FIRST_ARGUMENT = 7u;
-
 fn kw_place(at: u32) -> kw_Place { return kw_Place(kw_table[at], kw_table[at + 1u]); }
 
 fn kw_argument(launch: kw_Launch, at: u32) -> u32 { return kw_table[KW_FIRST_ARGUMENT + at]; }

@@ -1,15 +1,12 @@
 //! Packs the tensors of a launch into as few dispatches as the limit on bindings allows.
 
-use super::source::{Program, geometry};
+use super::source::{LAUNCH_WORDS, Program, geometry, row_words};
 use crate::backend::gpu::{Geometry, LONGEST_RUN, Variant};
 use crate::memory::Region;
 use crate::{Error, ErrorKind, Result};
 
 /// Each window is another case in every load, so a dispatch takes more only if one tensor must.
 const USUAL_WINDOWS: usize = 7;
-/// The words in `kw_Launch`, and in `kw_Row` before `place`.
-const LAUNCH_WORDS: usize = 7;
-const ROW_WORDS: usize = 5;
 
 #[derive(Clone, Copy)]
 pub struct Limits {
@@ -120,7 +117,7 @@ impl Pass<'_> {
         limits: Limits,
     ) -> Result<Vec<Dispatch>> {
         let room = limits.table_words.saturating_sub(LAUNCH_WORDS + argument_words);
-        let most_rows = room / (1 + ROW_WORDS + 2 * self.streams.len());
+        let most_rows = room / (1 + row_words(self.streams.len()));
         let mut dispatches: Vec<Dispatch> = Vec::new();
         let mut needed = Vec::new();
         for piece in pieces {

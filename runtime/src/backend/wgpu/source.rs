@@ -10,6 +10,13 @@ use crate::{Error, ErrorKind, Result};
 const WORKGROUP_BYTES: usize = 16 * 1024;
 /// What a thread should have on its way from memory at once.
 const WORDS_IN_FLIGHT: usize = 16;
+/// The words in `kw_Launch`.
+pub const LAUNCH_WORDS: usize = 7;
+
+/// The words in a `kw_Row` that has the places of so many streams.
+pub fn row_words(streams: usize) -> usize {
+    5 + 2 * streams
+}
 
 /// The key under which a pipeline is cached.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -44,6 +51,8 @@ impl Program {
             ("WIDTH", geometry.width),
             ("UNROLL", geometry.unroll),
             ("STREAMS", streams),
+            ("FIRST_ARGUMENT", LAUNCH_WORDS),
+            ("ROW_WORDS", row_words(streams)),
             ("ARGUMENT_WORDS", variant.argument_offsets().pop().unwrap_or(0)),
             ("TOTAL_WORDS", variant.total_words()),
         ];
@@ -121,7 +130,7 @@ fn require_wgsl(mut kernels: Vec<&'static Def>) -> Result<()> {
 // These two are written out: naga's guard against endless loops keeps a driver from unrolling.
 
 fn row(streams: usize) -> String {
-    let places = (0..streams).map(|stream| format!("kw_place(at + {}u)", 5 + 2 * stream));
+    let places = (0..streams).map(|stream| format!("kw_place(at + {}u)", row_words(stream)));
     let places = places.collect::<Vec<_>>().join(", ");
     let fields = "kw_table[at], kw_table[at + 1u], kw_table[at + 2u], kw_place(at + 3u)";
     format!(

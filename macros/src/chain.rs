@@ -14,7 +14,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::rc::Rc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use proc_macro2::{Span, TokenStream};
+use proc_macro2::TokenStream;
 use quote::{ToTokens, format_ident, quote};
 use syn::ext::IdentExt;
 use syn::parse::{Parse, ParseStream};
@@ -93,7 +93,7 @@ impl ToTokens for Interface {
 
 fn encode(ty: &Type) -> TokenStream {
     match ty {
-        Type::Prim(prim) => Ident::new(prim.name(), Span::call_site()).into_token_stream(),
+        Type::Prim(prim) => prim.to_token_stream(),
         Type::Tuple(items) => {
             let items = items.iter().map(encode);
             quote!((#(#items)*))

@@ -20,14 +20,10 @@ pub fn element(float: Option<Prim>) -> Ident {
     format_ident!("__element{}", float.map_or("", Prim::name))
 }
 
-pub fn prim(prim: Prim) -> Ident {
-    format_ident!("{}", prim.name())
-}
-
 /// `ty`, with `_` for the structs and enums, whose paths are not known.
 pub fn partial_type(ty: &Type) -> TokenStream {
     match ty {
-        Type::Prim(named) => prim(*named).to_token_stream(),
+        Type::Prim(prim) => prim.to_token_stream(),
         Type::Tuple(items) => {
             let items = items.iter().map(partial_type);
             quote!((#(#items,)*))
@@ -189,7 +185,7 @@ impl<'a> Printer<'a> {
     fn op(&mut self, row: Instance, operands: &[TokenStream]) -> TokenStream {
         match row.op.cpu {
             Cpu::Standard => {
-                let (on, name) = (prim(row.on), format_ident!("{}", row.op.name));
+                let (on, name) = (row.on, format_ident!("{}", row.op.name));
                 quote!(#on::#name(#(#operands),*))
             }
             Cpu::Form(form) => {

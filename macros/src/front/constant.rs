@@ -2,7 +2,7 @@
 //! becomes an expression in the kernel's definition, whose type rustc checks against its use.
 
 use proc_macro2::TokenStream;
-use quote::{format_ident, quote, quote_spanned};
+use quote::{quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{Expr as Syntax, Ident, UnOp};
 
@@ -65,13 +65,13 @@ impl Lowerer<'_> {
         {
             return self.index(&table, &entry.index).map(Some);
         }
-        let (ty, name) = (self.types.prim(to), format_ident!("{}", to.name()));
+        let ty = self.types.prim(to);
         let is_constant = match self.made_of(expr) {
             // Spares a kernel the `f64` of `(1.0 / 3.0) as f32`.
             MadeOf::Literals => to.is_float() && !self.in_table,
             made_of => made_of == MadeOf::Consts,
         };
-        Ok(is_constant.then(|| self.hoist(expr, quote!((#expr) as #name), ty, false)))
+        Ok(is_constant.then(|| self.hoist(expr, quote!((#expr) as #to), ty, false)))
     }
 
     /// `to::function(expr)`, left to rustc if `expr` is constant.
@@ -81,9 +81,9 @@ impl Lowerer<'_> {
         function: &Ident,
         expr: &Syntax,
     ) -> Option<Expr> {
-        let (ty, name) = (self.types.prim(to), format_ident!("{}", to.name()));
+        let ty = self.types.prim(to);
         let is_constant = self.made_of(expr) != MadeOf::Locals;
-        is_constant.then(|| self.hoist(expr, quote!(#name::#function(#expr)), ty, false))
+        is_constant.then(|| self.hoist(expr, quote!(#to::#function(#expr)), ty, false))
     }
 
     /// `expr` as a table, if it is constant, with its entries cast `to` a type or as they are.
@@ -102,7 +102,7 @@ impl Lowerer<'_> {
             Some(ty) => self.types.known(&ty),
             None => self.types.unknown(Bound::Any),
         };
-        let cast = to.map(|to| format_ident!("{}", to.name())).into_iter();
+        let cast = to.iter();
         let (fits, advice) =
             (quote!(::core::matches!((#expr).len(), 1..=#LONGEST_TABLE)), TABLE_ADVICE);
         let fits = quote_spanned!(expr.span()=> ::core::assert!(#fits, #advice));

@@ -10,9 +10,17 @@ mod prim;
 mod types;
 
 use proc_macro2::{Span, TokenStream};
+use quote::ToTokens;
 
 pub use prim::Prim;
 pub use types::{Declared, Field, ParamType, Signature, Type};
+
+// Not in `prim.rs`, which the tests' build script includes without these crates.
+impl ToTokens for Prim {
+    fn to_tokens(&self, tokens: &mut TokenStream) {
+        syn::Ident::new(self.name(), Span::call_site()).to_tokens(tokens);
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TypeId(pub usize);

@@ -12,7 +12,7 @@ use crate::{Norm, clamp, grad_norm, require};
 ///
 /// # Errors
 ///
-/// If `max_norm` is negative or NaN, or the gradients are on different devices.
+/// If `max_norm` is negative or NaN, or [`grad_norm`] fails.
 pub fn clip_grad_norm<F: Float>(
     mut grads: impl TensorsMut<F>,
     max_norm: impl Into<f64>,

@@ -25,11 +25,20 @@ pub mod random;
 
 pub use clip::{clip_grad_norm, clip_grad_value};
 pub use elementwise::{clamp, scale};
-pub use norm::{Norm, grad_norm, reduce_sum_sq};
+pub use norm::{Norm, grad_norm, reduce_sum_sq, tensor_norms};
 
 use kernwise::{Error, ErrorKind, Result};
 
+fn invalid(message: impl Into<String>) -> Error {
+    Error::new(ErrorKind::InvalidArgument, message)
+}
+
 /// An error with this message, unless `holds`.
 fn require(holds: bool, message: impl FnOnce() -> String) -> Result<()> {
-    if holds { Ok(()) } else { Err(Error::new(ErrorKind::InvalidArgument, message())) }
+    if holds { Ok(()) } else { Err(invalid(message())) }
+}
+
+/// Puts `context` in front of an error's message.
+fn prefixed(context: impl std::fmt::Display, error: Error) -> Error {
+    Error::new(error.kind(), format!("{context}: {error}"))
 }

@@ -2,7 +2,7 @@
 
 use crate::memory::Region;
 use crate::value::words_of;
-use crate::{PerTensor, Scalar, Value};
+use crate::{Holds, PerTensor, Scalar, Tensors, TensorsMut, Value};
 
 /// An argument for a parameter that a kernel takes by value, as a `V`.
 ///
@@ -13,6 +13,7 @@ use crate::{PerTensor, Scalar, Value};
 /// | `&`[`Scalar`] | that value, which stays on the device |
 /// | `&`[`PerTensor`] | its tensor's value |
 /// | [`Index`] | its position in its tensor |
+/// | [`Unused`], or the `None` of an `Option` of tensors | zero |
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be passed to a kernel's `{V}` parameter",
     label = "not an input of `{V}`",
@@ -27,7 +28,7 @@ pub trait Input<V> {
 ///
 /// That is `&mut buffer`, a mutable view or a list of them (see [`TensorsMut`](crate::TensorsMut)).
 /// In a launch without tensors it is a `&mut` [`PerTensor`], and in one without those either, a
-/// `&mut` [`Scalar`].
+/// `&mut` [`Scalar`]. It may also be [`Unused`], or an `Option` of tensors.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be passed to a kernel's `&mut {V}` parameter",
     label = "not an output of `{V}`",
@@ -42,6 +43,11 @@ pub trait Output<V> {
 #[derive(Clone, Copy, Debug)]
 pub struct Index;
 
+/// Stands in for a tensor that a launch does without: it reads as zero, and what the kernel writes
+/// to it is dropped. It costs no memory traffic. `None` does the same, for a choice at run time.
+#[derive(Clone, Copy, Debug)]
+pub struct Unused;
+
 /// An argument with its type erased. One made by [`Output`] borrows its memory exclusively.
 pub struct Argument<'a>(pub(crate) Given<'a>);
 
@@ -52,12 +58,41 @@ pub(crate) enum Given<'a> {
     Scalar(Region<'a>),
     Host(Vec<u32>),
     Index,
+    Unused,
 }
 
 #[diagnostic::do_not_recommend]
 impl<V: Value> Input<V> for V {
     fn input(&self) -> Argument<'_> {
         Argument(Given::Host(words_of(*self)))
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<V: Holds<V>> Input<V> for Unused {
+    fn input(&self) -> Argument<'_> {
+        Argument(Given::Unused)
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<V: Holds<V>> Output<V> for Unused {
+    fn output(&mut self) -> Argument<'_> {
+        Argument(Given::Unused)
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<V: Holds<V>, T: Tensors<V>> Input<V> for Option<T> {
+    fn input(&self) -> Argument<'_> {
+        self.as_ref().map_or(Argument(Given::Unused), T::input)
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<V: Holds<V>, T: TensorsMut<V>> Output<V> for Option<T> {
+    fn output(&mut self) -> Argument<'_> {
+        self.as_mut().map_or(Argument(Given::Unused), T::output)
     }
 }
 

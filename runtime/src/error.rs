@@ -26,6 +26,10 @@ pub enum ErrorKind {
     OutOfMemory,
     /// The driver or its compiler reported a failure.
     Driver,
+    /// A file could not be read or written.
+    Io,
+    /// A computation met an infinity or a NaN, and was asked to report that as an error.
+    NonFinite,
 }
 
 impl Error {

@@ -47,7 +47,7 @@ mod tensors;
 mod value;
 mod view;
 
-pub use argument::{Index, Input, Output};
+pub use argument::{Index, Input, Output, Unused};
 pub use buffer::Buffer;
 pub use device::Device;
 pub use error::{Error, ErrorKind, Result};

@@ -47,6 +47,11 @@ macro_rules! shared_methods {
                 self.len() == 0
             }
 
+            /// Whether the elements are stored as `S`.
+            pub fn is_stored_as<S: Holds<V>>(&self) -> bool {
+                self.region.format() == S::FORMAT
+            }
+
             /// The device that holds the elements.
             pub fn device(&self) -> &Device {
                 self.region.device()

@@ -7,6 +7,12 @@ pub mod library;
 pub use compare::{Same, assert_close, assert_refused, assert_same, relative_error};
 pub use devices::{SMALL_BINDING, each_device, is_wgpu};
 
+/// Seeded values in -1..1.
+pub fn noise(len: usize, seed: u64) -> Vec<f32> {
+    let mut random = fastrand::Rng::with_seed(seed);
+    (0..len).map(|_| 2.0 * random.f32() - 1.0).collect()
+}
+
 /// Compiles and runs the examples in the README and the manual.
 #[cfg(doctest)]
 mod manual {
@@ -18,4 +24,8 @@ mod manual {
     struct Language;
     #[doc = include_str!("../../docs/optimizers.md")]
     struct Optimizers;
+    #[doc = include_str!("../../docs/norms.md")]
+    struct Norms;
+    #[doc = include_str!("../../docs/checkpoints.md")]
+    struct Checkpoints;
 }

@@ -2,8 +2,8 @@
 //!
 //! A device counts for all threads, so this is one test in a process of its own.
 
-use kernwise::{Device, Result, Sum, kernel};
-use kernwise_kernels::optim::{AdamW, Optimizer, Param};
+use kernwise::{Buffer, Device, Holds, Result, Sum, bf16, kernel};
+use kernwise_kernels::optim::{AdamW, Lamb, LossScale, Optimizer, Param, Rule, Sgd};
 use kernwise_tests::{each_device, is_wgpu};
 
 #[kernel]
@@ -53,12 +53,41 @@ fn two_thousand_tensors_cost_what_one_does() {
         }
 
         let names: Vec<_> = (0..2000).map(|at| at.to_string()).collect();
-        let mut optimizer = Optimizer::new(AdamW::default()).clip_norm(1.0);
-        assert_costs(device, 3, || {
-            optimizer.rule_mut().lr *= 0.5;
-            let params =
-                names.iter().zip(&mut ys).zip(&xs).map(|((name, y), x)| Param::new(name, y, x));
-            optimizer.step(params).map(drop)
-        })
+        let halves = xs.iter().map(|x| device.zeros::<bf16>(x.len()));
+        let mut halves = halves.collect::<Result<Vec<_>>>()?;
+        let guarded = Optimizer::new(AdamW::default())
+            .group(|name| name.ends_with('7'), |rule| rule.amsgrad = true)
+            .clip_norm(1.0)
+            .loss_scale(LossScale::dynamic(2.0));
+        assert_steps(4, guarded, &names, &mut ys, &xs)?;
+        assert_steps(2, Optimizer::new(AdamW::default()).compact(0), &names, &mut halves, &xs)?;
+        assert_steps(6, Optimizer::new(Lamb::default()).clip_norm(1.0), &names, &mut halves, &xs)?;
+
+        let before = device.stats().allocations;
+        assert_steps(2, Optimizer::new(Sgd::default()), &names, &mut ys, &xs)?;
+        assert!(device.stats().allocations - before < 100, "plain SGD keeps no moments");
+        Ok(())
     });
+}
+
+/// Each step but the first leaves some other parameter out, and none may allocate a buffer.
+#[track_caller]
+fn assert_steps<S: Holds<f32>>(
+    launches: u64,
+    mut optimizer: Optimizer<impl Rule>,
+    names: &[String],
+    weights: &mut [Buffer<S>],
+    grads: &[Buffer<f32>],
+) -> Result<()> {
+    let (device, mut absent, mut allocations) = (grads[0].device(), 0, Vec::new());
+    assert_costs(device, launches, || {
+        let params = names.iter().zip(&mut *weights).zip(grads).skip(absent);
+        optimizer.step(params.map(|((name, w), g)| Param::new(name, w, g)))?;
+        absent += 1;
+        allocations.push(device.stats().allocations);
+        Ok(())
+    })?;
+    // A reduction on wgpu borrows room for its partial sums from the heap.
+    assert!(is_wgpu(device) || allocations[0] == allocations[1]);
+    Ok(())
 }

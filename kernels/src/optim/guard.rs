@@ -1,61 +1,75 @@
-//! The decision, made on the device, of whether to take a step and how far to clip it.
+//! The decision, made on the device, of whether to take a step and how to scale its gradients.
 
-use kernwise::kernel;
+use kernwise::{Result, kernel};
 
-use crate::clip::clip_factor;
-use crate::norm::{Squares, root};
+use super::loss_scale::{LossScale, adjust};
+use crate::clip::{checked_limit, clip_factor};
+use crate::norm::euclidean::{Squares, root};
 
-#[kernel]
-#[derive(Clone, Copy, Default)]
-pub struct Verdict {
-    pub norm: f32,
-    /// What each gradient is multiplied by.
-    pub factor: f32,
-    pub skip: bool,
+/// What the caller has asked for.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Guard {
+    pub max_norm: Option<f64>,
+    pub loss_scale: Option<LossScale>,
+    pub skips_non_finite: bool,
+    pub reports_errors: bool,
 }
 
-/// What the host adds to the decision.
+impl Guard {
+    /// The loss scale, where none is a fixed scale of 1.
+    pub fn schedule(&self) -> Result<LossScale> {
+        self.loss_scale.unwrap_or(LossScale::fixed(1.0)).checked()
+    }
+
+    /// None if there is nothing to decide, so that the gradients need no pass of their own.
+    pub fn terms(&self, abstains: bool) -> Result<Option<Terms>> {
+        let max_norm = checked_limit("max_norm", self.max_norm.unwrap_or(f64::INFINITY))?;
+        let terms = Terms { max_norm, schedule: self.schedule()?, abstains };
+        let is_on = self.max_norm.is_some() || self.loss_scale.is_some() || self.skips_non_finite;
+        Ok(is_on.then_some(terms))
+    }
+}
+
 #[kernel]
 #[derive(Clone, Copy)]
 pub struct Terms {
-    pub max_norm: f32,
-    /// Whether the update that followed the last decision was queued, and did not fail.
-    pub last_update_ran: bool,
+    max_norm: f32,
+    schedule: LossScale,
+    /// Whether the host has already decided to skip the step.
+    abstains: bool,
 }
 
-/// With no guard, `squares` is zero and `max_norm` infinite, which lets every step through.
 #[kernel]
-pub(super) fn judge(squares: Squares, terms: Terms) -> Verdict {
-    let norm = root(squares);
-    Verdict { norm, factor: clip_factor(norm, terms.max_norm), skip: !norm.is_finite() }
+#[derive(Clone, Copy, Debug)]
+pub struct Verdict {
+    /// That of the unscaled gradients.
+    pub norm: f32,
+    pub clip_factor: f32,
+    pub loss_scale: f32,
+    pub skip: bool,
 }
 
-/// A tensor's step count. A step is counted only once its update is known to have run.
-#[kernel]
-#[derive(Clone, Copy, Default)]
-pub(super) struct Steps {
-    finished: u32,
-    is_taking_one: bool,
-}
-
-/// Returns the number, from 1, that this step has if the tensor takes it.
-#[kernel]
-pub(super) fn advance(steps: &mut Steps, takes_it: bool, terms: Terms) -> u32 {
-    let finished =
-        steps.finished.saturating_add((steps.is_taking_one && terms.last_update_ran) as u32);
-    *steps = Steps { finished, is_taking_one: takes_it };
-    finished.saturating_add(1)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_step_whose_update_failed_is_taken_again() {
-        let mut steps = Steps::default();
-        let mut next =
-            |last_update_ran| advance(&mut steps, true, Terms { max_norm: 1.0, last_update_ran });
-        assert_eq!([next(true), next(true), next(false), next(true)], [1, 2, 2, 3]);
+impl Verdict {
+    pub fn unguarded(skip: bool) -> Self {
+        Self { norm: 0.0, clip_factor: 1.0, loss_scale: 1.0, skip }
     }
+}
+
+#[kernel]
+pub(super) fn decide(
+    scale: &mut f32,
+    clean_steps: &mut u32,
+    squares: Squares,
+    terms: Terms,
+) -> Verdict {
+    let (loss_scale, scaled_norm) = (*scale, root(squares));
+    let norm = scaled_norm / loss_scale;
+    // WGSL may turn the division of a NaN into anything.
+    let is_clean = scaled_norm.is_finite() && norm.is_finite();
+    if !terms.abstains {
+        adjust(scale, clean_steps, is_clean, terms.schedule);
+    }
+    let skip = terms.abstains || !is_clean;
+    let clip_factor = if skip { 1.0 } else { clip_factor(norm, terms.max_norm) };
+    Verdict { norm, clip_factor, loss_scale, skip }
 }

@@ -13,16 +13,47 @@
 //! assert!(step.report()?.grad_norm.is_some_and(|norm| (norm - 5.0).abs() < 1e-6));
 //! # Ok::<(), kernwise::Error>(())
 //! ```
+//!
+//! An [`Optimizer`] applies a [`Rule`]: one of those here, or your own. Each rule's module also has
+//! its bare kernel, for a framework that keeps the moments itself.
 
-mod adamw;
+mod checkpoint;
+mod context;
+mod fuse;
+mod groups;
 mod guard;
+mod loss_scale;
 mod optimizer;
 mod param;
 mod report;
+mod resident;
 mod roster;
+mod rounding;
 mod rule;
+mod rules;
+mod state;
+mod ticket;
 
-pub use adamw::AdamW;
+pub use context::{Context, is_first_use};
+pub use fuse::Update;
+pub use loss_scale::LossScale;
 pub use optimizer::Optimizer;
 pub use param::Param;
 pub use report::{Report, SkipReason, Step};
+pub use rule::Rule;
+pub use rules::adam::{Adam, AdamW};
+pub use rules::{adagrad, adam, lamb, lars, lion, rmsprop, sgd};
+pub use rules::{adagrad::Adagrad, lamb::Lamb, lars::Lars, lion::Lion, rmsprop::RmsProp, sgd::Sgd};
+
+#[doc(inline)]
+pub use crate::__fuse as fuse;
+
+/// For the expansion of [`fuse!`]. Not part of the public API.
+#[doc(hidden)]
+pub mod __private {
+    pub use kernwise::{Index, Sum, kernel};
+
+    pub use super::fuse::{LayerSquares, Pass, gradient, layer_squares};
+    pub use super::rounding::{Grid, Keeping, first_noise, restore, store_moment, store_weight};
+    pub use super::ticket::Ticket;
+}

@@ -1,46 +1,57 @@
-//! A step: reduce the gradients, decide on the device, update.
+//! The optimizer's settings, and the checks before a step.
 
 use std::fmt;
-use std::sync::Arc;
+use std::path::Path;
 
-use kernwise::{Device, PerTensor, Result, Scalar, Sum};
+use kernwise::{Device, Result, Scalar};
 
-use super::guard::{Terms, Verdict};
-use super::report::Outcome;
-use super::roster::{Roster, Seating};
-use super::rule::{Given, Rule};
-use super::{Param, Report, SkipReason, Step};
-use crate::clip::checked_limit;
-use crate::norm::{Squares, sorted_square};
+use super::groups::Groups;
+use super::guard::Guard;
+use super::resident::Resident;
+use super::roster::Roster;
+use super::state::{Mode, State};
+use super::{LossScale, Param, Rule, SkipReason, Step, checkpoint};
+use crate::{invalid, prefixed, require};
 
-/// Applies a rule, such as [`AdamW`](super::AdamW), to named parameters, and keeps its state.
+/// Applies a [`Rule`] to named parameters, and keeps its state.
 ///
-/// It lives on the device of its first step. Weights are read and written in their own storage
-/// type, so an update below half the last bit of an f16 or bf16 weight is rounded away.
+/// It lives on the device of its first step. Beside each f16 or bf16 weight it keeps the low bits
+/// that rounding dropped, so that training follows the path of f32 weights; or see
+/// [`compact`](Self::compact).
+///
+/// ```
+/// use kernwise_kernels::optim::{AdamW, LossScale, Optimizer};
+///
+/// let optimizer = Optimizer::new(AdamW { lr: 3e-4, ..AdamW::default() })
+///     .group(|name| name.ends_with(".bias"), |rule| rule.weight_decay = 0.0)
+///     .clip_norm(1.0)
+///     .loss_scale(LossScale::dynamic(65536.0));
+/// ```
 pub struct Optimizer<R: Rule> {
-    rule: R,
-    max_norm: Option<f64>,
-    roster: Roster,
-    resident: Option<Resident<R>>,
-}
-
-/// What stays on the device between steps, apart from the moments.
-struct Resident<R: Rule> {
-    device: Device,
-    clocks: PerTensor<R::Clock>,
-    squares: Scalar<Squares>,
-    last_update_ran: bool,
-    /// These two are beside their copies on the host, so that only a change is uploaded.
-    hyper: (R::Hyper, Scalar<R::Hyper>),
-    has_grad: (Vec<bool>, PerTensor<bool>),
-    /// The latest steps' verdicts. One that no [`Step`] still holds is used again.
-    verdicts: Vec<Arc<Scalar<Verdict>>>,
+    groups: Groups<R>,
+    guard: Guard,
+    mode: Mode,
+    skips_next: bool,
+    /// Until the optimizer has learnt its device, this waits on the CPU.
+    resident: Option<Resident<R::Settings>>,
+    knows_device: bool,
+    /// What to compare a checkpoint with, while the roster is that of another checkpoint.
+    met_before_loading: Roster,
 }
 
 impl<R: Rule> Optimizer<R> {
-    /// Makes an optimizer with no state. The rule's settings are checked at each step.
+    /// Makes an optimizer with no state. All settings are checked at each step.
     pub fn new(rule: R) -> Self {
-        Self { rule, max_norm: None, roster: Roster::default(), resident: None }
+        let (groups, guard) = (Groups::new(rule), Guard::default());
+        Self {
+            groups,
+            guard,
+            mode: Mode::Exact,
+            skips_next: false,
+            resident: None,
+            knows_device: false,
+            met_before_loading: Roster::default(),
+        }
     }
 
     /// Clips the L2 norm of all gradients together, as [`clip_grad_norm`](crate::clip_grad_norm)
@@ -48,124 +59,250 @@ impl<R: Rule> Optimizer<R> {
     ///
     /// The factor is applied inside the update, so the gradients themselves are left as they are.
     #[must_use]
-    pub fn clip_norm(self, max_norm: impl Into<f64>) -> Self {
-        Self { max_norm: Some(max_norm.into()), ..self }
+    pub fn clip_norm(mut self, max_norm: impl Into<f64>) -> Self {
+        self.guard.max_norm = Some(max_norm.into());
+        self
+    }
+
+    /// Divides the gradients by the [current scale](Self::current_scale), before any clipping, and
+    /// skips a step whose norm is not finite.
+    #[must_use]
+    pub fn loss_scale(mut self, scale: LossScale) -> Self {
+        self.guard.loss_scale = Some(scale);
+        self
+    }
+
+    /// Skips a step whose gradients' norm is not finite, with no need to clip or scale.
+    #[must_use]
+    pub fn skip_non_finite(mut self) -> Self {
+        self.guard.skips_non_finite = true;
+        self
+    }
+
+    /// Skips a step whose gradients' norm is not finite, and has its [`report`](Step::report) give
+    /// an error of the kind [`NonFinite`](kernwise::ErrorKind::NonFinite).
+    #[must_use]
+    pub fn error_if_non_finite(mut self) -> Self {
+        self.guard.reports_errors = true;
+        self.skip_non_finite()
+    }
+
+    /// Keeps the moments in bf16 and no low bits, and rounds moments and 16-bit weights
+    /// stochastically. The draws depend on `seed`, the parameter's name and its step count.
+    ///
+    /// Choose this before the first step or [`load`](Self::load).
+    #[must_use]
+    pub fn compact(mut self, seed: u64) -> Self {
+        self.mode = Mode::Compact { seed };
+        self
+    }
+
+    /// Adds a group: the parameters whose names `matches` accepts, and no earlier group does.
+    ///
+    /// At each step the group gets a copy of the [rule](Self::rule), changed by `adjust`. So a
+    /// schedule that sets the rule's learning rate reaches every group.
+    #[must_use]
+    pub fn group(
+        mut self,
+        matches: impl Fn(&str) -> bool + Send + Sync + 'static,
+        adjust: impl Fn(&mut R) + Send + Sync + 'static,
+    ) -> Self {
+        self.groups.add(Box::new(matches), Box::new(adjust));
+        self
+    }
+
+    /// Replaces the `adjust` of a [group](Self::group), for one with a schedule of its own.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such group. They are numbered from 0, in the order that they were added.
+    pub fn set_group(
+        &mut self,
+        index: usize,
+        adjust: impl Fn(&mut R) + Send + Sync + 'static,
+    ) -> Result<()> {
+        let missing = || invalid(format!("there is no group {index}; they are numbered from 0"));
+        *self.groups.adjuster(index).ok_or_else(missing)? = Box::new(adjust);
+        Ok(())
     }
 
     /// The rule's settings.
     pub fn rule(&self) -> &R {
-        &self.rule
+        &self.groups.rule
     }
 
-    /// The rule's settings, to change between steps. A change compiles nothing.
+    /// The rule's settings, to change between steps. A new learning rate compiles nothing.
     pub fn rule_mut(&mut self) -> &mut R {
-        &mut self.rule
+        &mut self.groups.rule
+    }
+
+    /// Has the next step change nothing, not even the loss scale. It still reports the norm, and
+    /// zeroes the gradients that it is asked to.
+    pub fn skip_next_step(&mut self) {
+        self.skips_next = true;
+    }
+
+    /// What to multiply the next loss by: 1 if there is no [loss scale](Self::loss_scale). As a
+    /// kernel's argument it needs no wait.
+    ///
+    /// # Errors
+    ///
+    /// If the optimizer is on another device. One that is on none yet settles on this one.
+    pub fn current_scale(&mut self, device: &Device) -> Result<&Scalar<f32>> {
+        let resident = Self::up_to_date(&mut self.resident, self.mode, &self.guard)?;
+        if resident.state.device != *device {
+            require(!self.knows_device, || {
+                let (home, asked) = (resident.state.device.name(), device.name());
+                format!("the optimizer is on {home}, not on {asked}; ask for its scale there")
+            })?;
+            *resident = Resident::new(resident.state.copy_to(device)?, R::UPDATE)?;
+        }
+        self.knows_device = true;
+        Ok(&resident.state.scale)
     }
 
     /// Queues an update of `params`, and returns without waiting for it.
     ///
     /// # Errors
     ///
-    /// If a setting is out of range, a name appears twice, or a tensor's length or device is not
-    /// what it should be. Nothing has changed then.
+    /// If a setting is out of range, a name appears twice, a tensor's length or device is not what
+    /// it should be, or there is no room for the state. Nothing has changed then.
+    ///
+    /// If the device fails part of the way through, every later step and save is an error, until a
+    /// [`load`](Self::load).
     pub fn step<'a>(&mut self, params: impl IntoIterator<Item = Param<'a>>) -> Result<Step> {
-        let hyper = self.rule.hyper()?;
-        let max_norm = self.max_norm.map(|limit| checked_limit("max_norm", limit)).transpose()?;
-        let mut params = params.into_iter().peekable();
-        let Some(first) = params.peek() else {
-            let report =
-                Report { grad_norm: max_norm.map(|_| 0.0), skipped: Some(SkipReason::Empty) };
-            return Ok(Step(Outcome::Known(report)));
+        self.try_step(params.into_iter()).map_err(|error| prefixed("cannot step", error))
+    }
+
+    fn try_step<'a>(&mut self, params: impl Iterator<Item = Param<'a>>) -> Result<Step> {
+        let mut params = params.peekable();
+        let first_device = params.peek().map(|first| first.weights.device().clone());
+        let is_empty = first_device.is_none();
+        let skipped_by_host = self
+            .skips_next
+            .then_some(SkipReason::Requested)
+            .or(is_empty.then_some(SkipReason::Empty));
+        let groups = self.groups.resolve()?;
+        let terms = self.guard.terms(skipped_by_host.is_some())?;
+
+        let resident = Self::up_to_date(&mut self.resident, self.mode, &self.guard)?;
+        let State { device: home, roster, .. } = &resident.state;
+        let device = first_device.filter(|_| !self.knows_device).unwrap_or_else(|| home.clone());
+        let seats = roster.seat(params, &device)?;
+        let members = roster.members().iter().map(|member| member.name.as_str());
+        let newcomers = seats[members.len()..].iter().flatten().map(|param| param.name);
+        self.groups.forget_from(members.len());
+        let group_of = self.groups.assign(members.chain(newcomers));
+
+        if device == *home {
+            resident.prepare(&seats, &groups, group_of)?;
+        } else {
+            let mut moved = Resident::new(resident.state.copy_to(&device)?, R::UPDATE)?;
+            moved.prepare(&seats, &groups, group_of)?;
+            *resident = moved;
+        }
+        self.knows_device |= !is_empty;
+        let verdict = resident.queue(seats, terms, skipped_by_host.is_some())?;
+        self.skips_next = false;
+        Ok(Step { verdict, skipped_by_host, reports_errors: self.guard.reports_errors })
+    }
+
+    /// Waits for the device, and writes the state to a safetensors file: the moments, low bits, step
+    /// counts, loss scale and seed. It holds no weights or hyperparameters.
+    ///
+    /// A file that is already there is replaced only once the new one is whole and on disk.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        let path = path.as_ref();
+        let write = |state: &State| {
+            state.check_mode(self.mode)?;
+            let schedule = self.guard.loss_scale.map(LossScale::checked).transpose()?;
+            let scale = schedule.map(|schedule| state.read_scale(schedule)).transpose()?;
+            checkpoint::save::<R>(state, self.mode, scale, path)
         };
-        let device =
-            self.resident.as_ref().map_or(first.weights.device(), |known| &known.device).clone();
-        let seating = self.roster.seat(params, &device)?;
-        let verdict = device.batch(|| self.queue(seating, &device, hyper, max_norm))?;
-        Ok(Step(match max_norm {
-            Some(_) => Outcome::OnDevice(verdict),
-            None => Outcome::Known(Report { grad_norm: None, skipped: None }),
-        }))
-    }
-
-    fn queue(
-        &mut self,
-        seating: Seating,
-        device: &Device,
-        hyper: R::Hyper,
-        max_norm: Option<f32>,
-    ) -> Result<Arc<Scalar<Verdict>>> {
-        let newcomers = self.roster.newcomers(&seating, R::MOMENTS)?;
-        let resident = match &mut self.resident {
-            Some(resident) => resident,
-            vacant => vacant.insert(Resident::new(device, hyper)?),
+        let saved = match &self.resident {
+            Some(resident) => whole(resident).and_then(|()| write(&resident.state)),
+            None => new_state(self.mode, &self.guard).and_then(|state| write(&state)),
         };
-        resident.refresh(hyper, seating.attendance())?;
-        resident.clocks.extend_from_slice(&vec![R::Clock::default(); newcomers.len()])?;
-        self.roster.admit(newcomers);
-
-        let mut verdict = resident.spare_verdict()?;
-        let lists = self.roster.lists(seating, R::MOMENTS, device);
-        let Resident { clocks, squares, hyper: (_, hyper), has_grad: (_, has_grad), .. } = resident;
-        if max_norm.is_some() {
-            sorted_square::reduce_into(&mut *squares, Sum, &lists.grads)?;
-        }
-        let max_norm = max_norm.unwrap_or(f32::INFINITY);
-        let terms = Terms { max_norm, last_update_ran: resident.last_update_ran };
-        R::tick(&mut verdict, clocks, Given { has_grad, squares, terms, hyper })?;
-        let updated = R::update(lists, clocks, &verdict, hyper);
-        resident.last_update_ran = updated.is_ok();
-        updated?;
-
-        let verdict = Arc::new(verdict);
-        resident.verdicts.push(verdict.clone());
-        Ok(verdict)
-    }
-}
-
-impl<R: Rule> Resident<R> {
-    fn new(device: &Device, hyper: R::Hyper) -> Result<Self> {
-        Ok(Self {
-            device: device.clone(),
-            clocks: device.per_tensor(&[])?,
-            squares: device.scalar(Squares::default())?,
-            last_update_ran: true,
-            hyper: (hyper, device.scalar(hyper)?),
-            has_grad: (Vec::new(), device.per_tensor(&[])?),
-            verdicts: Vec::new(),
-        })
+        saved.map_err(|error| prefixed(format_args!("cannot save `{}`", path.display()), error))
     }
 
-    fn refresh(&mut self, hyper: R::Hyper, has_grad: Vec<bool>) -> Result<()> {
-        if self.hyper.0 != hyper {
-            self.hyper.1.write(hyper)?;
-            self.hyper.0 = hyper;
-        }
-        if self.has_grad.0.len() != has_grad.len() {
-            self.has_grad.1 = self.device.per_tensor(&has_grad)?;
-        } else if self.has_grad.0 != has_grad {
-            self.has_grad.1.write(&has_grad)?;
-        }
-        self.has_grad.0 = has_grad;
+    /// Replaces the state with that of a [saved](Self::save) optimizer, from any device.
+    ///
+    /// # Errors
+    ///
+    /// If the file is cut short, foreign or newer than this release, or is from another rule, mode
+    /// or model. The optimizer is then as it was. One that has met no parameters yet learns of
+    /// another model from its next step, which gives the error.
+    pub fn load(&mut self, path: impl AsRef<Path>) -> Result<()> {
+        self.load_file(path.as_ref(), true)
+    }
+
+    /// Like [`load`](Self::load), for a model that has changed. Parameters that the file lacks
+    /// start afresh, those whose storage type has changed lose their low bits, and a loss scale
+    /// that the optimizer does not use is dropped. A resized parameter still needs a new name.
+    pub fn load_lenient(&mut self, path: impl AsRef<Path>) -> Result<()> {
+        self.load_file(path.as_ref(), false)
+    }
+
+    fn load_file(&mut self, path: &Path, is_strict: bool) -> Result<()> {
+        let known = self.resident.as_ref().filter(|_| self.knows_device).map(|it| &it.state);
+        let met = known.map(|known| &known.roster).filter(|roster| !roster.is_unconfirmed);
+        let met = met.unwrap_or(&self.met_before_loading);
+        let load = || {
+            let device = known.map_or_else(|| Device::open("cpu"), |it| Ok(it.device.clone()))?;
+            let blank = State::new(&device, self.mode, self.guard.schedule()?)?;
+            let takes_scale = self.guard.loss_scale.is_some() || !is_strict;
+            let mut state = checkpoint::load::<R>(blank, takes_scale, path)?;
+            if is_strict {
+                let members = met.members().iter();
+                state.roster.fits(members.map(|member| (member.name.as_str(), member.layout)))?;
+            }
+            state.roster.is_unconfirmed = is_strict;
+            Resident::new(state, R::UPDATE)
+        };
+        let resident = load()
+            .map_err(|error| prefixed(format_args!("cannot load `{}`", path.display()), error))?;
+        self.met_before_loading = met.clone();
+        self.mode = resident.state.mode;
+        self.resident = Some(resident);
+        self.groups.forget_from(0);
         Ok(())
     }
 
-    fn spare_verdict(&mut self) -> Result<Scalar<Verdict>> {
-        /// Enough for a caller who reads each report a few steps late.
-        const MOST_KEPT: usize = 8;
-
-        let spare = self.verdicts.iter().position(|verdict| Arc::strong_count(verdict) == 1);
-        let oldest = (self.verdicts.len() >= MOST_KEPT).then_some(0);
-        let reused =
-            spare.or(oldest).and_then(|index| Arc::into_inner(self.verdicts.remove(index)));
-        reused.map_or_else(|| self.device.scalar(Verdict::default()), Ok)
+    /// The resident, made if there is none, and told of settings that were chosen since.
+    fn up_to_date<'a>(
+        resident: &'a mut Option<Resident<R::Settings>>,
+        mode: Mode,
+        guard: &Guard,
+    ) -> Result<&'a mut Resident<R::Settings>> {
+        let resident = match resident {
+            Some(resident) => resident,
+            vacant => vacant.insert(Resident::new(new_state(mode, guard)?, R::UPDATE)?),
+        };
+        whole(resident)?;
+        resident.state.follow(mode, guard.schedule()?)?;
+        Ok(resident)
     }
+}
+
+fn new_state(mode: Mode, guard: &Guard) -> Result<State> {
+    State::new(&Device::open("cpu")?, mode, guard.schedule()?)
+}
+
+fn whole<S>(resident: &Resident<S>) -> Result<()> {
+    require(!resident.is_torn, || {
+        "an earlier step failed part of the way through; load the weights and the optimizer from a \
+         checkpoint"
+            .into()
+    })
 }
 
 impl<R: Rule + fmt::Debug> fmt::Debug for Optimizer<R> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Optimizer")
-            .field("rule", &self.rule)
-            .field("max_norm", &self.max_norm)
+            .field("rule", self.rule())
+            .field("guard", &self.guard)
+            .field("mode", &self.mode)
             .finish_non_exhaustive()
     }
 }

@@ -1,6 +1,7 @@
 //! What a step is given.
 
-use kernwise::{View, ViewMut};
+use kernwise::{View, ViewMut, bf16, f16};
+use miniserde::{Deserialize, Serialize};
 
 /// A tensor of weights and its gradient, for one step.
 ///
@@ -10,7 +11,29 @@ use kernwise::{View, ViewMut};
 pub struct Param<'a> {
     pub(super) name: &'a str,
     pub(super) weights: ViewMut<'a, f32>,
-    pub(super) grads: View<'a, f32>,
+    pub(super) grads: Grads<'a>,
+}
+
+#[derive(Debug)]
+pub(super) enum Grads<'a> {
+    Kept(View<'a, f32>),
+    Zeroed(ViewMut<'a, f32>),
+}
+
+/// How weights are stored. Checkpoints spell it as safetensors does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Stored {
+    F32,
+    F16,
+    #[serde(rename = "BF16")]
+    Bf16,
+}
+
+/// What an optimizer remembers of a parameter, beside its name.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Layout {
+    pub len: usize,
+    pub stored: Stored,
 }
 
 impl<'a> Param<'a> {
@@ -20,6 +43,33 @@ impl<'a> Param<'a> {
         weights: impl Into<ViewMut<'a, f32>>,
         grads: impl Into<View<'a, f32>>,
     ) -> Self {
-        Self { name, weights: weights.into(), grads: grads.into() }
+        Self { name, weights: weights.into(), grads: Grads::Kept(grads.into()) }
+    }
+
+    /// Like [`new`](Self::new), but the step also sets the gradient to zero, even if it is skipped.
+    pub fn zeroing(
+        name: &'a str,
+        weights: impl Into<ViewMut<'a, f32>>,
+        grads: impl Into<ViewMut<'a, f32>>,
+    ) -> Self {
+        Self { name, weights: weights.into(), grads: Grads::Zeroed(grads.into()) }
+    }
+
+    pub(super) fn layout(&self) -> Layout {
+        let stored = match &self.weights {
+            weights if weights.is_stored_as::<f16>() => Stored::F16,
+            weights if weights.is_stored_as::<bf16>() => Stored::Bf16,
+            _ => Stored::F32,
+        };
+        Layout { len: self.weights.len(), stored }
+    }
+}
+
+impl Grads<'_> {
+    pub fn view(&self) -> View<'_, f32> {
+        match self {
+            Self::Kept(grads) => grads.clone(),
+            Self::Zeroed(grads) => grads.view(),
+        }
     }
 }

@@ -2,31 +2,35 @@
 
 use std::sync::Arc;
 
-use kernwise::{Result, Scalar};
+use kernwise::{Error, ErrorKind, Result, Scalar};
 
 use super::guard::Verdict;
 
 /// A step that has been queued. Drop it, or ask for its report now or later.
 #[derive(Clone, Debug)]
-pub struct Step(pub(super) Outcome);
-
-#[derive(Clone, Debug)]
-pub(super) enum Outcome {
-    Known(Report),
-    OnDevice(Arc<Scalar<Verdict>>),
+pub struct Step {
+    /// None if the optimizer has no guard.
+    pub(super) verdict: Option<Arc<Scalar<Verdict>>>,
+    pub(super) skipped_by_host: Option<SkipReason>,
+    pub(super) reports_errors: bool,
 }
 
 /// What a [`Step`] did.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Report {
-    /// The L2 norm of all gradients before clipping, if the optimizer clips.
+    /// The L2 norm of all gradients, unscaled and before clipping, if the optimizer clips, scales
+    /// the loss or checks for non-finite gradients.
     pub grad_norm: Option<f32>,
-    /// Why the step changed nothing, if so.
+    /// What clipping multiplied the gradients by: 1 if they were not clipped.
+    pub clip_factor: f32,
+    /// What this step's gradients were divided by: 1 if there is no loss scale.
+    pub loss_scale: f32,
+    /// Why the step changed no weights or moments, if so.
     pub skipped: Option<SkipReason>,
 }
 
-/// Why a step changed nothing.
+/// Why a step changed no weights or moments.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum SkipReason {
@@ -34,17 +38,30 @@ pub enum SkipReason {
     Empty,
     /// The gradients' norm was infinite or NaN.
     NonFinite,
+    /// The caller asked, with [`Optimizer::skip_next_step`](super::Optimizer::skip_next_step).
+    /// This reason goes before the others.
+    Requested,
 }
 
 impl Step {
     /// Says what the step did. If the device decided that, this waits for it.
+    ///
+    /// # Errors
+    ///
+    /// If the device fails, or as [`error_if_non_finite`](super::Optimizer::error_if_non_finite)
+    /// asked.
     pub fn report(&self) -> Result<Report> {
-        match &self.0 {
-            Outcome::Known(report) => Ok(*report),
-            Outcome::OnDevice(verdict) => {
-                let Verdict { norm, skip, .. } = verdict.read()?;
-                Ok(Report { grad_norm: Some(norm), skipped: skip.then_some(SkipReason::NonFinite) })
-            }
+        let verdict = self.verdict.as_ref().map(|verdict| verdict.read()).transpose()?;
+        let Verdict { norm, clip_factor, loss_scale, skip } =
+            verdict.unwrap_or(Verdict::unguarded(false));
+        let skipped = self.skipped_by_host.or(skip.then_some(SkipReason::NonFinite));
+        if self.reports_errors && skipped == Some(SkipReason::NonFinite) {
+            let message = format!(
+                "the gradients' norm is {norm}, so the step was skipped; look for the cause with \
+                 `tensor_norms`"
+            );
+            return Err(Error::new(ErrorKind::NonFinite, message));
         }
+        Ok(Report { grad_norm: verdict.map(|_| norm), clip_factor, loss_scale, skipped })
     }
 }

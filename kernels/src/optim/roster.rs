@@ -1,39 +1,68 @@
-//! The parameters that an optimizer has met, each with its moments, in the order of meeting.
+//! The parameters that an optimizer has met, in the order of meeting.
 //!
 //! That order never changes, so per-tensor values on the device need no shuffling when a step
 //! lists its parameters differently, or leaves some out.
 
 use std::collections::HashMap;
 
-use kernwise::{Buffer, Device, Result, View, ViewMut};
+use kernwise::{Device, Result};
 
 use super::Param;
-use super::rule::Lists;
-use crate::require;
+use super::param::Layout;
+use crate::{invalid, require};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Roster {
     members: Vec<Member>,
     places: HashMap<String, usize>,
+    /// Whether it comes from a checkpoint that no step has been compared with yet.
+    pub is_unconfirmed: bool,
 }
 
+#[derive(Clone)]
 pub struct Member {
-    name: String,
-    len: usize,
-    moments: Vec<Buffer<f32>>,
+    pub name: String,
+    pub layout: Layout,
+    /// The name's [`stream`].
+    pub stream: [u32; 2],
 }
 
 /// A step's parameters, each at its place in the roster. Newcomers follow the members.
-pub struct Seating<'a>(Vec<Option<Param<'a>>>);
+pub type Seats<'a> = Vec<Option<Param<'a>>>;
+
+/// The 64-bit FNV-1a hash. Resuming from a checkpoint needs one that never changes.
+pub fn stream(name: &str) -> [u32; 2] {
+    let mix = |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
+    let hash = name.bytes().fold(0xcbf2_9ce4_8422_2325, mix);
+    [hash as u32, (hash >> 32) as u32]
+}
 
 impl Roster {
+    pub fn members(&self) -> &[Member] {
+        &self.members
+    }
+
+    pub fn contains(&self, name: &str) -> bool {
+        self.places.contains_key(name)
+    }
+
+    /// Records the parameter at `place`, which is a member's or the next one.
+    pub fn enter(&mut self, place: usize, name: &str, layout: Layout) {
+        if let Some(member) = self.members.get_mut(place) {
+            member.layout = layout;
+        } else {
+            self.places.insert(name.to_owned(), place);
+            self.members.push(Member { name: name.to_owned(), layout, stream: stream(name) });
+        }
+    }
+
     /// Checks `params` against each other and against the earlier steps.
     pub fn seat<'a>(
         &self,
         params: impl Iterator<Item = Param<'a>>,
         device: &Device,
-    ) -> Result<Seating<'a>> {
-        let mut seats: Vec<_> = self.members.iter().map(|_| None).collect();
+    ) -> Result<Seats<'a>> {
+        let mut seats: Seats = self.members.iter().map(|_| None).collect();
         let mut newcomers = HashMap::new();
         let mut expected = 0;
         for param in params {
@@ -46,85 +75,76 @@ impl Roster {
                 seats.push(None);
             }
             require(seats[place].is_none(), || {
-                format!("cannot step: two parameters are named `{name}`; give each its own name")
+                format!("two parameters are named `{name}`; give each its own name")
             })?;
-            check(&param, self.members.get(place), device)?;
+            check(&param, self.members.get(place).filter(|_| !self.is_unconfirmed), device)?;
             seats[place] = Some(param);
             expected = place + 1;
         }
-        Ok(Seating(seats))
-    }
-
-    /// Allocates what the newcomers need, and changes nothing yet.
-    pub fn newcomers(&self, seating: &Seating, moments: usize) -> Result<Vec<Member>> {
-        let newcomers = seating.0[self.members.len()..].iter().flatten().map(|param| {
-            let (len, device) = (param.weights.len(), param.weights.device());
-            let moments = (0..moments).map(|_| device.zeros(len)).collect::<Result<_>>()?;
-            Ok(Member { name: param.name.to_owned(), len, moments })
-        });
-        newcomers.collect()
-    }
-
-    pub fn admit(&mut self, newcomers: Vec<Member>) {
-        for member in newcomers {
-            self.places.insert(member.name.clone(), self.members.len());
-            self.members.push(member);
+        if self.is_unconfirmed {
+            self.fits(seats.iter().flatten().map(|param| (param.name, param.layout())))?;
         }
+        Ok(seats)
     }
 
-    pub fn lists<'a>(
-        &'a mut self,
-        seating: Seating<'a>,
-        moments: usize,
-        device: &'a Device,
-    ) -> Lists<'a> {
-        let count = self.members.len();
-        let mut lists = Lists {
-            weights: Vec::with_capacity(count),
-            grads: Vec::with_capacity(count),
-            moments: (0..moments).map(|_| Vec::with_capacity(count)).collect(),
+    /// Checks that a checkpoint's roster is that of the same model as `params`. Either may have
+    /// names that the other lacks, since gradients come and go; if both do, they were renamed.
+    pub fn fits<'a>(&self, params: impl Iterator<Item = (&'a str, Layout)>) -> Result<()> {
+        let (mut is_met, mut stranger) = (vec![false; self.members.len()], None);
+        for (name, given) in params {
+            let Some(&place) = self.places.get(name) else {
+                stranger.get_or_insert(name);
+                continue;
+            };
+            let saved = self.members[place].layout;
+            require(given.len == saved.len, || {
+                format!(
+                    "`{name}` has {} weights but {} in the checkpoint; load one of this model",
+                    given.len, saved.len
+                )
+            })?;
+            require(given.stored == saved.stored, || {
+                format!(
+                    "`{name}` is stored as {:?} but as {:?} in the checkpoint; if that is meant, \
+                     use `load_lenient`",
+                    given.stored, saved.stored
+                )
+            })?;
+            is_met[place] = true;
+        }
+        let Some((stranger, unmet)) = stranger.zip(is_met.iter().position(|met| !met)) else {
+            return Ok(());
         };
-        for (member, seat) in self.members.iter_mut().zip(seating.0) {
-            for (list, moment) in lists.moments.iter_mut().zip(&mut member.moments) {
-                list.push(if seat.is_some() { moment.view_mut() } else { ViewMut::empty(device) });
-            }
-            let absent = || (ViewMut::empty(device), View::empty(device));
-            let (weights, grads) = seat.map_or_else(absent, |param| (param.weights, param.grads));
-            lists.weights.push(weights);
-            lists.grads.push(grads);
-        }
-        lists
-    }
-}
-
-impl Seating<'_> {
-    pub fn attendance(&self) -> Vec<bool> {
-        self.0.iter().map(Option::is_some).collect()
+        Err(invalid(format!(
+            "the checkpoint has no `{stranger}`, and its `{}` is not among the parameters; use \
+                 the names that it was saved with, or else `load_lenient`",
+            self.members[unmet].name
+        )))
     }
 }
 
 fn check(param: &Param, member: Option<&Member>, device: &Device) -> Result<()> {
-    let Param { name, weights, grads } = param;
+    let (name, weights, grads) = (param.name, &param.weights, param.grads.view());
     require(grads.len() == weights.len(), || {
         format!(
-            "cannot step: `{name}` has {} weights but {} gradients; pass one gradient for each weight",
+            "`{name}` has {} weights but {} gradients; pass one gradient for each weight",
             weights.len(),
             grads.len()
         )
     })?;
-    let before = member.map_or(weights.len(), |member| member.len);
+    let before = member.map_or(weights.len(), |member| member.layout.len);
     require(weights.len() == before, || {
         format!(
-            "cannot step: `{name}` has {} weights but had {before} in an earlier step; give a \
-             resized tensor a new name",
+            "`{name}` has {} weights but had {before} in an earlier step; give a resized tensor a \
+             new name",
             weights.len()
         )
     })?;
     for (part, place) in [("weights", weights.device()), ("gradients", grads.device())] {
         require(place == device, || {
             format!(
-                "cannot step: the {part} of `{name}` are on {} but the optimizer is on {}; use \
-                 one optimizer for each device",
+                "the {part} of `{name}` are on {} but the optimizer is on {}; use one optimizer \
+                 for each device",
                 place.name(),
                 device.name()
             )

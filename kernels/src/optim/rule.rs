@@ -1,48 +1,38 @@
-//! What an update rule gives the optimizer. It is not public, as it must still grow.
+//! What an update rule gives the optimizer.
 
-use kernwise::{PerTensor, Result, Scalar, Value, View, ViewMut};
+use kernwise::{Result, Value};
 
-use super::guard::{Terms, Verdict};
-use crate::norm::Squares;
+use super::Update;
 
-pub trait Rule: Sized {
-    /// The f32 tensors that it keeps beside each tensor of weights. They start as zeros.
-    const MOMENTS: usize;
-    /// Its settings, in the form that the device uses.
-    type Hyper: Value + PartialEq;
-    /// What it keeps for each tensor, such as a step count.
-    type Clock: Value + Default;
+/// An update rule: a kernel for one weight, and the settings that it takes.
+///
+/// The [`Optimizer`](super::Optimizer) adds the rest: clipping, loss scaling, groups, 16-bit weights
+/// and checkpoints. [`fuse!`](super::fuse) describes the kernel.
+///
+/// ```
+#[doc = include_str!("../../examples/own_rule.rs")]
+/// ```
+pub trait Rule: Clone {
+    /// Names the rule in errors and checkpoints. A checkpoint opens only under the same name.
+    const NAME: &'static str;
 
-    /// Checks the settings.
-    fn hyper(&self) -> Result<Self::Hyper>;
+    /// The kernel, as [`fuse!`](super::fuse) wraps it.
+    const UPDATE: Update<Self::Settings>;
 
-    /// Judges the step, and advances the clocks of the tensors that take it.
-    fn tick(
-        verdict: &mut Scalar<Verdict>,
-        clocks: &mut PerTensor<Self::Clock>,
-        given: Given<Self>,
-    ) -> Result<()>;
+    /// The hyperparameters, in the form that the kernel takes.
+    type Settings: Value + PartialEq;
 
-    fn update(
-        lists: Lists,
-        clocks: &PerTensor<Self::Clock>,
-        verdict: &Scalar<Verdict>,
-        hyper: &Scalar<Self::Hyper>,
-    ) -> Result<()>;
-}
+    /// Checks and converts the hyperparameters. It is called for each group at each step.
+    fn settings(&self) -> Result<Self::Settings>;
 
-/// What a step is judged on.
-pub struct Given<'a, R: Rule> {
-    pub(super) has_grad: &'a PerTensor<bool>,
-    pub(super) squares: &'a Scalar<Squares>,
-    pub(super) terms: Terms,
-    pub(super) hyper: &'a Scalar<R::Hyper>,
-}
+    /// The two decay rates that [`debias`](super::Context::debias) corrects for, each in `0..1`.
+    fn betas(&self) -> (f64, f64) {
+        (0.0, 0.0)
+    }
 
-/// Every parameter that the optimizer knows, with empty views for those left out of this step.
-pub struct Lists<'a> {
-    pub(super) weights: Vec<ViewMut<'a, f32>>,
-    pub(super) grads: Vec<View<'a, f32>>,
-    /// A list for each moment.
-    pub(super) moments: Vec<Vec<ViewMut<'a, f32>>>,
+    /// Whether these hyperparameters need the moment of this name. One that no group needs takes no
+    /// memory, and reads as zero.
+    fn uses(&self, _moment: &str) -> bool {
+        true
+    }
 }

@@ -75,7 +75,8 @@ fn implement(
             use #runtime::Float as _;
             #alias
 
-            impl #runtime::Kernel<#instance> for #name {
+            #[diagnostic::do_not_recommend]
+        impl #runtime::Kernel<#instance> for #name {
                 const DEF: &'static #runtime::Def = &#def;
                 #loops
             }

@@ -41,6 +41,7 @@ pub(super) fn extent(args: &[Named]) -> Result<(Domain, Vec<usize>)> {
         let (name, leader) = (arg.name, lead.name);
         match arg.given {
             given if given.domain() == Some(domain) => same_lengths(arg, lead, domain)?,
+            Given::Unused => {}
             _ if arg.writes => {
                 return Err(Error::invalid(format!(
                     "the kernel runs for each value of `{leader}`, and all those runs would write \

@@ -33,6 +33,7 @@ pub(crate) enum Operand<'a> {
     Scalar(Region<'a>),
     Host(Cow<'a, [u32]>),
     Index,
+    Unused,
 }
 
 #[derive(Clone, Copy)]
@@ -66,7 +67,7 @@ impl Given<'_> {
             Self::Tensors(_) => Some(Domain::Elements),
             Self::PerTensor(_) => Some(Domain::Tensors),
             Self::Scalar(_) => Some(Domain::Scalar),
-            Self::Host(_) | Self::Index => None,
+            Self::Host(_) | Self::Index | Self::Unused => None,
         }
     }
 
@@ -74,7 +75,7 @@ impl Given<'_> {
         match self {
             Self::Tensors(regions) => regions,
             Self::PerTensor(region) | Self::Scalar(region) => slice::from_ref(region),
-            Self::Host(_) | Self::Index => &[],
+            Self::Host(_) | Self::Index | Self::Unused => &[],
         }
     }
 }
@@ -102,6 +103,7 @@ impl<'a> Plan<'a> {
                 }
                 Given::Host(words) => Operand::Host(Cow::Borrowed(words)),
                 Given::Index => Operand::Index,
+                Given::Unused => Operand::Unused,
             })
         });
         let operands = operands.collect::<Result<_>>()?;

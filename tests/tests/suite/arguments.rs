@@ -1,6 +1,7 @@
 //! Each kind of argument, as the manual spells it.
 
-use kernwise::{Buffer, Device, Index, Max, PerTensor, Result, Scalar, Sum, bf16, f16, kernel};
+use kernwise::{Buffer, Device, Index, Max, PerTensor, Result, Scalar, Sum, Unused};
+use kernwise::{bf16, f16, kernel};
 use kernwise_tests::each_device;
 use kernwise_tests::library::{Affine, apply};
 
@@ -158,4 +159,28 @@ fn a_device_opened_twice_is_one_device() -> Result<()> {
     axpy::launch(&mut y, &Device::open("cpu:0")?.upload(&[2.0_f32])?, 3.0)?;
     assert_eq!(y.to_vec()?, [6.0]);
     Ok(())
+}
+
+#[test]
+fn an_unused_tensor_is_zero_for_every_element() {
+    #[kernel]
+    fn accumulate(y: &mut f32, memory: &mut f32, bias: u32) {
+        *memory += 1.0;
+        *y += *memory + bias as f32;
+    }
+    each_device(|device| {
+        let (mut y, mut memory) = (device.zeros::<f16>(5000)?, device.zeros::<f32>(5000)?);
+        let tens = device.upload(&[10_u8; 5000])?;
+        accumulate::launch(&mut y, Unused, Unused)?;
+        for remembers in [true, false, true] {
+            accumulate::launch(
+                &mut y,
+                remembers.then_some(&mut memory),
+                remembers.then_some(&tens),
+            )?;
+        }
+        assert_eq!(y.to_vec()?, [f16::from_f32(1.0 + 11.0 + 1.0 + 12.0); 5000]);
+        assert_eq!(memory.to_vec()?, [2.0; 5000]);
+        Ok(())
+    });
 }

@@ -8,7 +8,6 @@ mod launches;
 mod library;
 mod mistakes;
 mod norms;
-mod optimizer;
 mod reductions;
 mod storage;
 mod types;
@@ -28,9 +27,3 @@ macro_rules! assert_as_in_rust {
     }};
 }
 use assert_as_in_rust;
-
-/// Seeded values in -1..1.
-fn noise(len: usize, seed: u64) -> Vec<f32> {
-    let mut random = fastrand::Rng::with_seed(seed);
-    (0..len).map(|_| 2.0 * random.f32() - 1.0).collect()
-}

@@ -2,11 +2,70 @@
 
 use kernwise::{Buffer, ErrorKind, Result, bf16, f16};
 use kernwise_kernels::{
-    Norm, clamp, clip_grad_norm, clip_grad_value, grad_norm, reduce_sum_sq, scale,
+    Norm, clamp, clip_grad_norm, clip_grad_value, grad_norm, reduce_sum_sq, scale, tensor_norms,
 };
+use kernwise_tests::noise;
 use kernwise_tests::{assert_close, assert_refused, assert_same, each_device, is_wgpu};
 
-use crate::noise;
+const NORMS: [(Norm, f64); 7] = [
+    (Norm::L1, 1.0),
+    (Norm::L2, 2.0),
+    (Norm::Inf, f64::INFINITY),
+    (Norm::P(f64::INFINITY), f64::INFINITY),
+    (Norm::P(3.0), 3.0),
+    (Norm::P(0.5), 0.5),
+    (Norm::P(500.0), 500.0),
+];
+
+fn exact_norm(values: &[f32], p: f64) -> f64 {
+    let sizes = values.iter().map(|&x| f64::from(x).abs());
+    let peak = sizes.clone().fold(0.0, f64::max);
+    if p.is_infinite() || peak == 0.0 {
+        return peak;
+    }
+    peak * sizes.map(|size| (size / peak).powf(p)).sum::<f64>().powf(1.0 / p)
+}
+
+#[test]
+fn every_norm_of_a_list_and_of_each_tensor() {
+    each_device(|device| {
+        for size in [1e-30, 1.0, 1e28] {
+            let hosts =
+                [9000, 0, 3, 1].map(|len| Vec::from_iter(noise(len, 4).iter().map(|x| x * size)));
+            let hosts = [&hosts[..], &[vec![0.0; 5]]].concat();
+            let mut grads = hosts.iter().map(|it| device.upload(it)).collect::<Result<Vec<_>>>()?;
+            for (norm, p) in NORMS {
+                let tolerance = if is_wgpu(device) && p < 1.0 { 2e-5 } else { 1e-6 };
+                let total = clip_grad_norm(&mut grads, f32::INFINITY, norm)?.read()?;
+                assert_close(total, exact_norm(&hosts.concat(), p), tolerance);
+                for (found, host) in tensor_norms(&grads, norm)?.to_vec()?.into_iter().zip(&hosts) {
+                    assert_close(found, exact_norm(host, p), tolerance);
+                }
+            }
+        }
+        let huge = [2e38, -1e38];
+        for p in [3.0, 1e30] {
+            assert_close(
+                grad_norm(&device.upload(&huge)?, Norm::P(p))?.read()?,
+                exact_norm(&huge, p),
+                1e-6,
+            );
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn millions_of_equal_values_keep_adding_up() {
+    each_device(|device| {
+        let grads = device.upload(&vec![f16::from_f32(0.1); 5_000_000])?;
+        for (norm, p) in [NORMS[0], NORMS[1], NORMS[4]] {
+            let exact = f16::from_f32(0.1).to_f64() * 5e6_f64.powf(1.0 / p);
+            assert_close(grad_norm(&grads, norm)?.read()?, exact, 1e-6);
+        }
+        Ok(())
+    });
+}
 
 #[test]
 fn a_list_is_clipped_together_and_its_old_norm_returned() {
@@ -57,16 +116,13 @@ fn norms_neither_overflow_nor_underflow() {
 fn what_is_not_finite_shows_in_the_norm() {
     each_device(|device| {
         let (nan, inf) = (f32::NAN, f32::INFINITY);
-        let cases = [
-            ([1.0, nan], nan),
-            ([1e30, nan], nan),
-            ([-inf, 1.0], inf),
-            ([inf, nan], nan),
-            ([3e38, 3e38], inf),
-        ];
-        for (host, expected) in cases {
-            assert_same(&[grad_norm(&device.upload(&host)?, Norm::L2)?.read()?], &[expected]);
+        let cases = [([1.0, nan], nan), ([1e30, nan], nan), ([-inf, 1.0], inf), ([inf, nan], nan)];
+        for ((host, expected), (norm, _)) in cases.into_iter().flat_map(|it| NORMS.map(|n| (it, n)))
+        {
+            assert_same(&[grad_norm(&device.upload(&host)?, norm)?.read()?], &[expected]);
+            assert_same(&tensor_norms(&device.upload(&host)?, norm)?.to_vec()?, &[expected]);
         }
+        assert_eq!(grad_norm(&device.upload(&[3e38_f32; 2])?, Norm::L2)?.read()?, inf);
         Ok(())
     });
 }
@@ -74,7 +130,10 @@ fn what_is_not_finite_shows_in_the_norm() {
 #[test]
 fn no_tensors_have_norm_zero() -> Result<()> {
     let mut none = Vec::<Buffer<f32>>::new();
-    assert_eq!(clip_grad_norm(&mut none, 1.0, Norm::L2)?.read()?, 0.0);
+    for (norm, _) in NORMS {
+        assert_eq!(clip_grad_norm(&mut none, 1.0, norm)?.read()?, 0.0);
+        assert!(tensor_norms(&none, norm)?.is_empty());
+    }
     assert_eq!(reduce_sum_sq(&none)?.read()?, 0.0);
     Ok(())
 }
@@ -107,6 +166,7 @@ fn meaningless_limits_change_nothing() {
                 clip_grad_norm(&mut y, limit, Norm::L2),
                 &["`max_norm`", &limit.to_string()],
             );
+            assert_refused(clip_grad_norm(&mut y, 1.0, Norm::P(limit.into())), &["above 0"]);
             assert_refused(clip_grad_value(&mut y, limit), &["`limit`", &limit.to_string()]);
             assert_refused(clamp(&mut y, 1.0, limit), &["min <= max"]);
         }
@@ -127,6 +187,9 @@ fn f64_buffers_give_f64_results() {
         for size in [1e-310, 1e-200, 2_f64.powi(-482), 1.0, 0.3 * 2_f64.powi(480), 1e300] {
             let norm = grad_norm(&device.upload(&[3.0 * size, -4.0 * size])?, Norm::L2)?.read()?;
             assert!((norm / (5.0 * size) - 1.0).abs() < 1e-13, "{norm:e} for {size:e}");
+            let cubes = device.upload(&[3.0, -4.0, 5.0].map(|x| x * size))?;
+            let norm = tensor_norms(&cubes, Norm::P(3.0))?.to_vec()?[0];
+            assert!((norm / (6.0 * size) - 1.0).abs() < 1e-13, "{norm:e} for {size:e}");
         }
         let mut y = device.upload(&[3.0_f64, -4.0])?;
         assert_eq!(reduce_sum_sq(&y)?.read()?, 25.0);

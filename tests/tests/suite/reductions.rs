@@ -1,9 +1,8 @@
 //! `Sum`, `Max` and `Min`, over all of a list and over each tensor.
 
 use kernwise::{Buffer, Index, Max, Min, Result, Sum, kernel};
+use kernwise_tests::noise;
 use kernwise_tests::{assert_close, assert_same, each_device};
-
-use crate::noise;
 
 #[kernel]
 fn value(x: f32) -> f32 {

@@ -123,6 +123,11 @@ impl<'a> Stage<'a> {
                         .for_each(|(index, lane)| *lane = index);
                 }
             }
+            None if matches!(self.operand, Some(Operand::Unused))
+                && self.access == Access::Update =>
+            {
+                self.staging.words().fill(0);
+            }
             _ => {}
         }
         Column::Exclusive(self.staging.words())

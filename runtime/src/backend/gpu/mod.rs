@@ -63,7 +63,7 @@ pub fn arguments(plan: &Plan, mut locate: impl FnMut(Region) -> [u32; 2]) -> Vec
         match operand {
             Operand::Host(value) => words.extend_from_slice(value),
             Operand::Scalar(region) | Operand::PerTensor(region) => words.extend(locate(*region)),
-            Operand::Stream(_) | Operand::Index => {}
+            Operand::Stream(_) | Operand::Index | Operand::Unused => {}
         }
     }
     words

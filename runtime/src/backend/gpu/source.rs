@@ -105,7 +105,7 @@ impl<D: Dialect> Code<'_, D> {
                 Slot::Scalar => format!("kw_fetch(launch, {at}u, {word}u)"),
                 _ => format!("kw_fetch(launch, {at}u, tensor * {words}u + {word}u)"),
             };
-            if !matches!(slot, Slot::Stream(_) | Slot::Index) {
+            if matches!(slot, Slot::Host | Slot::Scalar | Slot::PerTensor) {
                 fields.push((format!("p{operand}"), D::type_name(shape).to_owned()));
                 body.extend(decode(&format!("result.p{operand}"), shape, None, word));
             }
@@ -131,7 +131,8 @@ impl<D: Dialect> Code<'_, D> {
     fn run(&mut self, name: &str, width: usize, kernel: &str) {
         let ty = format!("kw_{name}");
         let mut body = vec![D::variable("data", &ty), "data = loaded;".into()];
-        for Stream { operand, .. } in self.variant.streams() {
+        let streams = self.variant.streams().map(|stream| stream.operand);
+        for operand in streams.chain(self.variant.unused()) {
             body.push(D::variable(
                 &format!("p{operand}"),
                 D::type_name(self.variant.role(operand).1),
@@ -175,13 +176,20 @@ impl<D: Dialect> Code<'_, D> {
                 format!("kw_bits({word}, {field})")
             }));
         }
+        for operand in variant.unused() {
+            body.extend(decode(&format!("p{operand}"), variant.role(operand).1, None, |_| {
+                "0u".into()
+            }));
+        }
 
         let params = variant.def().params;
         let args =
             variant.slots.iter().zip(params).enumerate().map(
                 |(operand, (slot, param))| match slot {
-                    Slot::Stream(_) if param.access.writes() => format!("&p{operand}"),
-                    Slot::Stream(_) => format!("p{operand}"),
+                    Slot::Stream(_) | Slot::Unused if param.access.writes() => {
+                        format!("&p{operand}")
+                    }
+                    Slot::Stream(_) | Slot::Unused => format!("p{operand}"),
                     Slot::Index => {
                         format!("kw_index{}(row, at + {lane}u)", 32 * param.shape.words())
                     }

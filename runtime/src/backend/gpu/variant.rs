@@ -13,6 +13,7 @@ pub enum Slot {
     Scalar,
     Host,
     Index,
+    Unused,
 }
 
 /// The key under which a compiled launch is cached.
@@ -33,10 +34,13 @@ pub struct Stream {
 
 impl Variant {
     /// The variants that a plan needs, one for each combination of storage types, and for each
-    /// tensor the index of its own.
+    /// tensor the index of its own. Empty tensors take the first, whatever their types.
     pub fn all_of(plan: &Plan) -> (Vec<Self>, Vec<usize>) {
         let mut variants: Vec<Self> = Vec::new();
-        let indices = (0..plan.lens().len()).map(|tensor| {
+        let lens = plan.lens();
+        let first_filled = lens.iter().position(|&len| len > 0).unwrap_or(0);
+        let indices = (0..lens.len()).map(|tensor| {
+            let tensor = if lens[tensor] == 0 { first_filled } else { tensor };
             let slots = || plan.operands().iter().map(move |operand| slot(operand, tensor));
             let known = variants.iter().position(|known| known.slots.iter().copied().eq(slots()));
             known.unwrap_or_else(|| {
@@ -84,6 +88,11 @@ impl Variant {
         })
     }
 
+    /// The operands that are given as `Unused`.
+    pub fn unused(&self) -> impl Iterator<Item = usize> {
+        (0..self.slots.len()).filter(|&operand| self.slots[operand] == Slot::Unused)
+    }
+
     /// Where each operand starts among [`arguments`](super::arguments), and then their length.
     pub fn argument_offsets(&self) -> Vec<usize> {
         let mut offsets = vec![0];
@@ -91,7 +100,7 @@ impl Variant {
             let words = match slot {
                 Slot::Host => self.role(operand).1.words(),
                 Slot::Scalar | Slot::PerTensor => 2,
-                Slot::Stream(_) | Slot::Index => 0,
+                Slot::Stream(_) | Slot::Index | Slot::Unused => 0,
             };
             offsets.push(offsets[operand] + words);
         }
@@ -125,5 +134,6 @@ fn slot(operand: &Operand, tensor: usize) -> Slot {
         Operand::Scalar(_) => Slot::Scalar,
         Operand::Host(_) => Slot::Host,
         Operand::Index => Slot::Index,
+        Operand::Unused => Slot::Unused,
     }
 }

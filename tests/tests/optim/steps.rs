@@ -1,10 +1,9 @@
-//! AdamW and its guard, against the published algorithm in f64.
+//! What a step does with its parameters, shown with AdamW against its equations in f64.
 
 use kernwise::{Buffer, Device, Result, bf16, f16};
-use kernwise_kernels::optim::{AdamW, Optimizer, Param, SkipReason};
+use kernwise_kernels::optim::{AdamW, Optimizer, Param, Sgd, SkipReason};
+use kernwise_tests::noise;
 use kernwise_tests::{assert_close, assert_refused, assert_same, each_device, relative_error};
-
-use crate::noise;
 
 struct Reference {
     weights: Vec<f64>,
@@ -80,7 +79,8 @@ fn follows_the_reference(device: &Device, rule: AdamW, max_norm: Option<f64>) ->
 
 #[test]
 fn adamw_follows_the_reference() {
-    let eager = AdamW { lr: 0.05, betas: (0.0, 0.95), eps: 1e-3, weight_decay: 0.3 };
+    let eager =
+        AdamW { lr: 0.05, betas: (0.0, 0.95), eps: 1e-3, weight_decay: 0.3, ..AdamW::default() };
     each_device(|device| {
         follows_the_reference(device, AdamW::default(), None)?;
         follows_the_reference(device, AdamW { lr: 0.05, ..AdamW::default() }, Some(1.0))?;
@@ -167,6 +167,10 @@ fn a_skipped_step_changes_nothing() {
                     .step([Param::new("a", &mut *a, &da), Param::new("b", &mut *b, &db)])?;
                 assert_eq!(step.report()?.skipped, Some(SkipReason::NonFinite));
             }
+            let (da, db) = (device.upload(&noise(3, 5))?, device.upload(&noise(5000, 6))?);
+            optimizer.skip_next_step();
+            let step = optimizer.step([Param::new("a", a, &da), Param::new("b", b, &db)])?;
+            assert_eq!(step.report()?.skipped, Some(SkipReason::Requested));
             let report = optimizer.step([])?.report()?;
             assert_eq!((report.skipped, report.grad_norm), (Some(SkipReason::Empty), Some(0.0)));
             Ok(())
@@ -207,17 +211,45 @@ fn a_refused_step_changes_nothing() {
 }
 
 #[test]
-fn settings_out_of_range_are_named() {
-    let good = AdamW::default();
-    for (rule, field) in [
-        (AdamW { lr: -1.0, ..good }, "`lr`"),
-        (AdamW { lr: f64::NAN, ..good }, "`lr`"),
-        (AdamW { betas: (1.0, 0.9), ..good }, "`betas`"),
-        (AdamW { betas: (0.9, -0.1), ..good }, "`betas`"),
-        (AdamW { eps: -1e-8, ..good }, "`eps`"),
-        (AdamW { weight_decay: f64::INFINITY, ..good }, "`weight_decay`"),
-    ] {
-        assert_refused(Optimizer::new(rule).step([]), &[field]);
-    }
-    assert_refused(Optimizer::new(good).clip_norm(-1.0).step([]), &["`max_norm`"]);
+fn gradients_are_zeroed_on_request_and_on_skipped_steps_too() {
+    each_device(|device| {
+        let (mut a, mut b) = (device.zeros::<f32>(2)?, device.zeros::<bf16>(1)?);
+        let db = device.upload(&[1.0_f32])?;
+        let mut optimizer = Optimizer::new(Sgd { lr: 1.0, ..Sgd::default() }).skip_non_finite();
+        for (last, skipped) in [(2.0, None), (f32::NAN, Some(SkipReason::NonFinite))] {
+            let mut da = device.upload(&[1.0, last].map(f16::from_f32))?;
+            let params = [Param::zeroing("a", &mut a, &mut da), Param::new("b", &mut b, &db)];
+            assert_eq!(optimizer.step(params)?.report()?.skipped, skipped);
+            assert_eq!((da.to_vec()?, db.to_vec()?), (vec![f16::ZERO; 2], vec![1.0]));
+            assert_eq!((a.to_vec()?, b.to_vec()?), (vec![-1.0, -2.0], vec![bf16::NEG_ONE]));
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn a_parameter_takes_the_first_group_that_matches() {
+    each_device(|device| {
+        let mut optimizer = Optimizer::new(Sgd { lr: 1.0, ..Sgd::default() })
+            .group(|name| name.contains('a'), |rule| rule.lr *= 2.0)
+            .group(|name| name.contains('b'), |rule| rule.maximize = true);
+        let (mut weights, g) = (Vec::new(), device.upload(&[1.0_f32])?);
+        for _ in 0..3 {
+            weights.push(device.zeros::<f32>(1)?);
+        }
+        let mut step = |optimizer: &mut Optimizer<Sgd>| {
+            let names = ["ab", "b", "c"].into_iter();
+            optimizer.step(names.zip(&mut weights).map(|(name, w)| Param::new(name, w, &g)))?;
+            weights.iter().map(|w| Ok(w.to_vec()?[0])).collect::<Result<Vec<_>>>()
+        };
+        assert_eq!(step(&mut optimizer)?, [-2.0, 1.0, -1.0]);
+        optimizer.rule_mut().lr = 10.0;
+        optimizer.set_group(1, |rule| rule.lr = 0.5)?;
+        assert_eq!(step(&mut optimizer)?, [-22.0, 0.5, -11.0]);
+
+        assert_refused(optimizer.set_group(2, |_| ()), &["no group 2"]);
+        optimizer.set_group(1, |rule| rule.nesterov = true)?;
+        assert_refused(step(&mut optimizer), &["in group 1", "`nesterov`"]);
+        Ok(())
+    });
 }

@@ -1,34 +1,6 @@
-//! Norms of all the elements of a list together.
+//! The L2 norm as a plain sum that neither overflows nor underflows.
 
-use kernwise::{Float, Result, Scalar, Sum, Tensors, kernel};
-
-/// Which norm to take.
-#[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
-pub enum Norm {
-    /// The square root of the sum of squares.
-    L2,
-}
-
-/// The sum of the squares of all elements. Unlike [`grad_norm`], it can overflow or underflow.
-pub fn reduce_sum_sq<F: Float>(tensors: impl Tensors<F>) -> Result<Scalar<F>> {
-    #[kernel]
-    fn square<F: Float>(tensors: F) -> F {
-        tensors * tensors
-    }
-
-    square::reduce(Sum, tensors)
-}
-
-/// The norm of all elements together: 0 if there are none, and NaN if any is.
-///
-/// It neither overflows nor underflows where the true norm fits in an `F`.
-pub fn grad_norm<F: Float>(grads: impl Tensors<F>, norm: Norm) -> Result<Scalar<F>> {
-    let Norm::L2 = norm;
-    let squares = sorted_square::reduce(Sum, grads)?;
-    // The sum of one value: a new scalar that needs no upload.
-    root::reduce::<F>(Sum, &squares)
-}
+use kernwise::{Float, kernel};
 
 const fn two_to(power: i64) -> f64 {
     f64::from_bits(((1023 + power) as u64) << 52)
@@ -60,12 +32,12 @@ fn ranges<F: Float>() -> [F; 4] {
 
 /// The sum of [`sorted_square`] over `f32`s.
 #[kernel]
-pub(crate) type Squares = [f32; 3];
+pub type Squares = [f32; 3];
 
 /// The square as that of a small, a medium or a large element, each scaled so that its sum stays
 /// in range (J. L. Blue's method, 1978).
 #[kernel]
-pub(crate) fn sorted_square<F: Float>(grads: F) -> [F; 3] {
+pub fn sorted_square<F: Float>(grads: F) -> [F; 3] {
     let [small, large, up, down] = ranges::<F>();
     let (is_small, is_large) = (grads.abs() < small, grads.abs() > large);
     let scale = if is_small {
@@ -85,7 +57,7 @@ pub(crate) fn sorted_square<F: Float>(grads: F) -> [F; 3] {
 }
 
 #[kernel]
-pub(crate) fn root<F: Float>([small, medium, large]: [F; 3]) -> F {
+pub fn root<F: Float>([small, medium, large]: [F; 3]) -> F {
     let [_, _, up, down] = ranges::<F>();
     // Beside any large element, the small ones are far below the last bit.
     let other = if large > F::ZERO { large.sqrt() * up } else { small.sqrt() * down };

@@ -1,0 +1,198 @@
+//! Safetensors files, a tensor at a time, so that the host never holds a whole one.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
+use std::path::Path;
+
+use bytemuck::Pod;
+use kernwise::{Error, ErrorKind, Result, bf16};
+use miniserde::{Deserialize, Serialize, json};
+
+use crate::{invalid, require};
+
+/// The longest header that safetensors' own readers take.
+const LONGEST_HEADER: u64 = 100_000_000;
+
+pub trait Element: Pod {
+    const DTYPE: &str;
+}
+
+macro_rules! elements {
+    ($($ty:ty: $dtype:literal),*) => { $(impl Element for $ty { const DTYPE: &str = $dtype; })* };
+}
+
+elements!(i64: "I64", f32: "F32", bf16: "BF16", i16: "I16");
+
+fn failure(error: io::Error) -> Error {
+    Error::new(ErrorKind::Io, error.to_string())
+}
+
+/// A tensor in the header. The fields are optional because `__metadata__` stands among those.
+#[derive(Serialize, Deserialize)]
+struct Info {
+    dtype: Option<String>,
+    shape: Option<Vec<usize>>,
+    data_offsets: Option<[u64; 2]>,
+}
+
+#[derive(Deserialize)]
+struct Annotations {
+    #[serde(rename = "__metadata__")]
+    metadata: Option<BTreeMap<String, String>>,
+}
+
+type Contents<'a> = Box<dyn FnOnce(&mut dyn Write) -> Result<()> + 'a>;
+
+/// A tensor to be written.
+pub struct Entry<'a> {
+    name: String,
+    dtype: &'static str,
+    width: usize,
+    shape: Vec<usize>,
+    contents: Contents<'a>,
+}
+
+impl<'a> Entry<'a> {
+    pub fn new<T: Element>(
+        name: String,
+        shape: &[usize],
+        fetch: impl FnOnce() -> Result<Vec<T>> + 'a,
+    ) -> Self {
+        let contents =
+            |file: &mut dyn Write| file.write_all(bytemuck::cast_slice(&fetch()?)).map_err(failure);
+        Self {
+            name,
+            dtype: T::DTYPE,
+            width: size_of::<T>(),
+            shape: shape.into(),
+            contents: Box::new(contents),
+        }
+    }
+
+    pub fn scalar<T: Element>(name: impl Into<String>, value: T) -> Self {
+        Self::new(name.into(), &[], move || Ok(vec![value]))
+    }
+}
+
+/// Writes a file beside `path`, and renames it once it is on disk.
+pub fn write(path: &Path, metadata: BTreeMap<&str, String>, mut entries: Vec<Entry>) -> Result<()> {
+    // The widest come first, so that all are aligned.
+    entries.sort_by_key(|entry| std::cmp::Reverse(entry.width));
+    let (mut header, mut end) = (format!(r#"{{"__metadata__":{}"#, json::to_string(&metadata)), 0);
+    for Entry { name, dtype, width, shape, .. } in &entries {
+        let start = end;
+        end += (shape.iter().product::<usize>() * width) as u64;
+        let (dtype, shape) = (Some(dtype.to_string()), Some(shape.clone()));
+        let info = Info { dtype, shape, data_offsets: Some([start, end]) };
+        header += &format!(",{}:{}", json::to_string(name), json::to_string(&info));
+    }
+    let mut header = (header + "}").into_bytes();
+    header.resize(header.len().next_multiple_of(8), b' ');
+    require(header.len() as u64 <= LONGEST_HEADER, || {
+        "the names take more than safetensors' 100 MB; split them among optimizers".into()
+    })?;
+
+    let folder = path.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    // Not `tempfile_in`, which would hide the file from other users.
+    let create = |path: &Path| File::create_new(path);
+    let draft = tempfile::Builder::new().prefix(".kernwise-").make_in(folder, create);
+    let draft = draft.map_err(failure)?;
+    let mut file = BufWriter::new(draft.as_file());
+    file.write_all(&[&(header.len() as u64).to_le_bytes(), &header[..]].concat())
+        .map_err(failure)?;
+    entries.into_iter().try_for_each(|entry| (entry.contents)(&mut file))?;
+    file.into_inner()
+        .map_err(|error| error.into_error())
+        .and_then(File::sync_all)
+        .map_err(failure)?;
+    draft.persist(path).map_err(|error| failure(error.error))?;
+    // This makes the rename last. Not every system can, and either file would be whole.
+    let _ = File::open(folder).and_then(|folder| folder.sync_all());
+    Ok(())
+}
+
+pub struct Reader {
+    file: File,
+    data_start: u64,
+    metadata: BTreeMap<String, String>,
+    unread: BTreeMap<String, Info>,
+}
+
+impl Reader {
+    /// Reads the header, and checks it against the file's size. So no claim in it can make this
+    /// allocate more than the file holds.
+    pub fn open(path: &Path) -> Result<Self> {
+        let cut = |what: &str| invalid(format!("it is cut short: {what}; copy or save it again"));
+        let foreign = |why: &str| invalid(format!("it is not a safetensors file: {why}"));
+        let mut file = File::open(path).map_err(failure)?;
+        let size = file.metadata().map_err(failure)?.len();
+        let mut start = [0; 9];
+        if size < 9 {
+            return Err(cut(&format!("it has only {size} bytes")));
+        }
+        file.read_exact(&mut start).map_err(failure)?;
+        let [length @ .., opening] = start;
+        let length = u64::from_le_bytes(length);
+        if opening != b'{' || !(1..=LONGEST_HEADER).contains(&length) {
+            return Err(foreign("it does not start with a header of at most 100 MB"));
+        }
+        if length > size - 8 {
+            return Err(cut("it ends inside its header"));
+        }
+        let mut text = vec![opening; length as usize];
+        file.read_exact(&mut text[1..]).map_err(failure)?;
+        let text = str::from_utf8(&text).map_err(|_| foreign("its header is not UTF-8"))?;
+        let not_json = |_| foreign("its header is not a JSON object of tensors");
+        let Annotations { metadata } = json::from_str(text).map_err(not_json)?;
+        let unread: BTreeMap<String, Option<Info>> = json::from_str(text).map_err(not_json)?;
+        let unread = unread.into_iter().filter(|(name, _)| name != "__metadata__");
+        let unread: BTreeMap<_, _> =
+            unread.filter_map(|(name, info)| Some((name, info?))).collect();
+
+        let mut ranges: Vec<_> = unread.values().map(|info| info.data_offsets).collect();
+        ranges.sort_unstable();
+        let listed = ranges.into_iter().try_fold(0, |reached, range| {
+            range.filter(|&[start, end]| start == reached && start <= end).map(|[_, end]| end)
+        });
+        let listed = listed.ok_or_else(|| foreign("its tensors overlap or leave gaps"))?;
+        let data_start = 8 + length;
+        match size - data_start {
+            held if held < listed => {
+                Err(cut(&format!("it has {held} of its {listed} bytes of data")))
+            }
+            held if held > listed => Err(foreign("it goes on after its last tensor")),
+            _ => Ok(Self { file, data_start, metadata: metadata.unwrap_or_default(), unread }),
+        }
+    }
+
+    pub fn metadata(&self, key: &str) -> Option<&str> {
+        self.metadata.get(key).map(String::as_str)
+    }
+
+    /// Each tensor can be read once. `shape` has at most one dimension.
+    pub fn tensor<T: Element>(&mut self, name: &str, shape: &[usize]) -> Result<Option<Vec<T>>> {
+        let Some(info) = self.unread.remove(name) else { return Ok(None) };
+        let (len, [start, end]) = (shape.iter().product(), info.data_offsets.unwrap_or_default());
+        let is_as_expected = info.dtype.as_deref() == Some(T::DTYPE)
+            && info.shape.as_deref() == Some(shape)
+            && (len as u64).checked_mul(size_of::<T>() as u64) == Some(end - start);
+        require(is_as_expected, || {
+            format!("it is damaged: `{name}` should be {} of shape {shape:?}", T::DTYPE)
+        })?;
+        let no_room = |()| Error::new(ErrorKind::OutOfMemory, format!("no room to read `{name}`"));
+        let mut values = bytemuck::try_zeroed_vec(len).map_err(no_room)?;
+        self.file.seek(SeekFrom::Start(self.data_start + start)).map_err(failure)?;
+        self.file.read_exact(bytemuck::cast_slice_mut(&mut values)).map_err(failure)?;
+        Ok(Some(values))
+    }
+
+    pub fn scalar<T: Element>(&mut self, name: &str) -> Result<Option<T>> {
+        Ok(self.tensor(name, &[])?.and_then(|mut values| values.pop()))
+    }
+
+    /// A tensor that has not been asked for.
+    pub fn leftover(&self) -> Option<&str> {
+        self.unread.keys().next().map(String::as_str)
+    }
+}

@@ -1,0 +1,190 @@
+//! How f32 results are kept in 16 bits, without losing updates smaller than the last bit.
+//!
+//! It is all done on a magnitude's *ordinal*: its bits as an f32, whose low end the 16-bit type
+//! drops. Values handed to storage are exact there, so storage rounds nothing.
+
+#![allow(missing_docs, reason = "public only for the expansion of `fuse!`")]
+
+use kernwise::kernel;
+
+#[kernel]
+#[derive(Clone, Copy)]
+pub enum Keeping {
+    /// Everything is f32.
+    Whole,
+    /// A weight is the nearest 16-bit value, and beside it a low part counts the f32 ULPs to the
+    /// exact one. That stays below half a step of whatever weight the caller puts there.
+    Split,
+    /// Weights and bf16 moments round up or down at random, so that they are right on average.
+    Stochastic,
+}
+
+/// The values that a storage type holds.
+#[kernel]
+#[derive(Clone, Copy)]
+pub struct Grid {
+    /// The bits of an ordinal that it drops.
+    dropped: u32,
+    /// Below this its steps no longer shrink, where f32's do.
+    floor: f32,
+}
+
+impl Grid {
+    pub(super) const F32: Self = Self { dropped: 0, floor: 0.0 };
+    pub(super) const BF16: Self = Self { dropped: 0xffff, floor: 0.0 };
+    pub(super) const F16: Self = Self { dropped: 0x1fff, floor: 1.0 / 16384.0 };
+}
+
+/// The ordinals from one power of two to the next.
+const BINADE: u32 = 1 << 23;
+/// Rounding this one up or down leaves a NaN.
+const MIDDLE_NAN: u32 = 0x7fc0_0000;
+
+#[kernel]
+fn ordinal(value: f32, grid: Grid) -> u32 {
+    let size = value.abs();
+    let lifted = (size + grid.floor).to_bits().wrapping_sub(BINADE);
+    u32::min(if size < grid.floor { lifted } else { size.to_bits() }, MIDDLE_NAN)
+}
+
+#[kernel]
+fn from_ordinal(ordinal: u32, sign: f32, grid: Grid) -> f32 {
+    let lowered = f32::from_bits(ordinal.wrapping_add(BINADE)) - grid.floor;
+    (if ordinal < grid.floor.to_bits() { lowered } else { f32::from_bits(ordinal) }).copysign(sign)
+}
+
+#[kernel]
+pub fn restore(keeping: Keeping, weight: f32, low: i32, grid: Grid) -> f32 {
+    match keeping {
+        // The low part may be from before the caller set the weight to zero or infinity.
+        Keeping::Split if weight.is_finite() => {
+            let exact = i32::max(ordinal(weight, grid) as i32 + low, ordinal(0.0, grid) as i32);
+            from_ordinal(exact as u32, weight, grid)
+        }
+        _ => weight,
+    }
+}
+
+#[kernel]
+pub fn store_weight(
+    keeping: Keeping,
+    exact: f32,
+    weight: &mut f32,
+    low: &mut i32,
+    grid: Grid,
+    noise: &mut u32,
+) {
+    let whole = ordinal(exact, grid);
+    match keeping {
+        Keeping::Whole => *weight = exact,
+        Keeping::Split => {
+            // Ties go away from zero: then every low part fits in an i16.
+            let rounded = (whole + grid.dropped / 2 + 1) & !grid.dropped;
+            (*weight, *low) = (from_ordinal(rounded, exact, grid), whole as i32 - rounded as i32);
+        }
+        Keeping::Stochastic => {
+            let rounded = (whole + (draw(noise) & grid.dropped)) & !grid.dropped;
+            *weight = from_ordinal(rounded, exact, grid);
+        }
+    }
+}
+
+#[kernel]
+pub fn store_moment(keeping: Keeping, moment: &mut f32, noise: &mut u32) {
+    if let Keeping::Stochastic = keeping {
+        let rounded = moment.to_bits().wrapping_add(draw(noise)) & 0xffff_0000;
+        *moment = if moment.is_nan() { *moment } else { f32::from_bits(rounded) };
+    }
+}
+
+/// One hash serves all of an element's draws. The multipliers are MurmurHash3's.
+#[kernel]
+pub fn first_noise(key: u32, index: usize) -> u32 {
+    let mut bits = (index as u32).wrapping_add(key);
+    bits = (bits ^ (bits >> 16)).wrapping_mul(0x85eb_ca6b);
+    bits = (bits ^ (bits >> 13)).wrapping_mul(0xc2b2_ae35);
+    bits ^ (bits >> 16)
+}
+
+/// 16 random bits. An odd multiplier keeps the state uniform.
+#[kernel]
+fn draw(noise: &mut u32) -> u32 {
+    *noise = noise.wrapping_mul(0x9e37_79b9);
+    *noise >> 16
+}
+
+#[cfg(test)]
+mod tests {
+    use kernwise::{bf16, f16};
+
+    use super::*;
+
+    type Narrow = fn(f32) -> f32;
+
+    const GRIDS: [(Grid, Narrow); 2] =
+        [(Grid::BF16, |x| bf16::from_f32(x).to_f32()), (Grid::F16, |x| f16::from_f32(x).to_f32())];
+
+    fn stored(keeping: Keeping, exact: f32, grid: Grid, mut noise: u32) -> (f32, i32) {
+        let (mut weight, mut low) = (0.0, 0);
+        store_weight(keeping, exact, &mut weight, &mut low, grid, &mut noise);
+        (weight, low)
+    }
+
+    #[test]
+    fn a_split_weight_is_the_nearest_and_loses_nothing() {
+        for (grid, narrow) in GRIDS {
+            let values = (0..=u32::MAX).step_by(0x1001).map(f32::from_bits);
+            for exact in values.filter(|&exact| narrow(exact).is_finite()) {
+                let (weight, low) = stored(Keeping::Split, exact, grid, 0);
+                let slack = if exact.abs() < grid.floor { 2_f32.powi(-37) } else { 0.0 };
+                assert_eq!((narrow(weight), i32::from(low as i16)), (weight, low));
+                let is_nearest = (weight - exact).abs() <= (narrow(exact) - exact).abs() + slack;
+                assert!(is_nearest || weight.is_infinite(), "{exact:e} became {weight:e}");
+                let restored = restore(Keeping::Split, weight, low, grid);
+                assert!((restored - exact).abs() <= slack || weight.is_infinite(), "{exact:e}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_stale_low_part_never_changes_a_weight() {
+        for (grid, narrow) in GRIDS {
+            let half = grid.dropped as i32 / 2;
+            for weight in [0.0, -0.0, 6e-8, -1.0, 65504.0, f32::INFINITY].map(narrow) {
+                for low in [-half - 1, -1, 1, half] {
+                    let exact = restore(Keeping::Split, weight, low, grid);
+                    assert_eq!(
+                        stored(Keeping::Split, exact, grid, 0).0.to_bits(),
+                        weight.to_bits()
+                    );
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn stochastic_rounding_is_right_on_average() {
+        for (grid, narrow) in GRIDS {
+            for exact in [1.0001, -0.7, 1e-7, 3e-5, 2.0] {
+                let draws = (0..100_000).map(|at| first_noise(7, at));
+                let rounded = draws.map(|noise| stored(Keeping::Stochastic, exact, grid, noise).0);
+                let errors = rounded.inspect(|&x| assert_eq!(narrow(x), x)).map(|x| x - exact);
+                let mean = errors.map(f64::from).sum::<f64>() / 1e5;
+                let step = exact.abs().max(grid.floor) * grid.dropped as f32 / BINADE as f32;
+                assert!(mean.abs() < 0.005 * f64::from(step), "{exact:e} is off by {mean:e}");
+            }
+        }
+    }
+
+    #[test]
+    fn every_nan_stays_one() {
+        for nan in [0x7fff_ffff, 0xffff_ffff, 0x7fc0_0000].map(f32::from_bits) {
+            for keeping in [Keeping::Split, Keeping::Stochastic] {
+                assert!(GRIDS.iter().all(|&(grid, _)| stored(keeping, nan, grid, 1).0.is_nan()));
+                let mut moment = nan;
+                store_moment(keeping, &mut moment, &mut 1);
+                assert!(moment.is_nan());
+            }
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! Adam (Kingma and Ba, 2015) and AdamW (Loshchilov and Hutter, 2019).
+
+use kernwise::{Result, kernel};
+
+use super::{Decay, average, betas, direction, pull, size};
+use crate::optim::{Context, Rule, Update, fuse};
+
+/// What [`update`] takes, made by [`Rule::settings`].
+#[kernel]
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Settings {
+    lr: f32,
+    betas: [Decay; 2],
+    eps: f32,
+    /// Adam's weight decay, and AdamW's times `lr`.
+    l2: f32,
+    shrink: f32,
+    amsgrad: bool,
+    sign: f32,
+}
+
+/// One weight's step, for both rules. `peak` may be [`Unused`](kernwise::Unused) without `amsgrad`.
+#[kernel]
+pub fn update(
+    w: &mut f32,
+    grad: f32,
+    m: &mut f32,
+    v: &mut f32,
+    peak: &mut f32,
+    s: Settings,
+    context: Context,
+) {
+    let g = s.sign * grad + pull(*w, s.l2);
+    *m = average(*m, g, s.betas[0]);
+    *v = average(*v, g * g, s.betas[1]);
+    let mut square = *v;
+    if s.amsgrad {
+        *peak = peak.max(*v);
+        square = *peak;
+    }
+    let [first, second] = context.debias;
+    *w -= pull(*w, s.shrink) + s.lr * first * *m / ((square * second).sqrt() + s.eps);
+}
+
+const UPDATE: Update<Settings> = fuse!(update(exp_avg, exp_avg_sq, max_exp_avg_sq; Settings));
+
+macro_rules! rule {
+    ($(#[$docs:meta])* $name:ident, weight_decay: $default:literal, decoupled: $decoupled:literal) => {
+        $(#[$docs])*
+        ///
+        /// It may gain fields, so build it with `..Default::default()`.
+        #[derive(Clone, Copy, Debug, PartialEq)]
+        pub struct $name {
+            /// The learning rate. By default 1e-3.
+            pub lr: f64,
+            /// How much of each moment a step keeps, each in `0..1`. By default (0.9, 0.999).
+            pub betas: (f64, f64),
+            /// Added to the denominator. By default 1e-8.
+            pub eps: f64,
+            #[doc = concat!("The strength of the pull towards zero. By default ", $default, ".")]
+            pub weight_decay: f64,
+            /// Whether to divide by the largest second moment so far, which takes a third moment.
+            pub amsgrad: bool,
+            /// Whether to climb the gradient.
+            pub maximize: bool,
+        }
+
+        impl Default for $name {
+            fn default() -> Self {
+                let (betas, weight_decay) = ((0.9, 0.999), $default);
+                Self { lr: 1e-3, betas, eps: 1e-8, weight_decay, amsgrad: false, maximize: false }
+            }
+        }
+
+        impl Rule for $name {
+            const NAME: &str = stringify!($name);
+            const UPDATE: Update<Settings> = UPDATE;
+            type Settings = Settings;
+
+            fn settings(&self) -> Result<Settings> {
+                let decay = size::<Self>("weight_decay", self.weight_decay)?;
+                Ok(Settings {
+                    lr: size::<Self>("lr", self.lr)?,
+                    betas: betas(self)?,
+                    eps: size::<Self>("eps", self.eps)?,
+                    l2: if $decoupled { 0.0 } else { decay },
+                    shrink: if $decoupled { (self.lr * self.weight_decay) as f32 } else { 0.0 },
+                    amsgrad: self.amsgrad,
+                    sign: direction(self.maximize),
+                })
+            }
+
+            fn betas(&self) -> (f64, f64) {
+                self.betas
+            }
+
+            fn uses(&self, moment: &str) -> bool {
+                self.amsgrad || moment != "max_exp_avg_sq"
+            }
+        }
+    };
+}
+
+rule! {
+    /// Adam, with the defaults and arithmetic of PyTorch's. Weight decay is added to the gradient.
+    Adam, weight_decay: 0.0, decoupled: false
+}
+
+rule! {
+    /// AdamW, with the defaults and arithmetic of PyTorch's. Weight decay shrinks the weight itself.
+    AdamW, weight_decay: 0.01, decoupled: true
+}

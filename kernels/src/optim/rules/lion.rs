@@ -1,0 +1,61 @@
+//! Lion (Chen and others, 2023).
+
+use kernwise::{Result, kernel};
+
+use super::{Decay, average, betas, pull, size};
+use crate::optim::{Context, Rule, Update, fuse};
+
+/// Lion, which steps by the sign of a smoothed gradient.
+///
+/// It may gain fields, so build it with `..Default::default()`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Lion {
+    /// The learning rate. By default 1e-4.
+    pub lr: f64,
+    /// How much of the moment goes into the sign, and how much a step keeps. By default (0.9, 0.99).
+    pub betas: (f64, f64),
+    /// The share of each weight that a step removes, before `lr`. By default 0.
+    pub weight_decay: f64,
+}
+
+impl Default for Lion {
+    fn default() -> Self {
+        Self { lr: 1e-4, betas: (0.9, 0.99), weight_decay: 0.0 }
+    }
+}
+
+/// What [`update`] takes, made by [`Rule::settings`].
+#[kernel]
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Settings {
+    lr: f32,
+    betas: [Decay; 2],
+    decay: f32,
+}
+
+/// One weight's step.
+#[kernel]
+pub fn update(w: &mut f32, g: f32, m: &mut f32, s: Settings, _: Context) {
+    let smoothed = average(*m, g, s.betas[0]);
+    let sign = if smoothed == 0.0 { 0.0 } else { smoothed.signum() };
+    *w -= s.lr * (sign + pull(*w, s.decay));
+    *m = average(*m, g, s.betas[1]);
+}
+
+impl Rule for Lion {
+    const NAME: &str = "Lion";
+    const UPDATE: Update<Settings> = fuse!(update(exp_avg; Settings));
+    type Settings = Settings;
+
+    fn settings(&self) -> Result<Settings> {
+        Ok(Settings {
+            lr: size::<Self>("lr", self.lr)?,
+            betas: betas(self)?,
+            decay: size::<Self>("weight_decay", self.weight_decay)?,
+        })
+    }
+
+    fn betas(&self) -> (f64, f64) {
+        self.betas
+    }
+}

@@ -1,0 +1,72 @@
+//! The built-in rules, and the little that they share.
+
+pub mod adagrad;
+pub mod adam;
+pub mod lamb;
+pub mod lars;
+pub mod lion;
+pub mod rmsprop;
+pub mod sgd;
+
+use kernwise::{Result, kernel};
+
+use super::{Context, Rule};
+use crate::require;
+
+/// A field of the rule `R` that must be finite, and 0 or more.
+fn size<R: Rule>(field: &str, value: f64) -> Result<f32> {
+    require(value >= 0.0 && (value as f32).is_finite(), || {
+        format!("{}'s `{field}` is {value}; it must be finite, and 0 or more", R::NAME)
+    })?;
+    Ok(value as f32)
+}
+
+/// A field that must lie in `0..=1`.
+fn decay<R: Rule>(field: &str, keep: f64) -> Result<Decay> {
+    require((0.0..=1.0).contains(&keep), || {
+        format!("{}'s `{field}` is {keep}; it must be between 0 and 1", R::NAME)
+    })?;
+    Ok(Decay { keep: keep as f32, take: (1.0 - keep) as f32 })
+}
+
+fn betas<R: Rule>(rule: &R) -> Result<[Decay; 2]> {
+    super::context::shares(rule)?;
+    Ok([decay::<R>("betas", rule.betas().0)?, decay::<R>("betas", rule.betas().1)?])
+}
+
+/// The limit on a trust ratio, where none is infinity.
+fn cap<R: Rule>(max_trust: Option<f64>) -> Result<f32> {
+    let cap = max_trust.unwrap_or(f64::INFINITY);
+    require(cap > 0.0, || format!("{}'s `max_trust` is {cap}; it must be above 0", R::NAME))?;
+    Ok(cap as f32)
+}
+
+fn direction(maximize: bool) -> f32 {
+    if maximize { -1.0 } else { 1.0 }
+}
+
+/// `β`, and `1 − β` with the digits that f32 would lose.
+#[kernel]
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Decay {
+    keep: f32,
+    take: f32,
+}
+
+#[kernel]
+fn average(old: f32, new: f32, beta: Decay) -> f32 {
+    beta.keep * old + beta.take * new
+}
+
+/// `decay · w`. Without decay an infinite weight, as in a mask, must not become NaN.
+#[kernel]
+fn pull(w: f32, decay: f32) -> f32 {
+    if decay == 0.0 { 0.0 } else { decay * w }
+}
+
+/// `ratio`, or 1 where a norm is 0; and at most `cap`.
+#[kernel]
+fn trust(ratio: f32, context: Context, cap: f32) -> f32 {
+    let is_defined = context.weight_norm != 0.0 && context.result_norm != 0.0;
+    (if is_defined { ratio } else { 1.0 }).clamp(0.0, cap)
+}

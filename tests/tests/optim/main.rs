@@ -1,0 +1,8 @@
+//! The optimizers, on every back end that is present.
+
+mod checkpoints;
+mod guard;
+mod model;
+mod precision;
+mod rules;
+mod steps;

@@ -16,6 +16,8 @@
 //! # Ok::<(), kernwise::Error>(())
 //! ```
 
+#[cfg(feature = "candle")]
+pub mod candle;
 mod clip;
 mod elementwise;
 pub mod math;

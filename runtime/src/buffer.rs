@@ -11,7 +11,7 @@ use crate::{Device, Holds, Result, Storage, View, ViewMut};
 ///
 /// It may be dropped while work on it is still queued.
 pub struct Buffer<S> {
-    memory: Allocation,
+    pub(crate) memory: Allocation,
     element: PhantomData<S>,
 }
 

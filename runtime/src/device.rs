@@ -28,6 +28,8 @@ struct Shared {
     counters: Arc<Counters>,
 }
 
+static OPENED: Mutex<Vec<(Choice, Device)>> = Mutex::new(Vec::new());
+
 impl Device {
     /// Opens the first CUDA GPU, or else the best hardware wgpu adapter, or else the CPU.
     ///
@@ -46,9 +48,10 @@ impl Device {
     /// wgpu's adapters are numbered from the fastest kind to the slowest, so `"wgpu"` gives a
     /// software adapter where there is no other.
     pub fn open(name: &str) -> Result<Self> {
-        static OPENED: Mutex<Vec<(Choice, Device)>> = Mutex::new(Vec::new());
-
         let choice = Choice::parse(name)?;
+        if choice == Choice::Cpu {
+            return Ok(Self::cpu().clone());
+        }
         let mut opened = lock(&OPENED);
         if let Some((_, device)) = opened.iter().find(|(known, _)| *known == choice) {
             return Ok(device.clone());
@@ -68,16 +71,46 @@ impl Device {
         Ok(Self(Arc::new(Shared { name: name.into(), backend, counters })))
     }
 
+    /// The device over a caller's queue: the one in use whose back end `is_it`, or else a new one.
+    #[cfg(any(feature = "cuda", feature = "wgpu"))]
+    pub(crate) fn adopt<B: Backend>(
+        family: &str,
+        is_it: impl Fn(&B) -> bool,
+        open: impl FnOnce(Arc<Counters>) -> Result<B>,
+    ) -> Result<Self> {
+        static ADOPTED: Mutex<(usize, Vec<std::sync::Weak<Shared>>)> = Mutex::new((0, Vec::new()));
+
+        let (count, adopted) = &mut *lock(&ADOPTED);
+        adopted.retain(|device| device.strong_count() > 0);
+        let opened: Vec<_> = lock(&OPENED).iter().map(|(_, device)| device.clone()).collect();
+        let mut known = adopted.iter().filter_map(|it| it.upgrade().map(Self)).chain(opened);
+        if let Some(device) = known.find(|device| device.backend_as().is_some_and(&is_it)) {
+            return Ok(device);
+        }
+        *count += 1;
+        let device = Self::new(&format!("{family}#{count}"), |it| Ok(Box::new(open(it)?)))?;
+        adopted.push(Arc::downgrade(&device.0));
+        Ok(device)
+    }
+
+    fn on_the_cpu(name: &str) -> Self {
+        let (backend, counters) = (Box::new(backend::Cpu), Arc::default());
+        Self(Arc::new(Shared { name: name.into(), backend, counters }))
+    }
+
+    pub(crate) fn cpu() -> &'static Self {
+        static CPU: LazyLock<Device> = LazyLock::new(|| Device::on_the_cpu("cpu"));
+        &CPU
+    }
+
     /// Where the reduction of an empty list is held. Any device can take its values as inputs.
     pub(crate) fn host() -> &'static Self {
-        static HOST: LazyLock<Device> = LazyLock::new(|| {
-            let (backend, counters) = (Box::new(backend::Cpu), Arc::default());
-            Device(Arc::new(Shared { name: "host".into(), backend, counters }))
-        });
+        static HOST: LazyLock<Device> = LazyLock::new(|| Device::on_the_cpu("host"));
         &HOST
     }
 
-    /// The name that [opens](Self::open) this device, such as `"cuda:0"`.
+    /// The name that [opens](Self::open) this device, such as `"cuda:0"`. One that was made from a
+    /// caller's queue or stream is numbered instead, as in `"wgpu#1"`.
     pub fn name(&self) -> &str {
         &self.0.name
     }
@@ -102,7 +135,7 @@ impl Device {
         PerTensor::upload(self, values)
     }
 
-    /// Runs `work`, and hands all its launches to the GPU together.
+    /// Runs `work`, and hands all the launches that it makes on this thread to the GPU together.
     ///
     /// On wgpu that makes them one submit; reading a result inside `work` submits early. CUDA and
     /// the CPU have nothing to gain, and launch as usual. If `work` fails, the launches that it
@@ -136,6 +169,16 @@ impl Device {
 
     pub(crate) fn backend(&self) -> &dyn Backend {
         &*self.0.backend
+    }
+
+    #[cfg(any(feature = "cuda", feature = "wgpu"))]
+    pub(crate) fn backend_as<B: Backend>(&self) -> Option<&B> {
+        (self.backend() as &dyn std::any::Any).downcast_ref()
+    }
+
+    /// Tells address spaces apart.
+    pub(crate) fn id(&self) -> usize {
+        Arc::as_ptr(&self.0).addr()
     }
 
     pub(crate) fn counters(&self) -> &Counters {

@@ -24,20 +24,27 @@
 //!
 //! Start with [`kernel`] for what a kernel can do, and [`Device`] for where it runs.
 //!
-//! The features `cuda` and `wgpu`, both on by default, build the GPU back ends. Neither needs a
-//! GPU or a toolkit at build time.
+//! | feature | adds |
+//! | --- | --- |
+//! | `cuda`, `wgpu` | the GPU back ends. Both are on by default, and build with no GPU or toolkit |
+//! | `candle` | candle's tensors as arguments |
+//! | `candle-cuda` | the same for tensors on CUDA. candle then needs nvcc to build |
 
 // Generated code says `::kernwise`, in this crate too.
 extern crate self as kernwise;
 
 mod argument;
 mod backend;
+mod borrowed;
 mod buffer;
+#[cfg(feature = "candle")]
+pub mod candle;
 mod device;
 mod error;
 mod float;
 mod kernel;
 mod memory;
+mod overlap;
 mod plan;
 mod reduction;
 mod scalar;
@@ -48,13 +55,20 @@ mod value;
 mod view;
 
 pub use argument::{Index, Input, Output, Unused};
+#[cfg(feature = "wgpu")]
+pub use backend::WgpuRange;
+pub use borrowed::{Borrowed, BorrowedMut};
 pub use buffer::Buffer;
+/// The version of cudarc that [`Device::from_cuda`] takes.
+#[cfg(feature = "cuda")]
+pub use cudarc;
 pub use device::Device;
 pub use error::{Error, ErrorKind, Result};
 pub use float::Float;
 pub use half::{bf16, f16};
 #[doc = include_str!("kernel/attribute.md")]
 pub use kernwise_macros::kernel;
+pub use overlap::find_overlap;
 pub use reduction::{Combine, Max, Min, Reduction, Sum};
 pub use scalar::{PerTensor, Scalar};
 pub use stats::Stats;
@@ -62,6 +76,9 @@ pub use storage::{Holds, Storage};
 pub use tensors::{Tensors, TensorsMut};
 pub use value::Value;
 pub use view::{View, ViewMut};
+/// The version of wgpu that [`Device::from_wgpu`] takes.
+#[cfg(feature = "wgpu")]
+pub use wgpu;
 
 /// For generated code and kernwise's own tests. Not part of the public API.
 #[doc(hidden)]

@@ -2,7 +2,8 @@
 //!
 //! Every back end has one flat space of 64-bit addresses, so slicing is the same arithmetic on
 //! all. The back ends' `unsafe` rests on this module: a [`Region`] can only be made here, and
-//! always lies within memory that is alive for its lifetime.
+//! always lies within memory that is alive for its lifetime, or that its [`Loan`] keeps in place
+//! during a launch.
 
 use std::fmt;
 use std::ops::{Bound, RangeBounds};
@@ -11,7 +12,7 @@ use bytemuck::Pod;
 
 use crate::backend::{Block, Contents, Request};
 use crate::storage::Format;
-use crate::{Device, Error, Result};
+use crate::{Device, Error, Result, Storage};
 
 /// Memory that this crate owns.
 pub(crate) struct Allocation {
@@ -61,7 +62,33 @@ impl Allocation {
 
     pub fn region(&self) -> Region<'_> {
         let Self { block, device, format, len } = self;
-        Region { device, address: block.address, format: *format, len: *len }
+        Region { device, address: block.address, format: *format, len: *len, loan: None }
+    }
+}
+
+/// Marks memory that the borrow checker does not watch, and that other arguments may so overlap.
+pub(crate) enum Loan {
+    #[cfg(any(feature = "cuda", feature = "wgpu"))]
+    Native,
+    #[cfg(feature = "candle")]
+    Candle(crate::candle::Lender),
+}
+
+/// Memory that someone else owns.
+pub(crate) struct Foreign<'a> {
+    pub device: Device,
+    pub address: u64,
+    pub format: Format,
+    pub len: usize,
+    pub loan: Option<Loan>,
+    /// Keeps it alive, unless the loan does.
+    pub _guard: Box<dyn Send + Sync + 'a>,
+}
+
+impl Foreign<'_> {
+    pub fn region(&self) -> Region<'_> {
+        let Self { device, address, format, len, loan, .. } = self;
+        Region { device, address: *address, format: *format, len: *len, loan: loan.as_ref() }
     }
 }
 
@@ -72,11 +99,22 @@ pub(crate) struct Region<'a> {
     address: u64,
     format: Format,
     len: usize,
+    loan: Option<&'a Loan>,
 }
 
 impl<'a> Region<'a> {
+    pub fn of_slice<S: Storage>(slice: &'a [S]) -> Self {
+        let address = slice.as_ptr().expose_provenance() as u64;
+        Self { address, len: slice.len(), ..Self::empty(Device::cpu(), S::FORMAT) }
+    }
+
+    pub fn of_mut_slice<S: Storage>(slice: &'a mut [S]) -> Self {
+        let address = slice.as_mut_ptr().expose_provenance() as u64;
+        Self { address, len: slice.len(), ..Self::empty(Device::cpu(), S::FORMAT) }
+    }
+
     pub fn empty(device: &'a Device, format: Format) -> Self {
-        Self { device, address: 0, format, len: 0 }
+        Self { device, address: 0, format, len: 0, loan: None }
     }
 
     #[inline]
@@ -97,6 +135,11 @@ impl<'a> Region<'a> {
     #[inline]
     pub fn len(&self) -> usize {
         self.len
+    }
+
+    #[inline]
+    pub fn loan(&self) -> Option<&'a Loan> {
+        self.loan
     }
 
     pub fn bytes(&self) -> usize {

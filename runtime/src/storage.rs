@@ -1,6 +1,6 @@
 //! The types that tensors are stored as.
 
-use bytemuck::{NoUninit, Pod};
+use bytemuck::{CheckedBitPattern, NoUninit, Pod};
 use half::{bf16, f16};
 
 /// How the elements of a tensor lie in memory.
@@ -24,6 +24,17 @@ pub enum Format {
 }
 
 impl Format {
+    /// The format of the type that a kernel computes with.
+    #[cfg(feature = "candle")]
+    pub(crate) fn computed(self) -> Self {
+        match self {
+            Self::F16 | Self::Bf16 => Self::F32,
+            Self::U16 | Self::U8 => Self::U32,
+            Self::I16 | Self::I8 => Self::I32,
+            whole => whole,
+        }
+    }
+
     /// The bytes in one element.
     pub(crate) fn size(self) -> usize {
         match self {
@@ -37,7 +48,10 @@ impl Format {
 }
 
 /// The element type of a [`Buffer`](crate::Buffer). [`Holds`] lists them.
-pub trait Storage: sealed::Element {}
+pub trait Storage: sealed::Element {
+    /// What a kernel computes with, such as `f32` for `bf16`.
+    type Computed;
+}
 
 /// A [`Storage`] type that a kernel reads and writes as a `V`.
 ///
@@ -54,11 +68,11 @@ pub trait Storage: sealed::Element {}
 pub trait Holds<V>: Storage + sealed::Holds<V> {}
 
 mod sealed {
-    use super::{Format, NoUninit, Pod};
+    use super::{CheckedBitPattern, Format, NoUninit, Pod};
 
     pub trait Holds<V> {}
 
-    pub trait Element: NoUninit + Send + Sync {
+    pub trait Element: NoUninit + CheckedBitPattern + Send + Sync {
         const FORMAT: Format;
         /// A type of the same size for which any bytes are valid.
         type Raw: Pod;
@@ -78,7 +92,10 @@ macro_rules! storage {
             }
         }
 
-        impl Storage for $ty {}
+        impl Storage for $ty {
+            type Computed = $value;
+        }
+
         impl sealed::Holds<$value> for $ty {}
         impl Holds<$value> for $ty {}
     )*};
@@ -108,6 +125,9 @@ impl sealed::Element for bool {
     }
 }
 
-impl Storage for bool {}
+impl Storage for bool {
+    type Computed = bool;
+}
+
 impl sealed::Holds<bool> for bool {}
 impl Holds<bool> for bool {}

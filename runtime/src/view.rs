@@ -115,3 +115,25 @@ impl<'a, V> From<ViewMut<'a, V>> for View<'a, V> {
         Self::new(view.region)
     }
 }
+
+macro_rules! host_memory {
+    ($([$($generics:tt)*] $ty:ty;)*) => {$(
+        impl<'a, V, S: Holds<V>, $($generics)*> From<&'a $ty> for View<'a, V> {
+            fn from(elements: &'a $ty) -> Self {
+                Self::new(Region::of_slice(elements))
+            }
+        }
+
+        impl<'a, V, S: Holds<V>, $($generics)*> From<&'a mut $ty> for ViewMut<'a, V> {
+            fn from(elements: &'a mut $ty) -> Self {
+                Self::new(Region::of_mut_slice(elements))
+            }
+        }
+    )*};
+}
+
+host_memory! {
+    [] [S];
+    [] Vec<S>;
+    [const N: usize] [S; N];
+}

@@ -28,4 +28,6 @@ mod manual {
     struct Norms;
     #[doc = include_str!("../../docs/checkpoints.md")]
     struct Checkpoints;
+    #[doc = include_str!("../../docs/borrowing.md")]
+    struct Borrowing;
 }

@@ -165,7 +165,7 @@ impl<R: Rule> Optimizer<R> {
     ///
     /// # Errors
     ///
-    /// If a setting is out of range, a name appears twice, a tensor's length or device is not what
+    /// If a setting is out of range, a name or memory appears twice, a tensor's length or device is not what
     /// it should be, or there is no room for the state. Nothing has changed then.
     ///
     /// If the device fails part of the way through, every later step and save is an error, until a
@@ -194,15 +194,20 @@ impl<R: Rule> Optimizer<R> {
         self.groups.forget_from(members.len());
         let group_of = self.groups.assign(members.chain(newcomers));
 
-        if device == *home {
-            resident.prepare(&seats, &groups, group_of)?;
-        } else {
-            let mut moved = Resident::new(resident.state.copy_to(&device)?, R::UPDATE)?;
-            moved.prepare(&seats, &groups, group_of)?;
-            *resident = moved;
-        }
-        self.knows_device |= !is_empty;
-        let verdict = resident.queue(seats, terms, skipped_by_host.is_some())?;
+        let is_home = device == *home;
+        let verdict = device.batch(|| {
+            if is_home {
+                resident.prepare(&seats, &groups, group_of)?;
+            } else {
+                let mut moved = Resident::new(resident.state.copy_to(&device)?, R::UPDATE)?;
+                moved.prepare(&seats, &groups, group_of)?;
+                *resident = moved;
+            }
+            self.knows_device |= !is_empty;
+            resident.queue(seats, terms, skipped_by_host.is_some())
+        })?;
+        // Only now has the batch been submitted.
+        resident.is_torn = false;
         self.skips_next = false;
         Ok(Step { verdict, skipped_by_host, reports_errors: self.guard.reports_errors })
     }

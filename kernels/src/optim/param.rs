@@ -37,7 +37,8 @@ pub(super) struct Layout {
 }
 
 impl<'a> Param<'a> {
-    /// Takes buffers or views of the same length, each stored as f32, f16 or bf16.
+    /// Takes two tensors of the same length, each stored as f32, f16 or bf16: buffers, views, host
+    /// slices or borrowed tensors.
     pub fn new(
         name: &'a str,
         weights: impl Into<ViewMut<'a, f32>>,

@@ -12,7 +12,7 @@ pub struct Step {
     /// None if the optimizer has no guard.
     pub(super) verdict: Option<Arc<Scalar<Verdict>>>,
     pub(super) skipped_by_host: Option<SkipReason>,
-    pub(super) reports_errors: bool,
+    pub(crate) reports_errors: bool,
 }
 
 /// What a [`Step`] did.

@@ -88,7 +88,8 @@ impl<S: Value + PartialEq> Resident<S> {
         self.state.provide(seats, self.update.moments.len(), self.uses)
     }
 
-    /// Queues the step that has been prepared, and returns its verdict if it has a guard.
+    /// Queues the step that has been prepared, and returns its verdict if it has a guard. It leaves
+    /// `is_torn` for the caller to clear.
     pub fn queue(
         &mut self,
         mut seats: Seats,
@@ -96,31 +97,27 @@ impl<S: Value + PartialEq> Resident<S> {
         abstains: bool,
     ) -> Result<Option<Arc<Scalar<Verdict>>>> {
         let mut guard = terms.map(|terms| Ok((terms, self.spare_verdict()?))).transpose()?;
-        self.state.device.clone().batch(|| {
-            if guard.is_some() {
-                let grads: Vec<_> =
-                    seats.iter().flatten().map(|param| param.grads.view()).collect();
-                sorted_square::reduce_into(&mut self.squares, Sum, grads)?;
+        if guard.is_some() {
+            let grads: Vec<_> = seats.iter().flatten().map(|param| param.grads.view()).collect();
+            sorted_square::reduce_into(&mut self.squares, Sum, grads)?;
+        }
+        self.is_torn = true;
+        let State { tickets, scale, clean_steps, mode, .. } = &mut self.state;
+        let rounding = mode.rounding();
+        let orders = &self.orders.device;
+        if let Some((terms, verdict)) = &mut guard {
+            decide::map_into(&mut *verdict, scale, clean_steps, &self.squares, *terms)?;
+            tick::launch(tickets, orders, &*verdict, rounding)?;
+        } else {
+            tick::launch(tickets, orders, Verdict::unguarded(abstains), rounding)?;
+        }
+        let mut kinds = Vec::new();
+        for kind in seats.iter().flatten().map(Kind::of) {
+            if !kinds.contains(&kind) {
+                kinds.push(kind);
             }
-            self.is_torn = true;
-            let State { tickets, scale, clean_steps, mode, .. } = &mut self.state;
-            let rounding = mode.rounding();
-            let orders = &self.orders.device;
-            if let Some((terms, verdict)) = &mut guard {
-                decide::map_into(&mut *verdict, scale, clean_steps, &self.squares, *terms)?;
-                tick::launch(tickets, orders, &*verdict, rounding)?;
-            } else {
-                tick::launch(tickets, orders, Verdict::unguarded(abstains), rounding)?;
-            }
-            let mut kinds = Vec::new();
-            for kind in seats.iter().flatten().map(Kind::of) {
-                if !kinds.contains(&kind) {
-                    kinds.push(kind);
-                }
-            }
-            kinds.into_iter().try_for_each(|kind| self.apply(kind, &mut seats))
-        })?;
-        self.is_torn = false;
+        }
+        kinds.into_iter().try_for_each(|kind| self.apply(kind, &mut seats))?;
         let verdict = guard.map(|(_, verdict)| Arc::new(verdict));
         self.verdicts.extend(verdict.clone());
         Ok(verdict)

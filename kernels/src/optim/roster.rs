@@ -5,10 +5,10 @@
 
 use std::collections::HashMap;
 
-use kernwise::{Device, Result};
+use kernwise::{Device, Result, find_overlap};
 
 use super::Param;
-use super::param::Layout;
+use super::param::{Grads, Layout};
 use crate::{invalid, require};
 
 #[derive(Clone, Default)]
@@ -81,6 +81,7 @@ impl Roster {
             seats[place] = Some(param);
             expected = place + 1;
         }
+        check_disjoint(&seats)?;
         if self.is_unconfirmed {
             self.fits(seats.iter().flatten().map(|param| (param.name, param.layout())))?;
         }
@@ -121,6 +122,21 @@ impl Roster {
             self.members[unmet].name
         )))
     }
+}
+
+fn check_disjoint(seats: &Seats) -> Result<()> {
+    let params = seats.iter().flatten();
+    let views = params.clone().flat_map(|Param { weights, grads, .. }| {
+        [(weights.view(), true), (grads.view(), matches!(grads, Grads::Zeroed(_)))]
+    });
+    let Some(pair) = find_overlap(views) else { return Ok(()) };
+    let [one, other] = pair.map(|position| {
+        let name = params.clone().nth(position / 2).map_or("", |param| param.name);
+        format!("the {} of `{name}`", ["weights", "gradients"][position % 2])
+    });
+    Err(invalid(format!(
+        "{one} and {other} share memory; list tied weights once, with the sum of their gradients"
+    )))
 }
 
 fn check(param: &Param, member: Option<&Member>, device: &Device) -> Result<()> {

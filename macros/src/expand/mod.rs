@@ -10,7 +10,8 @@ mod launchers;
 mod tile;
 mod value;
 
-use proc_macro2::{Span, TokenStream};
+use proc_macro_crate::FoundCrate;
+use proc_macro2::{Ident, Span, TokenStream};
 use quote::quote;
 use syn::parse::{ParseStream, Parser};
 use syn::visit::Visit;
@@ -24,9 +25,15 @@ use crate::rejection::{Result, refuse, refuse_at};
 /// Each name is one more level of macro expansion, of which rustc allows 128.
 const MOST_MENTIONS: usize = 100;
 
-/// The path of the runtime's items for generated code.
+/// The path of the runtime's items for generated code, under the name that the caller gave it.
 fn runtime() -> TokenStream {
-    quote!(::kernwise::__private)
+    match proc_macro_crate::crate_name("kernwise") {
+        Ok(FoundCrate::Name(name)) => {
+            let name = Ident::new(&name, Span::call_site());
+            quote!(::#name::__private)
+        }
+        Ok(FoundCrate::Itself) | Err(_) => quote!(::kernwise::__private),
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -9,17 +9,20 @@ pub mod testing;
 #[cfg(feature = "wgpu")]
 mod wgpu;
 
+use std::any::Any;
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub(crate) use self::cpu::{Cpu, TileFn, vectorized};
+#[cfg(feature = "wgpu")]
+pub use self::wgpu::WgpuRange;
 use crate::memory::Region;
 use crate::plan::Plan;
 use crate::stats::Counters;
 use crate::{Error, Result};
 
 /// Operations take effect in the order that they are called. No size or region is empty.
-pub(crate) trait Backend: Send + Sync {
+pub(crate) trait Backend: Any + Send + Sync {
     fn hardware(&self) -> String;
     fn is_gpu(&self) -> bool;
     fn allocate(&self, request: Request) -> Result<Block>;
@@ -30,7 +33,7 @@ pub(crate) trait Backend: Send + Sync {
     fn run(&self, plan: &Plan) -> Result<()>;
     fn synchronize(&self) -> Result<()>;
 
-    /// Holds back [`Self::submit`] until the matching [`Self::end_batch`].
+    /// Holds back this thread's [`Self::submit`] until the matching [`Self::end_batch`].
     fn begin_batch(&self) {}
     fn end_batch(&self) {}
 
@@ -103,7 +106,9 @@ pub(crate) fn open(choice: Choice, counters: Arc<Counters>) -> Result<Box<dyn Ba
         #[cfg(feature = "cuda")]
         Choice::Cuda(number) => Ok(Box::new(cuda::Cuda::open(number, counters)?)),
         #[cfg(feature = "wgpu")]
-        Choice::Wgpu(number) => Ok(Box::new(wgpu::Wgpu::open(number, None, counters)?)),
+        Choice::Wgpu(number) => {
+            Ok(Box::new(wgpu::Wgpu::new(wgpu::Driver::open(number, None)?, counters)?))
+        }
         #[cfg(not(feature = "cuda"))]
         Choice::Cuda(_) => Err(Error::unavailable("enable kernwise's `cuda` feature")),
         #[cfg(not(feature = "wgpu"))]

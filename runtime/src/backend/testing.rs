@@ -12,6 +12,6 @@ pub fn wgpu_with_binding_limit(bytes: u32) -> crate::Result<crate::Device> {
     let limits =
         wgpu::Limits { max_storage_buffer_binding_size: bytes.into(), ..Default::default() };
     crate::Device::new("wgpu-limited", |counters| {
-        Ok(Box::new(super::wgpu::Wgpu::open(0, Some(limits), counters)?))
+        Ok(Box::new(super::wgpu::Wgpu::new(super::wgpu::Driver::open(0, Some(limits))?, counters)?))
     })
 }

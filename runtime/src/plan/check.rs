@@ -4,7 +4,7 @@ use super::{Domain, Plan};
 use crate::argument::Given;
 use crate::kernel::Shape;
 use crate::memory::Region;
-use crate::{Device, Error, Result};
+use crate::{Device, Error, Result, overlap};
 
 pub(super) struct Named<'a> {
     pub name: &'static str,
@@ -118,6 +118,21 @@ pub(super) fn device<'a>(args: &[Named<'a>]) -> Result<&'a Device> {
         }
     }
     Ok(first.map_or(host, |(_, _, device)| device))
+}
+
+pub(super) fn disjoint(args: &[Named]) -> Result<()> {
+    let tensors =
+        args.iter().flat_map(|arg| arg.given.regions().iter().enumerate().map(move |it| (arg, it)));
+    let Some(pair) = overlap::find(tensors.clone().map(|(arg, (_, region))| (*region, arg.writes)))
+    else {
+        return Ok(());
+    };
+    let [one, other] = pair.map(|position| {
+        tensors.clone().nth(position).map(|(arg, (index, _))| arg.tensor(index)).unwrap_or_default()
+    });
+    Err(Error::invalid(format!(
+        "{one} and {other} overlap in memory, and the kernel writes to one; pass each range once"
+    )))
 }
 
 fn two_devices(one: (&str, &Device), other: (&str, &Device)) -> Error {

@@ -3,7 +3,7 @@
 //! The back ends' `unsafe` rests on what a [`Plan`] guarantees: all its regions are on its device,
 //! each stream has a region of `lens[t]` elements for every tensor `t`, each region holds the type
 //! of its parameter, and one that is written overlaps no other. The last two come from the types
-//! and borrows in a kernel's generated signature.
+//! and borrows in a kernel's generated signature, and for borrowed memory from a check.
 
 mod check;
 
@@ -89,6 +89,7 @@ impl<'a> Plan<'a> {
         let args: Vec<_> = args.collect();
         let (domain, lens) = check::extent(&args)?;
         let device = check::device(&args)?;
+        check::disjoint(&args)?;
         let operands = args.iter().map(|arg| {
             Ok(match arg.given {
                 Given::Scalar(region) if region.device() != device => {
@@ -114,6 +115,9 @@ impl<'a> Plan<'a> {
         if self.reduce.is_none() && self.lens.iter().all(|&len| len == 0) {
             return Ok(());
         }
+        #[cfg(feature = "candle")]
+        return crate::candle::run_locked(self);
+        #[cfg(not(feature = "candle"))]
         self.device.backend().run(self)
     }
 

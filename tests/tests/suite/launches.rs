@@ -128,7 +128,10 @@ fn random_lists_of_mixed_views() {
 
             for (((y, x), gain), sum) in ys.iter_mut().zip(&xs).zip(gains).zip(sums.to_vec()?) {
                 let pairs = y.values[y.range.clone()].iter_mut().zip(&x.values[x.range.clone()]);
-                assert_eq!(sum, (0..).zip(pairs).map(|(i, (y, &x))| blend(y, x, gain, i)).sum());
+                assert_eq!(
+                    sum,
+                    (0..).zip(pairs).map(|(i, (y, &x))| blend(y, x, gain, i)).sum::<i32>()
+                );
                 assert_eq!(y.read()?, y.values);
                 assert_eq!(x.read()?, x.values);
             }

@@ -6,6 +6,7 @@
 mod convert;
 mod fold;
 mod memory;
+mod native;
 mod worker;
 
 use multiversion::multiversion;

@@ -4,6 +4,7 @@
 
 mod launcher;
 mod libraries;
+mod native;
 mod nvrtc;
 mod rehearsal;
 mod source;
@@ -12,7 +13,7 @@ mod tables;
 
 use std::sync::{Arc, Mutex};
 
-use cudarc::driver::{CudaContext, result};
+use cudarc::driver::{CudaContext, CudaStream, result};
 
 use self::launcher::Launcher;
 use self::nvrtc::Nvrtc;
@@ -32,7 +33,7 @@ pub struct Cuda {
 
 impl Cuda {
     pub fn open(number: usize, counters: Arc<Counters>) -> Result<Self> {
-        let driver_version = libraries::driver_version()?;
+        libraries::driver_version()?;
         let count = CudaContext::device_count().map_err(|error| {
             Error::unavailable(format!(
                 "the CUDA driver found no usable GPU ({:?}); check `nvidia-smi` and \
@@ -44,7 +45,12 @@ impl Cuda {
             let message = format!("the CUDA driver counts {count} GPUs, numbered from 0");
             return Err(Error::unavailable(message));
         }
-        let nvrtc = Nvrtc::load()?;
+        let stream = CudaContext::new(number).and_then(|context| context.new_stream());
+        Self::on_stream(stream.map_err(failure)?, counters)
+    }
+
+    fn on_stream(stream: Arc<CudaStream>, counters: Arc<Counters>) -> Result<Self> {
+        let (driver_version, nvrtc) = (libraries::driver_version()?, Nvrtc::load()?);
         if nvrtc.major_version > driver_version {
             return Err(Error::unavailable(format!(
                 "NVRTC is from CUDA {}, but the driver supports only CUDA {driver_version}; update \
@@ -53,10 +59,10 @@ impl Cuda {
             )));
         }
 
-        let context = CudaContext::new(number).map_err(failure)?;
+        let context = stream.context().clone();
         let (major, minor) = context.compute_capability().map_err(failure)?;
         let target = nvrtc.target(major * 10 + minor)?;
-        let stream = Stream::new(&context)?;
+        let stream = Stream::new(stream);
         let launcher = Mutex::new(Launcher::new(stream.clone(), nvrtc, target, counters));
         Ok(Self { hardware: context.name().map_err(failure)?, stream, launcher })
     }
@@ -83,8 +89,7 @@ impl Backend for Cuda {
     fn read(&self, from: Region, bytes: &mut [u8]) -> Result<()> {
         // SAFETY: `from` is live memory on this device, and as long as `bytes`. Those are
         // pageable, so the copy is done when the call returns.
-        unsafe { result::memcpy_dtoh_async(bytes, from.address(), self.stream.bind()?) }
-            .map_err(failure)?;
+        self.stream.call(|raw| unsafe { result::memcpy_dtoh_async(bytes, from.address(), raw) })?;
         self.synchronize()
     }
 

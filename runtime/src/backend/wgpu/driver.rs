@@ -43,8 +43,12 @@ impl Driver {
         let request = wgpu::DeviceDescriptor { required_limits, ..Default::default() };
         let (device, queue) = block_on(adapter.request_device(&request))
             .map_err(|error| Error::unavailable(format!("the adapter did not open: {error}")))?;
-        let is_software = adapter.get_info().device_type == DeviceType::Cpu;
-        Ok(Self { limits: device.limits(), device, queue, is_software })
+        Ok(Self::new(device, queue))
+    }
+
+    pub fn new(device: wgpu::Device, queue: wgpu::Queue) -> Self {
+        let is_software = device.adapter_info().device_type == DeviceType::Cpu;
+        Self { limits: device.limits(), device, queue, is_software }
     }
 
     /// Runs `calls`, catching the errors that wgpu would otherwise panic with.
@@ -76,5 +80,36 @@ impl Driver {
         let label = Some("kernwise");
         let descriptor = wgpu::BufferDescriptor { label, size, usage, mapped_at_creation: false };
         self.checked(|device| device.create_buffer(&descriptor))
+    }
+
+    /// A layout of `count` storage buffers. A table is read-only, and is bound at an offset.
+    pub fn layout(&self, count: usize, is_table: bool) -> Result<wgpu::BindGroupLayout> {
+        let entries = (0..count as u32).map(|binding| wgpu::BindGroupLayoutEntry {
+            binding,
+            visibility: wgpu::ShaderStages::COMPUTE,
+            ty: wgpu::BindingType::Buffer {
+                ty: wgpu::BufferBindingType::Storage { read_only: is_table },
+                has_dynamic_offset: is_table,
+                min_binding_size: None,
+            },
+            count: None,
+        });
+        let entries: Vec<_> = entries.collect();
+        let descriptor = wgpu::BindGroupLayoutDescriptor { label: None, entries: &entries };
+        self.checked(|device| device.create_bind_group_layout(&descriptor))
+    }
+
+    pub fn bind_group<'a>(
+        &self,
+        layout: &wgpu::BindGroupLayout,
+        ranges: impl IntoIterator<Item = wgpu::BufferBinding<'a>>,
+    ) -> Result<wgpu::BindGroup> {
+        let resources = ranges.into_iter().map(wgpu::BindingResource::Buffer);
+        let entries = (0..)
+            .zip(resources)
+            .map(|(binding, resource)| wgpu::BindGroupEntry { binding, resource });
+        let entries: Vec<_> = entries.collect();
+        let descriptor = wgpu::BindGroupDescriptor { label: None, layout, entries: &entries };
+        self.checked(|device| device.create_bind_group(&descriptor))
     }
 }

@@ -2,9 +2,12 @@
 //!
 //! An address is a slab's number above an offset in it. The space is also cut into *windows*,
 //! each small enough to bind. A slab is one window, unless it holds a single larger tensor.
+//! A caller's buffer is a slab too, while any of it is borrowed.
 //! `Scalar`s and `PerTensor`s have slabs of their own, so that together they take one binding.
 
+use std::collections::HashMap;
 use std::ops::Range;
+use std::sync::{Arc, Weak};
 
 use range_alloc::RangeAllocator;
 use wgpu::BufferUsages;
@@ -20,17 +23,31 @@ const LARGEST_WINDOW: u64 = 1 << 30;
 
 pub struct Heap {
     driver: Driver,
-    slabs: Vec<Option<Slab>>,
+    /// Each buffer, with its number of users: a pool, and each borrowed range.
+    slabs: Vec<Option<(wgpu::Buffer, usize)>>,
+    numbers: HashMap<wgpu::Buffer, usize>,
+    vacant: Vec<usize>,
+    pools: Vec<Pool>,
+    /// Commands in callers' encoders, each alive until it has run or been dropped.
+    recordings: Vec<Weak<()>>,
+    /// Freed ranges, each with the recordings that may still use it.
+    held_back: Vec<(Range<u64>, Vec<Weak<()>>)>,
     /// Goes up when a slab is released, since its addresses may then come to mean another.
     generation: u64,
     /// The bytes released since [`Self::has_released_much`] last said so.
     released: u64,
 }
 
-struct Slab {
-    buffer: wgpu::Buffer,
+/// A slab of our own.
+struct Pool {
     ranges: RangeAllocator<u64>,
     holds_values: bool,
+}
+
+impl Pool {
+    fn size(&self) -> u64 {
+        self.ranges.initial_range().end - self.ranges.initial_range().start
+    }
 }
 
 /// A power of two.
@@ -48,7 +65,18 @@ fn split(address: u64) -> (usize, u64) {
 
 impl Heap {
     pub fn new(driver: Driver) -> Self {
-        Self { driver, slabs: Vec::new(), generation: 0, released: 0 }
+        let (slabs, numbers, vacant, pools, recordings, held_back) = Default::default();
+        Self {
+            driver,
+            slabs,
+            numbers,
+            vacant,
+            pools,
+            recordings,
+            held_back,
+            generation: 0,
+            released: 0,
+        }
     }
 
     pub fn generation(&self) -> u64 {
@@ -75,62 +103,106 @@ impl Heap {
                 ),
             ));
         }
+        let has_run = |(_, recordings): &mut (_, Vec<Weak<()>>)| {
+            recordings.iter().all(|it| it.strong_count() == 0)
+        };
+        for (range, _) in Vec::from_iter(self.held_back.extract_if(.., has_run)) {
+            self.reuse(range);
+        }
         loop {
-            for (number, slab) in (0_u64..).zip(&mut self.slabs) {
-                let slab = slab.as_mut().filter(|slab| slab.holds_values == holds_values);
-                if let Some(range) = slab.and_then(|slab| slab.ranges.allocate_range(size).ok()) {
-                    let start = number << OFFSET_BITS | range.start;
-                    return Ok(start..start + size);
-                }
+            let mut kin = self.pools.iter_mut().filter(|pool| pool.holds_values == holds_values);
+            match kin.find_map(|pool| pool.ranges.allocate_range(size).ok()) {
+                Some(range) => return Ok(range),
+                None => self.grow(size, holds_values)?,
             }
-            self.grow(size, holds_values)?;
         }
     }
 
-    /// Adds a slab with room for `size`. Slabs grow with the heap, so that there are few.
+    /// Adds a pool with room for `size`. Pools grow with the heap, so that there are few.
     fn grow(&mut self, size: u64, holds_values: bool) -> Result<()> {
-        let kin = self.slabs.iter().flatten().filter(|slab| slab.holds_values == holds_values);
-        let held: u64 = kin.map(|slab| slab.buffer.size()).sum();
+        let kin = self.pools.iter().filter(|pool| pool.holds_values == holds_values);
+        let held: u64 = kin.map(Pool::size).sum();
         let roomy = (held / 2).next_multiple_of(ALIGNMENT).max(SMALLEST_SLAB);
         let roomy = roomy.min(window_bytes(&self.driver.limits)).max(size);
         let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
         let buffer =
             self.driver.buffer(roomy, usage).or_else(|_| self.driver.buffer(size, usage))?;
-        let slab =
-            Some(Slab { ranges: RangeAllocator::new(0..buffer.size()), buffer, holds_values });
-        match self.slabs.iter_mut().find(|slab| slab.is_none()) {
-            Some(vacant) => *vacant = slab,
-            None => self.slabs.push(slab),
-        }
+        let start = self.enter(&buffer);
+        self.pools
+            .push(Pool { ranges: RangeAllocator::new(start..start + buffer.size()), holds_values });
         Ok(())
     }
 
-    /// Commands run in order, so those already recorded are safe from the range's next user.
-    pub fn free(&mut self, range: Range<u64>) {
-        let (number, offset) = split(range.start);
-        let Some(slab) = &mut self.slabs[number] else { return };
-        slab.ranges.free_range(offset..offset + (range.end - range.start));
-        if !slab.ranges.is_empty() {
-            return;
-        }
-        // One empty slab of each kind is kept, for a loop that makes and drops a temporary.
-        let (kind, keeps_this) =
-            (slab.holds_values, slab.buffer.size() <= window_bytes(&self.driver.limits));
-        for (other, slab) in self.slabs.iter_mut().enumerate() {
-            let is_kept = (other == number) == keeps_this;
-            if let Some(slab) =
-                slab.take_if(|it| it.holds_values == kind && it.ranges.is_empty() && !is_kept)
-            {
-                self.generation += 1;
-                self.released += slab.buffer.size();
-            }
+    /// The address of a buffer's start, which holds until the matching [`Self::leave`].
+    pub fn enter(&mut self, buffer: &wgpu::Buffer) -> u64 {
+        let number = *self.numbers.entry(buffer.clone()).or_insert_with(|| {
+            self.vacant.pop().unwrap_or_else(|| {
+                self.slabs.push(None);
+                self.slabs.len() - 1
+            })
+        });
+        self.slabs[number].get_or_insert_with(|| (buffer.clone(), 0)).1 += 1;
+        (number as u64) << OFFSET_BITS
+    }
+
+    pub fn leave(&mut self, address: u64) {
+        let number = split(address).0;
+        let is_last = |(_, users): &mut (_, usize)| {
+            *users -= 1;
+            *users == 0
+        };
+        if let Some((buffer, _)) = self.slabs[number].take_if(is_last) {
+            self.numbers.remove(&buffer);
+            self.vacant.push(number);
+            self.generation += 1;
         }
     }
 
-    /// The buffer that holds an allocated address, and the offset there.
+    /// Keeps whatever is freed from now on out of use, for as long as the result lives.
+    pub fn begin_recording(&mut self) -> Arc<()> {
+        let recording = Arc::new(());
+        self.recordings.retain(|it| it.strong_count() > 0);
+        self.recordings.push(Arc::downgrade(&recording));
+        recording
+    }
+
+    /// Our own commands run in order, so those already recorded are safe from the range's next
+    /// user. Those in a caller's encoder run whenever the caller likes.
+    pub fn free(&mut self, range: Range<u64>) {
+        self.recordings.retain(|it| it.strong_count() > 0);
+        if self.recordings.is_empty() {
+            self.reuse(range);
+        } else {
+            self.held_back.push((range, self.recordings.clone()));
+        }
+    }
+
+    fn reuse(&mut self, range: Range<u64>) {
+        let mut pools = self.pools.iter_mut();
+        let Some(pool) = pools.find(|it| it.ranges.initial_range().contains(&range.start)) else {
+            return;
+        };
+        pool.ranges.free_range(range.clone());
+        if !pool.ranges.is_empty() {
+            return;
+        }
+        // One empty pool of each kind is kept, for a loop that makes and drops a temporary.
+        let (kind, keeps_this) =
+            (pool.holds_values, pool.size() <= window_bytes(&self.driver.limits));
+        let is_spare = |pool: &mut Pool| {
+            let is_kept = pool.ranges.initial_range().contains(&range.start) == keeps_this;
+            pool.holds_values == kind && pool.ranges.is_empty() && !is_kept
+        };
+        for pool in Vec::from_iter(self.pools.extract_if(.., is_spare)) {
+            self.released += pool.size();
+            self.leave(pool.ranges.initial_range().start);
+        }
+    }
+
+    /// The buffer that holds an address in use, and the offset there.
     pub fn locate(&self, address: u64) -> (wgpu::Buffer, u64) {
         let (number, offset) = split(address);
-        let slab = self.slabs[number].as_ref().expect("a slab lives while any of it is allocated");
-        (slab.buffer.clone(), offset)
+        let (buffer, _) = self.slabs[number].as_ref().expect("a slab lives while it is in use");
+        (buffer.clone(), offset)
     }
 }

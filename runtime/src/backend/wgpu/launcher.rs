@@ -1,7 +1,7 @@
 //! Turns a plan into commands. All that can fail is done before any is recorded.
 
-use super::recorder::Command;
 use super::schedule::{Pass, Piece, too_large};
+use super::script::Command;
 use super::{Resources, Wgpu};
 use crate::Result;
 use crate::backend::gpu::{self, Variant};
@@ -22,7 +22,7 @@ pub fn run(backend: &Wgpu, plan: &Plan) -> Result<()> {
     let (variants, variant_of) = Variant::all_of(plan);
     launcher.pass(&Pass { variants, variant_of, streams: gpu::streams(plan) })?;
     let mut recorder = lock(&backend.recorder);
-    launcher.commands.iter().try_for_each(|command| recorder.dispatch(command))
+    launcher.commands.into_iter().try_for_each(|command| recorder.dispatch(command))
 }
 
 impl Launcher<'_> {

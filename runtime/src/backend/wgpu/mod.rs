@@ -3,19 +3,23 @@
 mod driver;
 mod heap;
 mod launcher;
+mod native;
 mod pipelines;
 mod recorder;
 mod schedule;
+mod script;
 mod source;
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, mpsc};
 
 use wgpu::BufferUsages;
 
-use self::driver::{Driver, failure};
+pub use self::driver::Driver;
+use self::driver::failure;
 use self::heap::Heap;
+pub use self::native::WgpuRange;
 use self::pipelines::Pipelines;
 use self::recorder::Recorder;
 use super::{Backend, Block, Contents, Request, lock};
@@ -33,7 +37,8 @@ pub struct Wgpu {
     limits: schedule::Limits,
     resources: Arc<Mutex<Resources>>,
     recorder: Mutex<Recorder>,
-    open_batches: AtomicUsize,
+    /// Whether the caller submits to the queue too. Then uploads cannot wait for our next launch.
+    is_shared: AtomicBool,
     /// Mesa's software adapter silently ends a thread's loops after 65,535 turns in all. There
     /// each launch checks for that, and sets this word.
     loop_alarm: Option<Block>,
@@ -56,26 +61,21 @@ impl Drop for Lease {
 }
 
 impl Wgpu {
-    pub fn open(
-        number: usize,
-        limits: Option<wgpu::Limits>,
-        counters: Arc<Counters>,
-    ) -> Result<Self> {
-        let driver = Driver::open(number, limits)?;
+    pub fn new(driver: Driver, counters: Arc<Counters>) -> Result<Self> {
         let limits = schedule::Limits {
             window_bytes: heap::window_bytes(&driver.limits),
             // The table takes one binding.
             windows: driver.limits.max_storage_buffers_per_shader_stage.saturating_sub(1) as usize,
             table_words: recorder::table_bytes(&driver.limits) as usize / 4,
         };
-        let recorder = Recorder::new(driver.clone(), counters.clone())?;
-        let pipelines = Pipelines::new(driver.clone(), recorder.inbox().clone(), counters);
+        let table_layout = driver.layout(1, true)?;
+        let recorder = Recorder::new(driver.clone(), table_layout.clone(), counters.clone())?;
+        let pipelines = Pipelines::new(driver.clone(), table_layout, counters);
         let resources =
             Arc::new(Mutex::new(Resources { heap: Heap::new(driver.clone()), pipelines }));
         let rations_loops = driver.device.adapter_info().name.contains("llvmpipe");
-        let (recorder, open_batches) = (Mutex::new(recorder), 0.into());
-        let mut backend =
-            Self { driver, limits, resources, recorder, open_batches, loop_alarm: None };
+        let (recorder, is_shared) = (Mutex::new(recorder), false.into());
+        let mut backend = Self { driver, limits, resources, recorder, is_shared, loop_alarm: None };
         let word = Request { bytes: 4, contents: Contents::Zeros, holds_values: true };
         backend.loop_alarm = rations_loops.then(|| backend.allocate(word)).transpose()?;
         Ok(backend)
@@ -83,6 +83,10 @@ impl Wgpu {
 
     fn locate(&self, address: u64) -> (wgpu::Buffer, u64) {
         lock(&self.resources).heap.locate(address)
+    }
+
+    fn submit_if_shared(&self) -> Result<()> {
+        if self.is_shared.load(Ordering::Relaxed) { self.submit() } else { Ok(()) }
     }
 
     fn check_loop_alarm(&self) -> Result<()> {
@@ -102,12 +106,16 @@ impl Wgpu {
 
     /// Reads from an address that starts a word.
     fn read_piece(&self, address: u64, bytes: &mut [u8]) -> Result<()> {
-        let ((buffer, offset), size) =
-            (self.locate(address), bytes.len().next_multiple_of(4) as u64);
+        let (place, size) = (self.locate(address), bytes.len().next_multiple_of(4) as u64);
         let staging = self.driver.buffer(size, BufferUsages::MAP_READ | BufferUsages::COPY_DST)?;
         let submission = {
             let mut recorder = lock(&self.recorder);
-            recorder.encoder().copy_buffer_to_buffer(&buffer, offset, &staging, 0, size);
+            if recorder.is_recording() {
+                return Err(Error::invalid(
+                    "cannot read inside `record_wgpu`, whose work has not run; read after you submit",
+                ));
+            }
+            recorder.script(0)?.download(place, &staging);
             recorder.submit()?
         };
         let (sender, receiver) = mpsc::channel();
@@ -143,20 +151,20 @@ impl Backend for Wgpu {
             }
             outcome => outcome,
         }?;
+        let (address, size) = (range.start, range.end - range.start);
+        let block = Block { address, _owner: Box::new(Lease(range, self.resources.clone())) };
         if request.contents == Contents::Zeros {
-            let (buffer, offset) = self.locate(range.start);
-            lock(&self.recorder).encoder().clear_buffer(
-                &buffer,
-                offset,
-                Some(range.end - range.start),
-            );
+            let place = self.locate(address);
+            lock(&self.recorder).script(0)?.clear(place, size);
+            self.submit_if_shared()?;
         }
-        Ok(Block { address: range.start, _owner: Box::new(Lease(range, self.resources.clone())) })
+        Ok(block)
     }
 
     fn write(&self, to: Region, bytes: &[u8]) -> Result<()> {
-        let (buffer, offset) = self.locate(to.address());
-        lock(&self.recorder).write(&buffer, offset, bytes)
+        let place = self.locate(to.address());
+        lock(&self.recorder).write(place, bytes)?;
+        self.submit_if_shared()
     }
 
     fn read(&self, from: Region, bytes: &mut [u8]) -> Result<()> {
@@ -176,17 +184,15 @@ impl Backend for Wgpu {
     }
 
     fn begin_batch(&self) {
-        self.open_batches.fetch_add(1, Ordering::SeqCst);
+        lock(&self.recorder).begin_batch();
     }
 
     fn end_batch(&self) {
-        self.open_batches.fetch_sub(1, Ordering::SeqCst);
+        lock(&self.recorder).end_batch();
     }
 
     fn submit(&self) -> Result<()> {
-        if self.open_batches.load(Ordering::SeqCst) > 0 {
-            return Ok(());
-        }
-        lock(&self.recorder).submit().map(drop)
+        let mut recorder = lock(&self.recorder);
+        if recorder.is_batching() { Ok(()) } else { recorder.submit().map(drop) }
     }
 }

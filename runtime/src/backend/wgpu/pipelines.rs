@@ -6,17 +6,16 @@ use std::sync::Arc;
 
 use super::driver::Driver;
 use super::heap::{Heap, window_bytes};
-use super::recorder::table_bytes;
 use super::source::Program;
 use crate::Result;
 use crate::stats::Counters;
 
-const MOST_BIND_GROUPS: usize = 1024;
+const MOST_BIND_GROUPS: usize = 16_384;
 
 pub struct Pipelines {
     driver: Driver,
     counters: Arc<Counters>,
-    inbox: wgpu::Buffer,
+    table_layout: wgpu::BindGroupLayout,
     /// By the number of windows.
     layouts: HashMap<usize, wgpu::BindGroupLayout>,
     pipelines: HashMap<Program, wgpu::ComputePipeline>,
@@ -26,9 +25,13 @@ pub struct Pipelines {
 }
 
 impl Pipelines {
-    pub fn new(driver: Driver, inbox: wgpu::Buffer, counters: Arc<Counters>) -> Self {
+    pub fn new(
+        driver: Driver,
+        table_layout: wgpu::BindGroupLayout,
+        counters: Arc<Counters>,
+    ) -> Self {
         let (layouts, pipelines, bind_groups) = Default::default();
-        Self { driver, counters, inbox, layouts, pipelines, bind_groups, generation: 0 }
+        Self { driver, counters, table_layout, layouts, pipelines, bind_groups, generation: 0 }
     }
 
     pub fn pipeline(&mut self, program: Program) -> Result<wgpu::ComputePipeline> {
@@ -40,7 +43,7 @@ impl Pipelines {
         let pipeline = self.driver.checked(|device| {
             let layout = device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
                 label,
-                bind_group_layouts: &[Some(&bindings)],
+                bind_group_layouts: &[Some(&self.table_layout), Some(&bindings)],
                 immediate_size: 0,
             });
             device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
@@ -76,44 +79,22 @@ impl Pipelines {
             return Ok(group.clone());
         }
         let (layout, limits) = (self.layout(windows.len())?, &self.driver.limits);
-        let mut ranges = vec![(self.inbox.clone(), 0, table_bytes(limits))];
-        for &window in windows {
-            let (buffer, offset) = heap.locate(window);
-            let size = window_bytes(limits).min(buffer.size() - offset);
-            ranges.push((buffer, offset, size));
-        }
-        let entries = (0..).zip(&ranges).map(|(binding, (buffer, offset, size))| {
-            let range =
-                wgpu::BufferBinding { buffer, offset: *offset, size: NonZeroU64::new(*size) };
-            wgpu::BindGroupEntry { binding, resource: wgpu::BindingResource::Buffer(range) }
+        let places: Vec<_> = windows.iter().map(|&window| heap.locate(window)).collect();
+        let ranges = places.iter().map(|(buffer, offset)| {
+            let size = window_bytes(limits).min((buffer.size() - offset) / 4 * 4);
+            wgpu::BufferBinding { buffer, offset: *offset, size: NonZeroU64::new(size) }
         });
-        let entries: Vec<_> = entries.collect();
-        let descriptor =
-            wgpu::BindGroupDescriptor { label: None, layout: &layout, entries: &entries };
-        let group = self.driver.checked(|device| device.create_bind_group(&descriptor))?;
+        let group = self.driver.bind_group(&layout, ranges)?;
         self.bind_groups.insert(windows.to_vec(), group.clone());
         Ok(group)
     }
 
-    /// The table, and then the windows. wgpu refuses one buffer bound both for reading and for
-    /// writing, so all windows are writable.
+    /// wgpu refuses one buffer bound both for reading and for writing, so all windows are writable.
     fn layout(&mut self, windows: usize) -> Result<wgpu::BindGroupLayout> {
         if let Some(layout) = self.layouts.get(&windows) {
             return Ok(layout.clone());
         }
-        let entries = (0..=windows as u32).map(|binding| wgpu::BindGroupLayoutEntry {
-            binding,
-            visibility: wgpu::ShaderStages::COMPUTE,
-            ty: wgpu::BindingType::Buffer {
-                ty: wgpu::BufferBindingType::Storage { read_only: binding == 0 },
-                has_dynamic_offset: binding == 0,
-                min_binding_size: None,
-            },
-            count: None,
-        });
-        let entries: Vec<_> = entries.collect();
-        let descriptor = wgpu::BindGroupLayoutDescriptor { label: None, entries: &entries };
-        let layout = self.driver.checked(|device| device.create_bind_group_layout(&descriptor))?;
+        let layout = self.driver.layout(windows, false)?;
         self.layouts.insert(windows, layout.clone());
         Ok(layout)
     }

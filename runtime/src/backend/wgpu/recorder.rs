@@ -1,41 +1,34 @@
-//! Records commands, and submits them.
-//!
-//! `Queue::write_buffer` takes effect before all the commands of the next submit, so it cannot
-//! order a write between two of them. Everything from the host therefore goes to a fresh part of
-//! one *inbox* buffer. Dispatches read their tables there, and uploads are copied out of it.
+//! Where commands go: to our next submit, or to an encoder of the caller's.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
-
-use wgpu::BufferUsages;
+use std::thread::{self, ThreadId};
 
 use super::driver::{Driver, failure};
-use super::heap::{ALIGNMENT, window_bytes};
+use super::heap::window_bytes;
+use super::script::{Command, Inbox, Place, Script};
 use crate::stats::Counters;
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 const INBOX_BYTES: usize = 4 << 20;
+/// What a caller's encoder can be given from the host. Its inbox is one buffer.
+const RECORDING_BYTES: usize = 128 << 20;
 /// A host that runs further ahead than this waits, which bounds the memory that the queue holds.
 const MOST_IN_FLIGHT: usize = 64;
 
 pub struct Recorder {
     driver: Driver,
     counters: Arc<Counters>,
-    encoder: Option<wgpu::CommandEncoder>,
-    inbox: wgpu::Buffer,
-    /// What the inbox will hold at the next submit.
-    posted: Vec<u8>,
+    table_layout: wgpu::BindGroupLayout,
+    inbox: Inbox,
+    script: Script,
+    /// What each thread is recording for a caller's encoder.
+    recordings: HashMap<ThreadId, Script>,
+    /// A thread for each open batch.
+    batches: Vec<ThreadId>,
     in_flight: VecDeque<wgpu::SubmissionIndex>,
     /// A submit that fails loses work that had been promised, so nothing after it can be trusted.
     failure: Option<Error>,
-}
-
-/// A dispatch that is ready to record.
-pub struct Command {
-    pub pipeline: wgpu::ComputePipeline,
-    pub bindings: wgpu::BindGroup,
-    pub table: Vec<u32>,
-    pub workgroups: u32,
 }
 
 /// The size of the binding through which a dispatch sees its table.
@@ -44,64 +37,103 @@ pub fn table_bytes(limits: &wgpu::Limits) -> u64 {
 }
 
 impl Recorder {
-    pub fn new(driver: Driver, counters: Arc<Counters>) -> Result<Self> {
-        let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
-        let inbox = driver.buffer(INBOX_BYTES as u64 + table_bytes(&driver.limits), usage)?;
-        let (encoder, posted, in_flight) = Default::default();
-        Ok(Self { driver, counters, encoder, inbox, posted, in_flight, failure: None })
+    pub fn new(
+        driver: Driver,
+        table_layout: wgpu::BindGroupLayout,
+        counters: Arc<Counters>,
+    ) -> Result<Self> {
+        let inbox =
+            Inbox::new(&driver, &table_layout, INBOX_BYTES as u64, table_bytes(&driver.limits))?;
+        let (script, recordings, batches, in_flight, failure) = Default::default();
+        Ok(Self {
+            driver,
+            counters,
+            table_layout,
+            inbox,
+            script,
+            recordings,
+            batches,
+            in_flight,
+            failure,
+        })
     }
 
-    pub fn inbox(&self) -> &wgpu::Buffer {
-        &self.inbox
-    }
-
-    pub fn encoder(&mut self) -> &mut wgpu::CommandEncoder {
-        let device = &self.driver.device;
-        self.encoder.get_or_insert_with(|| device.create_command_encoder(&Default::default()))
-    }
-
-    /// Returns where `bytes` will be in the inbox, for the next command that is recorded.
-    fn post(&mut self, bytes: &[u8]) -> Result<u32> {
-        if self.posted.len() + bytes.len() > INBOX_BYTES {
+    /// This thread's script, with room for `bytes` more in its inbox.
+    pub fn script(&mut self, bytes: usize) -> Result<&mut Script> {
+        if !self.is_recording() && self.script.posted.len() + bytes > INBOX_BYTES {
             self.submit()?;
         }
-        let offset = self.posted.len();
-        self.posted.extend_from_slice(bytes);
-        self.posted.resize(self.posted.len().next_multiple_of(ALIGNMENT as usize), 0);
-        Ok(offset as u32)
+        match self.recordings.get_mut(&thread::current().id()) {
+            None => Ok(&mut self.script),
+            Some(script) if script.posted.len() + bytes <= RECORDING_BYTES => Ok(script),
+            Some(_) => Err(Error::new(
+                ErrorKind::Unsupported,
+                "a recording holds at most 128 MiB from the host; upload before `record_wgpu`",
+            )),
+        }
     }
 
-    /// Copies move whole words, so up to three bytes after `bytes` are overwritten too.
-    pub fn write(&mut self, buffer: &wgpu::Buffer, offset: u64, bytes: &[u8]) -> Result<()> {
+    pub fn write(&mut self, (buffer, offset): Place, bytes: &[u8]) -> Result<()> {
+        if self.is_recording() {
+            return self.script(bytes.len()).map(|script| script.upload((buffer, offset), bytes));
+        }
         for (offset, piece) in (offset..).step_by(INBOX_BYTES).zip(bytes.chunks(INBOX_BYTES)) {
-            let (source, inbox) = (self.post(piece)?.into(), self.inbox.clone());
-            let size = piece.len().next_multiple_of(4) as u64;
-            self.encoder().copy_buffer_to_buffer(&inbox, source, buffer, offset, size);
+            self.script(piece.len())?.upload((buffer.clone(), offset), piece);
         }
         Ok(())
     }
 
-    pub fn dispatch(&mut self, command: &Command) -> Result<()> {
-        let table = self.post(bytemuck::cast_slice(&command.table))?;
-        let height =
-            command.workgroups.div_ceil(self.driver.limits.max_compute_workgroups_per_dimension);
+    pub fn dispatch(&mut self, command: Command) -> Result<()> {
+        let widest = self.driver.limits.max_compute_workgroups_per_dimension;
+        self.script(4 * command.table.len())?.dispatch(command, widest);
         self.counters.launches.increment();
-        let mut pass = self.encoder().begin_compute_pass(&Default::default());
-        pass.set_pipeline(&command.pipeline);
-        pass.set_bind_group(0, &command.bindings, &[table]);
-        pass.dispatch_workgroups(command.workgroups.div_ceil(height), height, 1);
         Ok(())
+    }
+
+    pub fn begin_batch(&mut self) {
+        self.batches.push(thread::current().id());
+    }
+
+    pub fn end_batch(&mut self) {
+        let this = thread::current().id();
+        if let Some(index) = self.batches.iter().position(|&thread| thread == this) {
+            self.batches.swap_remove(index);
+        }
+    }
+
+    pub fn is_batching(&self) -> bool {
+        self.batches.contains(&thread::current().id())
+    }
+
+    pub fn is_recording(&self) -> bool {
+        self.recordings.contains_key(&thread::current().id())
+    }
+
+    pub fn begin_recording(&mut self) {
+        self.recordings.insert(thread::current().id(), Script::default());
+    }
+
+    pub fn end_recording(&mut self) -> Script {
+        self.recordings.remove(&thread::current().id()).unwrap_or_default()
+    }
+
+    /// Encodes a recording, with an inbox of its own. What we hold is submitted, to run before it.
+    pub fn hand_over(&mut self, script: Script, encoder: &mut wgpu::CommandEncoder) -> Result<()> {
+        let (bytes, table_bytes) = (script.posted.len() as u64, script.longest_table.max(4));
+        let inbox = Inbox::new(&self.driver, &self.table_layout, bytes, table_bytes)?;
+        self.submit()?;
+        self.driver.checked(|_| script.encode(&self.driver.queue, &inbox, encoder))
     }
 
     /// Submits what has been recorded, and returns the latest submission.
     pub fn submit(&mut self) -> Result<Option<wgpu::SubmissionIndex>> {
-        if let Some(encoder) = self.encoder.take() {
-            let queue = &self.driver.queue;
-            let submitted = self.driver.checked(|_| {
-                queue.write_buffer(&self.inbox, 0, &self.posted);
+        if !self.script.is_empty() {
+            let (script, queue) = (std::mem::take(&mut self.script), &self.driver.queue);
+            let submitted = self.driver.checked(|device| {
+                let mut encoder = device.create_command_encoder(&Default::default());
+                script.encode(queue, &self.inbox, &mut encoder);
                 queue.submit([encoder.finish()])
             });
-            self.posted.clear();
             self.counters.submits.increment();
             match submitted.and_then(|index| index.ok_or_else(|| failure("the device was lost"))) {
                 Ok(index) => self.in_flight.push_back(index),

@@ -82,8 +82,7 @@ impl Program {
         };
         let mut text = String::new();
         for window in 0..self.windows {
-            let binding = window + 1;
-            text += &format!("@group(0) @binding({binding}) ");
+            text += &format!("@group(1) @binding({window}) ");
             text += &format!("var<storage, read_write> kw_window{window}: array<{word}>;\n");
         }
         for (signature, statement) in [

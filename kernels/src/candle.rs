@@ -1,0 +1,190 @@
+//! The optimizers, in place on [candle](candle_core)'s variables.
+//!
+//! ```
+//! use candle_core::{Device, Var};
+//! use candle_nn::Optimizer as _;
+//! use kernwise_kernels::candle::Fused;
+//! use kernwise_kernels::optim::{AdamW, Optimizer};
+//!
+//! let x = Var::new(&[3.0_f32, -2.0], &Device::cuda_if_available(0)?)?;
+//!
+//! // These two lines replace those with `ParamsAdamW` and `candle_nn::AdamW::new`.
+//! let config = Optimizer::new(AdamW { lr: 0.1, ..AdamW::default() }).clip_norm(1.0);
+//! let mut optimizer = Fused::new(vec![x.clone()], config)?;
+//!
+//! for _ in 0..200 {
+//!     optimizer.backward_step(&x.sqr()?.sum_all()?)?;
+//! }
+//! assert!(x.abs()?.max_all()?.to_scalar::<f32>()? < 0.01);
+//! # Ok::<(), candle_core::Error>(())
+//! ```
+
+use std::collections::HashSet;
+use std::fmt;
+
+use candle_core::backprop::GradStore;
+use candle_core::{DType, Tensor, Var};
+use candle_nn::VarMap;
+use kernwise::candle::{borrow, borrow_mut, device};
+use kernwise::{BorrowedMut, Result};
+
+use crate::math::cast;
+use crate::optim::{
+    Adagrad, Adam, AdamW, Lamb, Lars, Lion, Optimizer, Param, RmsProp, Rule, Sgd, Step,
+};
+use crate::{invalid, prefixed, require};
+
+/// An [`Optimizer`] and the variables that it updates. It is a [`candle_nn::Optimizer`].
+///
+/// Variables may be any mix of f32, f16 and bf16. Those of an integer type are left out, as candle
+/// does, and so in each step are those with no gradient. Tied weights, which are one `Var` given
+/// twice, are updated once.
+pub struct Fused<R: Rule> {
+    optimizer: Optimizer<R>,
+    variables: Vec<Variable>,
+}
+
+struct Variable {
+    name: String,
+    var: Var,
+    weights: BorrowedMut<'static, f32>,
+}
+
+/// A rule with a learning rate, which [`candle_nn::Optimizer`] needs to reach.
+pub trait LearningRate {
+    /// The learning rate.
+    fn learning_rate(&self) -> f64;
+    /// Replaces the learning rate.
+    fn set_learning_rate(&mut self, lr: f64);
+}
+
+macro_rules! learning_rates {
+    ($($rule:ty)*) => {$(
+        impl LearningRate for $rule {
+            fn learning_rate(&self) -> f64 {
+                self.lr
+            }
+
+            fn set_learning_rate(&mut self, lr: f64) {
+                self.lr = lr;
+            }
+        }
+    )*};
+}
+
+learning_rates!(Adagrad Adam AdamW Lamb Lars Lion RmsProp Sgd);
+
+impl<R: Rule> Fused<R> {
+    /// Takes the variables that `map` has now, under their names. Groups and checkpoints go by those.
+    pub fn from_varmap(map: &VarMap, optimizer: Optimizer<R>) -> Result<Self> {
+        let vars = map.data().lock().map_err(|_| invalid("the `VarMap`'s lock is poisoned"))?;
+        let mut named: Vec<_> =
+            vars.iter().map(|(name, var)| (name.clone(), var.clone())).collect();
+        named.sort_by(|a, b| a.0.cmp(&b.0));
+        Self::from_named(named, optimizer)
+    }
+
+    /// Takes variables with their names. One that is given twice has its first name.
+    pub fn from_named(
+        vars: impl IntoIterator<Item = (String, Var)>,
+        optimizer: Optimizer<R>,
+    ) -> Result<Self> {
+        let mut seen = HashSet::new();
+        let vars =
+            vars.into_iter().filter(|(_, var)| !var.dtype().is_int() && seen.insert(var.id()));
+        let variables = vars.map(|(name, var)| match borrow_mut(&var) {
+            Ok(weights) => Ok(Variable { name, var, weights }),
+            Err(error) => Err(prefixed(format_args!("cannot train `{name}`"), error)),
+        });
+        Ok(Self { optimizer, variables: variables.collect::<Result<_>>()? })
+    }
+
+    /// The optimizer, as for [`save`](Optimizer::save).
+    pub fn optimizer(&self) -> &Optimizer<R> {
+        &self.optimizer
+    }
+
+    /// The optimizer, as for [`load`](Optimizer::load) or [`rule_mut`](Optimizer::rule_mut).
+    pub fn optimizer_mut(&mut self) -> &mut Optimizer<R> {
+        &mut self.optimizer
+    }
+
+    /// The loss in f32, times the [current scale](Optimizer::current_scale), with no wait.
+    ///
+    /// `backward_step` calls this. Call it yourself before a `backward` of your own.
+    pub fn scale_loss(&mut self, loss: &Tensor) -> candle_core::Result<Tensor> {
+        let scale = Tensor::zeros((), DType::F32, loss.device())?;
+        let current = self.optimizer.current_scale(&device(loss.device())?)?;
+        cast::map_into(borrow_mut::<f32>(&scale)?, current)?;
+        loss.to_dtype(DType::F32)?.broadcast_mul(&scale)
+    }
+
+    /// Takes a step, as `step` does, and returns it for its [report](Step::report).
+    ///
+    /// A gradient that is not contiguous is copied first.
+    pub fn apply(&mut self, grads: &GradStore) -> Result<Step> {
+        let borrowed = self.variables.iter().map(|Variable { name, var, .. }| {
+            let Some(grad) = grads.get(var) else { return Ok(None) };
+            require(grad.shape() == var.shape(), || {
+                let (ours, theirs) = (var.dims(), grad.dims());
+                format!("cannot step: `{name}` has the shape {ours:?} but its gradient {theirs:?}")
+            })?;
+            borrow(grad)
+                .map(Some)
+                .map_err(|error| prefixed(format_args!("cannot step `{name}`"), error))
+        });
+        let borrowed = borrowed.collect::<Result<Vec<_>>>()?;
+        let params = self.variables.iter_mut().zip(&borrowed).filter_map(|(variable, grad)| {
+            Some(Param::new(&variable.name, &mut variable.weights, grad.as_ref()?))
+        });
+        self.optimizer.step(params)
+    }
+}
+
+impl<R: Rule + LearningRate> candle_nn::Optimizer for Fused<R> {
+    type Config = Optimizer<R>;
+
+    /// Names the variables `0`, `1` and so on, in the order that they were made. That of
+    /// `VarMap::all_vars` changes from run to run, and would mix up a checkpoint.
+    fn new(mut vars: Vec<Var>, optimizer: Optimizer<R>) -> candle_core::Result<Self> {
+        // An id is a counter that shows only in this form, where longer means greater.
+        vars.sort_by_cached_key(|var| {
+            let id = format!("{:?}", var.id());
+            (id.len(), id)
+        });
+        vars.dedup_by_key(|var| var.id());
+        Ok(Self::from_named((0..).map(|number| format!("{number}")).zip(vars), optimizer)?)
+    }
+
+    fn step(&mut self, grads: &GradStore) -> candle_core::Result<()> {
+        let step = self.apply(grads)?;
+        // There is no other way for the caller to get the error that was asked for.
+        if step.reports_errors {
+            step.report()?;
+        }
+        Ok(())
+    }
+
+    fn backward_step(&mut self, loss: &Tensor) -> candle_core::Result<()> {
+        let grads = self.scale_loss(loss)?.backward()?;
+        self.step(&grads)
+    }
+
+    fn learning_rate(&self) -> f64 {
+        self.optimizer.rule().learning_rate()
+    }
+
+    fn set_learning_rate(&mut self, lr: f64) {
+        self.optimizer.rule_mut().set_learning_rate(lr);
+    }
+}
+
+impl<R: Rule + fmt::Debug> fmt::Debug for Fused<R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let names: Vec<_> = self.variables.iter().map(|variable| &variable.name).collect();
+        f.debug_struct("Fused")
+            .field("optimizer", &self.optimizer)
+            .field("variables", &names)
+            .finish()
+    }
+}

@@ -1,0 +1,181 @@
+//! Sharing a device, buffers and encoders with a caller's own wgpu code.
+
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex};
+
+use super::{Driver, Resources, Wgpu};
+use crate::backend::lock;
+use crate::memory::{Foreign, Loan};
+use crate::{BorrowedMut, Buffer, Device, Error, ErrorKind, Result, Storage};
+
+/// Where a [`Buffer`] lies in one of kernwise's wgpu buffers.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct WgpuRange {
+    /// It has the usages `STORAGE`, `COPY_SRC` and `COPY_DST`, and holds other tensors too.
+    pub buffer: wgpu::Buffer,
+    /// The first byte, which is a multiple of 256.
+    pub offset: u64,
+    /// The bytes, rounded up to a multiple of 4 as bindings and copies need.
+    pub size: u64,
+}
+
+/// Keeps a caller's buffer in the heap's address space.
+struct Entry(u64, Arc<Mutex<Resources>>);
+
+impl Drop for Entry {
+    fn drop(&mut self) {
+        let Resources { heap, pipelines } = &mut *lock(&self.1);
+        heap.leave(self.0);
+        pipelines.forget_released(heap);
+    }
+}
+
+impl Device {
+    /// A device that works on the caller's wgpu device, and submits to its queue.
+    ///
+    /// WebGPU's default limits are enough, with no optional feature. It catches its own errors in
+    /// scopes, and sets no handler. While one is in use, the same wgpu device gives the same one.
+    ///
+    /// ```
+    #[doc = include_str!("../../../examples/with_wgpu.rs")]
+    /// ```
+    pub fn from_wgpu(device: &wgpu::Device, queue: &wgpu::Queue) -> Result<Self> {
+        let open = |counters| {
+            let driver = Driver::new(device.clone(), queue.clone());
+            let limits = &driver.limits;
+            let threads = limits.max_compute_invocations_per_workgroup;
+            if threads.min(limits.max_compute_workgroup_size_x) < 256
+                || limits.max_storage_buffers_per_shader_stage < 4
+            {
+                let message = "the wgpu device's compute limits are too low; request the defaults";
+                return Err(Error::new(ErrorKind::Unsupported, message));
+            }
+            Wgpu::new(driver, counters)
+        };
+        let adopted = Self::adopt("wgpu", |wgpu: &Wgpu| wgpu.driver.device == *device, open)?;
+        adopted.share_wgpu()?;
+        Ok(adopted)
+    }
+
+    /// The wgpu device and queue under this one, for work of your own.
+    pub fn wgpu_handles(&self) -> Result<(&wgpu::Device, &wgpu::Queue)> {
+        self.share_wgpu().map(|Wgpu { driver, .. }| (&driver.device, &driver.queue))
+    }
+
+    /// Borrows `len` elements of a buffer, from the byte at `offset`. It keeps the buffer alive.
+    ///
+    /// Any number of tensors can lie in one buffer. Bytes outside the range keep their values. Keep
+    /// the result from step to step, since dropping a buffer's last one drops cached bind groups.
+    ///
+    /// # Errors
+    ///
+    /// If the buffer lacks the `STORAGE` usage or cannot be bound on this device, `offset` is not a
+    /// multiple of the element's size, or the range's last 32-bit word is not all in the buffer.
+    pub fn borrow_wgpu<S: Storage>(
+        &self,
+        buffer: &wgpu::Buffer,
+        offset: u64,
+        len: usize,
+    ) -> Result<BorrowedMut<'static, S::Computed>> {
+        let backend = self.wgpu()?;
+        let refuse = |why: &str| Err(Error::invalid(format!("cannot borrow the buffer: {why}")));
+        let (size, room) = (size_of::<S>() as u64, buffer.size());
+        let end = (len as u64).saturating_mul(size).saturating_add(offset);
+        if !buffer.usage().contains(wgpu::BufferUsages::STORAGE) {
+            return refuse("it lacks the `STORAGE` usage; add that where it is created");
+        } else if !offset.is_multiple_of(size) {
+            return refuse(&format!("byte {offset} starts no element; pass a multiple of {size}"));
+        } else if end > room {
+            return refuse(&format!("bytes {offset}..{end} are out of bounds; it has {room}"));
+        } else if len > 0 && end > room / 4 * 4 {
+            return refuse(&format!(
+                "its {room} bytes end inside a word; pad it to a multiple of 4"
+            ));
+        }
+
+        let start = lock(&backend.resources).heap.enter(buffer);
+        let entry = Entry(start, backend.resources.clone());
+        if len > 0 {
+            let bound = {
+                let Resources { heap, pipelines } = &mut *lock(&backend.resources);
+                pipelines.bind_group(&[start], heap)
+            };
+            if let Err(error) = bound {
+                return refuse(&format!("it is destroyed, or not of {} ({error})", self.name()));
+            }
+        }
+        let (device, address, loan) = (self.clone(), start + offset, Some(Loan::Native));
+        let memory =
+            Foreign { device, address, format: S::FORMAT, len, loan, _guard: Box::new(entry) };
+        Ok(BorrowedMut::new(memory))
+    }
+
+    /// Runs `work`, and records what it does on this thread into `encoder` instead of submitting it.
+    ///
+    /// That covers launches, optimizer steps, uploads and clearing. They run when you submit the
+    /// encoder: after whatever else has been submitted by then, including kernwise's later calls.
+    /// Submit it once, and before using their results. Memory that is freed in the meantime is not
+    /// used again until the encoder has run or been dropped.
+    ///
+    /// # Errors
+    ///
+    /// If `work` reads a result, or calls this again. If it fails, what it had done is recorded.
+    pub fn record_wgpu<T>(
+        &self,
+        encoder: &mut wgpu::CommandEncoder,
+        work: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        /// Ends the recording if `work` panics.
+        struct Ending<'a>(&'a Wgpu);
+
+        impl Drop for Ending<'_> {
+            fn drop(&mut self) {
+                lock(&self.0.recorder).end_recording();
+            }
+        }
+
+        let backend = self.wgpu()?;
+        if lock(&backend.recorder).is_recording() {
+            return Err(Error::invalid("this thread is already recording; use the outer encoder"));
+        }
+        let recording = lock(&backend.resources).heap.begin_recording();
+        encoder.on_submitted_work_done(move || drop(recording));
+        lock(&backend.recorder).begin_recording();
+        let _ending = Ending(backend);
+        let outcome = work();
+        let script = lock(&backend.recorder).end_recording();
+        let encoded = lock(&backend.recorder).hand_over(script, encoder);
+        outcome.and_then(|value| encoded.map(|()| value))
+    }
+
+    fn wgpu(&self) -> Result<&Wgpu> {
+        self.backend_as().ok_or_else(|| {
+            Error::invalid(format!("{} is not a wgpu device; use `Device::from_wgpu`", self.name()))
+        })
+    }
+
+    /// From now on the caller may submit too, and must find our work ahead on the queue.
+    fn share_wgpu(&self) -> Result<&Wgpu> {
+        let backend = self.wgpu()?;
+        backend.is_shared.store(true, Ordering::Relaxed);
+        backend.submit_if_shared().map(|()| backend)
+    }
+}
+
+impl<S: Storage> Buffer<S> {
+    /// Where the elements lie, for your own work on the [device's queue](Device::wgpu_handles). The
+    /// range is this buffer's until it is dropped.
+    ///
+    /// # Errors
+    ///
+    /// If the buffer is not on wgpu, or is empty.
+    pub fn wgpu_range(&self) -> Result<WgpuRange> {
+        let (backend, region) = (self.device().share_wgpu()?, self.memory.region());
+        if self.is_empty() {
+            return Err(Error::invalid("an empty buffer has no memory; check `is_empty` first"));
+        }
+        let (buffer, offset) = backend.locate(region.address());
+        Ok(WgpuRange { buffer, offset, size: region.bytes().next_multiple_of(4) as u64 })
+    }
+}

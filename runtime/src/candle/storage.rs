@@ -1,0 +1,54 @@
+//! Where the elements of candle's storage lie.
+
+use candle_core::{CpuStorage, DType, Storage};
+
+use crate::storage::Format;
+
+/// The address and size in bytes of a whole storage.
+pub type Extent = (u64, usize);
+
+/// Tells cudarc of a use when it is dropped.
+#[cfg(feature = "candle-cuda")]
+pub type Use<'a> = Option<cudarc::driver::SyncOnDrop<'a>>;
+#[cfg(not(feature = "candle-cuda"))]
+pub type Use<'a> = Option<&'a ()>;
+
+macro_rules! types {
+    ($($candle:ident: $format:ident),*) => {
+        pub fn format(dtype: DType) -> Option<Format> {
+            match dtype {
+                $(DType::$candle => Some(Format::$format),)*
+                _ => None,
+            }
+        }
+
+        /// For reading, or for any use on a GPU.
+        pub fn extent(storage: &Storage) -> Option<(Extent, Use<'_>)> {
+            match storage {
+                $(Storage::Cpu(CpuStorage::$candle(all)) => {
+                    Some(((all.as_ptr().expose_provenance() as u64, size_of_val(&all[..])), None))
+                })*
+                #[cfg(feature = "candle-cuda")]
+                Storage::Cuda(cuda) => match &cuda.slice {
+                    $(candle_core::cuda::CudaStorageSlice::$candle(all) => {
+                        let (address, guard) = cudarc::driver::DevicePtr::device_ptr(all, all.stream());
+                        Some(((address, all.num_bytes()), Some(guard)))
+                    })*
+                    _ => None,
+                },
+                _ => None,
+            }
+        }
+
+        pub fn writable_extent(storage: &mut CpuStorage) -> Option<Extent> {
+            match storage {
+                $(CpuStorage::$candle(all) => {
+                    Some((all.as_mut_ptr().expose_provenance() as u64, size_of_val(&all[..])))
+                })*
+                _ => None,
+            }
+        }
+    };
+}
+
+types!(F32: F32, F16: F16, BF16: Bf16, F64: F64, U8: U8, U32: U32, I16: I16, I32: I32, I64: I64);

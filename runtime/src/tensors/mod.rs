@@ -1,0 +1,130 @@
+//! The many spellings of "a tensor, or a list of them".
+
+mod member;
+
+use self::member::{Item, ItemMut};
+use crate::argument::{Argument, Given};
+use crate::{Borrowed, BorrowedMut, Buffer, Holds, Input, Output, View, ViewMut};
+
+/// A buffer, a view or a list, to be read as `V`s.
+///
+/// One tensor is a `&buffer`, a view, a [`Borrowed`] tensor, or a slice or `&Vec` of numbers, which
+/// is on the CPU. A list is a `Vec`, array or slice of those or of references to them. A single
+/// tensor counts as a list of one.
+///
+/// ```
+#[doc = include_str!("../../examples/with_slices.rs")]
+/// ```
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a tensor of `{V}`, or a list of them",
+    note = "pass a `&Buffer`, a view, or a `Vec`, array or slice of them"
+)]
+pub trait Tensors<V>: Input<V> {
+    /// A view of each tensor, in order.
+    fn views(&self) -> Vec<View<'_, V>>;
+}
+
+/// A buffer, a view or a list, to be written as `V`s: like [`Tensors`], but with `&mut`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a writable tensor of `{V}`, or a list of them",
+    note = "pass a `&mut Buffer`, a mutable view, or a `Vec`, array or slice of them"
+)]
+pub trait TensorsMut<V>: Tensors<V> + Output<V> {
+    /// A mutable view of each tensor, in order.
+    fn views_mut(&mut self) -> Vec<ViewMut<'_, V>>;
+}
+
+// The forms are listed one by one: a blanket impl would overlap the one for host values.
+macro_rules! readable {
+    ($this:ident => $items:expr; $([$($generics:tt)*] $ty:ty;)*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl<V, $($generics)*> Tensors<V> for $ty {
+            fn views(&$this) -> Vec<View<'_, V>> {
+                Item::lend_all($items).collect()
+            }
+        }
+
+        #[diagnostic::do_not_recommend]
+        impl<V, $($generics)*> Input<V> for $ty {
+            fn input(&$this) -> Argument<'_> {
+                let views = Item::<V>::lend_all($items);
+                Argument(Given::Tensors(views.map(|view| view.region).collect()))
+            }
+        }
+    )*};
+}
+
+macro_rules! writable {
+    ($this:ident => $items:expr; $([$($generics:tt)*] $ty:ty;)*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl<V, $($generics)*> TensorsMut<V> for $ty {
+            fn views_mut(&mut $this) -> Vec<ViewMut<'_, V>> {
+                ItemMut::lend_all_mut($items).collect()
+            }
+        }
+
+        #[diagnostic::do_not_recommend]
+        impl<V, $($generics)*> Output<V> for $ty {
+            fn output(&mut $this) -> Argument<'_> {
+                let views = ItemMut::<V>::lend_all_mut($items);
+                Argument(Given::Tensors(views.map(|view| view.region).collect()))
+            }
+        }
+    )*};
+}
+
+readable! { self => std::slice::from_ref(self);
+    [S: Holds<V>] &Buffer<S>;
+    [S: Holds<V>] &mut Buffer<S>;
+    [] View<'_, V>;
+    [] &View<'_, V>;
+    [] ViewMut<'_, V>;
+    [] &ViewMut<'_, V>;
+    [] &mut ViewMut<'_, V>;
+    [] Borrowed<'_, V>;
+    [] &Borrowed<'_, V>;
+    [] BorrowedMut<'_, V>;
+    [] &BorrowedMut<'_, V>;
+    [] &mut BorrowedMut<'_, V>;
+}
+
+readable! { self => &self[..];
+    [T: Item<V>] Vec<T>;
+    [T: Item<V>] &Vec<T>;
+    [T: Item<V>] &mut Vec<T>;
+    [T: Item<V>] &[T];
+    [T: Item<V>] &mut [T];
+    [T: Item<V>, const N: usize] &[T; N];
+    [T: Item<V>, const N: usize] &mut [T; N];
+    [S: Holds<V>, const N: usize] [&Buffer<S>; N];
+    [S: Holds<V>, const N: usize] [&mut Buffer<S>; N];
+    [S: Holds<V>, const N: usize] [&[S]; N];
+    [S: Holds<V>, const N: usize] [&mut [S]; N];
+    [const N: usize] [Borrowed<'_, V>; N];
+    [const N: usize] [&Borrowed<'_, V>; N];
+    [const N: usize] [BorrowedMut<'_, V>; N];
+    [const N: usize] [&BorrowedMut<'_, V>; N];
+    [const N: usize] [&mut BorrowedMut<'_, V>; N];
+    [const N: usize] [View<'_, V>; N];
+    [const N: usize] [ViewMut<'_, V>; N];
+}
+
+writable! { self => std::slice::from_mut(self);
+    [S: Holds<V>] &mut Buffer<S>;
+    [] ViewMut<'_, V>;
+    [] &mut ViewMut<'_, V>;
+    [] BorrowedMut<'_, V>;
+    [] &mut BorrowedMut<'_, V>;
+}
+
+writable! { self => &mut self[..];
+    [T: ItemMut<V>] Vec<T>;
+    [T: ItemMut<V>] &mut Vec<T>;
+    [T: ItemMut<V>] &mut [T];
+    [T: ItemMut<V>, const N: usize] &mut [T; N];
+    [S: Holds<V>, const N: usize] [&mut Buffer<S>; N];
+    [S: Holds<V>, const N: usize] [&mut [S]; N];
+    [const N: usize] [BorrowedMut<'_, V>; N];
+    [const N: usize] [&mut BorrowedMut<'_, V>; N];
+    [const N: usize] [ViewMut<'_, V>; N];
+}

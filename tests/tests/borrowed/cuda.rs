@@ -1,0 +1,104 @@
+//! A caller's CUDA stream, slices and pointers.
+
+#![allow(unsafe_code, reason = "raw pointers are part of the API")]
+
+use std::sync::Arc;
+
+use kernwise::cudarc::driver::{CudaContext, CudaStream, DevicePtr, result};
+use kernwise::{Device, Result};
+use kernwise_kernels::optim::{Optimizer, Param, Sgd};
+use kernwise_kernels::reduce_sum_sq;
+use kernwise_tests::{assert_refused, each_device};
+
+use crate::axpy;
+
+fn each_stream(test: impl Fn(&Arc<CudaStream>, &Device) -> Result<()>) {
+    each_device(|ours| {
+        if ours.name() != "cuda:0" {
+            return Ok(());
+        }
+        let context = CudaContext::new(0).unwrap();
+        let streams =
+            [context.default_stream(), context.per_thread_stream(), context.new_stream().unwrap()];
+        streams.iter().try_for_each(|stream| test(stream, &Device::from_cuda(stream)?))
+    });
+}
+
+#[test]
+fn slices_and_views_are_used_in_place() {
+    each_stream(|stream, device| {
+        assert_eq!(Device::from_cuda(device.cuda_stream()?)?, *device);
+        let (mut y, x) = (
+            stream.alloc_zeros::<f32>(5000).unwrap(),
+            stream.clone_htod(&[1.0_f32; 5000]).unwrap(),
+        );
+        axpy::launch(
+            device.borrow_cuda_mut(&mut y.slice_mut(1..4999))?,
+            device.borrow_cuda(&x.slice(2..))?,
+            2.0,
+        )?;
+        {
+            let (mut w, g) = (device.borrow_cuda_mut(&mut y)?, device.borrow_cuda(&x)?);
+            Optimizer::new(Sgd { lr: 5.0, ..Sgd::default() })
+                .step([Param::new("w", &mut w, &g)])?;
+        }
+        assert_eq!(stream.clone_dtoh(&y).unwrap(), [&[-5.0][..], &[-3.0; 4998], &[-5.0]].concat());
+
+        let foreign = stream.fork().unwrap().alloc_zeros::<f32>(1).unwrap();
+        assert_refused(device.borrow_cuda(&foreign), &["another stream"]);
+        Ok(())
+    });
+}
+
+#[test]
+fn another_stream_waits_for_our_writes() {
+    each_stream(|stream, device| {
+        let (other, mut y) = (stream.fork().unwrap(), stream.alloc_zeros::<f32>(1 << 24).unwrap());
+        let mut borrowed = device.borrow_cuda_mut(&mut y)?;
+        (0..200).try_for_each(|_| axpy::launch(&mut borrowed, 1.0, 1.0))?;
+        drop(borrowed);
+        assert_eq!(other.clone_dtoh(&y.slice(..2)).unwrap(), [200.0; 2]);
+        Ok(())
+    });
+}
+
+#[test]
+fn threads_share_a_device_on_any_stream() {
+    each_stream(|_, device| {
+        std::thread::scope(|scope| {
+            for thread in 1..5 {
+                scope.spawn(move || {
+                    let x = device.upload(&vec![thread as f32; 1 << 19]).unwrap();
+                    let totals: Vec<_> = (0..50).map(|_| reduce_sum_sq(&x).unwrap()).collect();
+                    assert!(
+                        totals.iter().all(|it| it.read() == Ok(((thread * thread) << 19) as f32))
+                    );
+                });
+            }
+        });
+        Ok(())
+    });
+}
+
+#[test]
+fn raw_pointers_go_both_ways() {
+    each_stream(|stream, device| {
+        let (theirs, mut ours) =
+            (stream.clone_htod(&[1.0_f32, 2.0, 3.0]).unwrap(), device.zeros::<f32>(2)?);
+        let (address, _guard) = theirs.device_ptr(stream);
+        // SAFETY: the ranges that are launched on lie in `theirs` or `ours`, which outlive the work.
+        let raw = |address, len| unsafe { device.borrow_cuda_ptr::<f32>(address, len) };
+        axpy::launch(&mut ours, raw(address + 4, 2)?, 10.0)?;
+        let mut host = [0.0_f32; 2];
+        // SAFETY: both sides hold two floats, and `host` is pageable, so the call waits.
+        unsafe { result::memcpy_dtoh_async(&mut host, ours.cuda_ptr()?, stream.cu_stream()) }
+            .unwrap();
+        assert_eq!(host, [20.0, 30.0]);
+
+        assert_refused(raw(address + 1, 1), &["multiple of 4"]);
+        assert_refused(raw(0, 1), &["at 0x0"]);
+        assert_refused(axpy::launch(raw(address, 2)?, raw(address + 4, 2)?, 1.0), &["overlap"]);
+        assert_refused(axpy::launch(raw(ours.cuda_ptr()?, 2)?, &ours, 1.0), &["overlap"]);
+        Ok(())
+    });
+}

@@ -1,0 +1,60 @@
+//! Slices and `Vec`s.
+
+use kernwise::{Device, Index, Result, Sum, View, bf16, f16, kernel};
+use kernwise_kernels::optim::{Optimizer, Param, Sgd};
+use kernwise_kernels::{Norm, clip_grad_norm};
+use kernwise_tests::{assert_refused, each_device};
+
+use crate::axpy;
+
+#[test]
+fn a_slice_is_a_tensor_on_the_cpu() -> Result<()> {
+    let (mut y, x) = (vec![1.0_f32; 70_001], vec![bf16::ONE; 70_000]);
+    axpy::launch(&mut y[1..], &x, 2.0)?;
+    axpy::launch(&mut y[..2], &Device::open("cpu")?.upload(&[f16::ONE; 2])?, 10.0)?;
+    assert_eq!((&y[..3], y[70_000]), (&[11.0, 13.0, 3.0][..], 3.0));
+
+    #[kernel]
+    fn flag(is_odd: &mut bool, index: u64, wide: f64) -> f64 {
+        *is_odd = index % 2 == 1;
+        wide
+    }
+    let mut flags = [false; 3];
+    assert_eq!(flag::reduce(Sum, &mut flags, Index, &[0.5; 3])?.read()?, 1.5);
+    assert_eq!(flags, [false, true, false]);
+    axpy::launch(&mut [0_f32; 0], &[f16::ONE; 0], 1.0)
+}
+
+#[test]
+fn slices_go_in_lists_and_params() -> Result<()> {
+    let mut grads = vec![vec![30.0_f32], vec![], vec![40.0]];
+    assert_eq!(clip_grad_norm(&mut grads, f32::INFINITY, Norm::L2)?.read()?, 50.0);
+    let mut all = [0.0_f32; 2];
+    let (a, b) = all.split_at_mut(1);
+    axpy::launch([&mut *a, &mut *b], [View::from(&grads[0]), View::from(&[f16::ONE])], 1.0)?;
+
+    let [da, _, db] = &mut grads[..] else { unreachable!() };
+    Optimizer::new(Sgd { lr: 1.0, ..Sgd::default() })
+        .step([Param::new("a", a, &da[..]), Param::zeroing("b", b, db)])?;
+    assert_eq!((all, grads.concat()), ([0.0, -39.0], vec![30.0, 0.0]));
+    Ok(())
+}
+
+#[test]
+fn only_the_cpu_shares_slices() {
+    each_device(|device| {
+        let mut y = device.zeros::<f32>(2)?;
+        if device.name() == "cpu" {
+            y.as_mut_slice()?[0] = 5.0;
+            axpy::launch(&mut y, &[1.0_f32, 2.0], 1.0)?;
+            assert_eq!(y.as_slice()?, [6.0, 2.0]);
+            assert!(device.zeros::<f64>(0)?.as_slice()?.is_empty());
+            assert_refused(y.wgpu_range(), &["not a wgpu device"]);
+            assert_refused(y.cuda_ptr(), &["not a CUDA device"]);
+        } else {
+            assert_refused(axpy::launch(&mut y, &[1.0_f32, 2.0], 1.0), &["`x` is on cpu"]);
+            assert_refused(y.as_slice(), &["`to_vec`"]);
+        }
+        Ok(())
+    });
+}

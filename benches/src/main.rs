@@ -1,91 +1,118 @@
-//! Times kernwise beside PyTorch, in one run on one machine, and prints a Markdown table.
+//! Times kernwise and its peers in one run on one machine, and prints a table and JSON.
 
-mod jobs;
-mod pytorch;
+#[cfg(feature = "candle")]
+mod candle;
+mod data;
+mod elementwise;
+mod launches;
+mod lists;
+mod peers;
+mod results;
+mod steps;
+mod timing;
 
 use std::collections::HashMap;
 use std::error::Error;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use kernwise::Device;
+use kernwise::{Device, bf16, f16};
 
-use crate::jobs::JOBS;
-use crate::pytorch::PyTorch;
+use crate::data::{Element, Workload};
+use crate::peers::Peers;
+use crate::results::Results;
+use crate::timing::Bench;
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 const USAGE: &str = "\
 usage: kernwise-benches [options]
 
-  --device NAME      cpu, cuda or wgpu; PyTorch uses CUDA for either GPU (default: the best)
-  --workloads A,B    of flat, gpt2, resnet50, llama1b, lora and many (default: gpt2,resnet50,many)
-  --runs N           timed calls of each job (default: 30)
-  --python PATH      an interpreter that has PyTorch (default: python3)
-  --alone            leave PyTorch out";
+  --devices A,B     of cpu, cuda and wgpu (default: the best)
+  --workloads A,B   of flat, gpt2, resnet50, llama1b, lora, many and elementwise (default: all)
+  --jobs A,B        only these of kernwise's jobs, as the table names them (default: all)
+  --json FILE       write the rows there too, for benches/report.py
+  --python PATH     an interpreter with PyTorch, and for a GPU Triton and CuPy (default: python3)
+  --cubecl PATH     the binary of benches/peers/cubecl (default: leave CubeCL out)
+  --alone           leave the Python peers out
 
+Run it from the root of the checkout.";
+
+const WORKLOADS: &str = "flat,gpt2,resnet50,llama1b,lora,many,elementwise";
+
+#[derive(Default)]
 struct Options {
-    device: Option<String>,
-    workloads: String,
-    runs: usize,
-    python: Option<String>,
+    devices: Option<String>,
+    workloads: Option<String>,
+    jobs: Option<String>,
+    json: Option<PathBuf>,
+    peers: Peers,
 }
 
 fn parse_options() -> Result<Options> {
     use lexopt::prelude::*;
 
-    let (workloads, python) = ("gpt2,resnet50,many".into(), Some("python3".into()));
-    let mut options = Options { device: None, workloads, runs: 30, python };
+    let mut options = Options::default();
+    options.peers.python = Some("python3".into());
     let mut parser = lexopt::Parser::from_env();
     while let Some(argument) = parser.next()? {
         match argument {
-            Long("device") => options.device = Some(parser.value()?.string()?),
-            Long("workloads") => options.workloads = parser.value()?.string()?,
-            Long("runs") => options.runs = parser.value()?.parse::<std::num::NonZeroUsize>()?.get(),
-            Long("python") => options.python = Some(parser.value()?.string()?),
-            Long("alone") => options.python = None,
+            Long("devices") => options.devices = Some(parser.value()?.string()?),
+            Long("workloads") => options.workloads = Some(parser.value()?.string()?),
+            Long("jobs") => options.jobs = Some(parser.value()?.string()?),
+            Long("json") => options.json = Some(parser.value()?.into()),
+            Long("python") => options.peers.python = Some(parser.value()?.into()),
+            Long("cubecl") => options.peers.cubecl = Some(parser.value()?.into()),
+            Long("alone") => options.peers.python = None,
+            Long(launches::FIRST_LAUNCH) => launches::be_the_child()?,
             _ => return Err(USAGE.into()),
         }
     }
     Ok(options)
 }
 
+fn time_lists<S: Element>(bench: &mut Bench, workload: &Workload) -> Result<()> {
+    lists::time::<S>(bench, workload)?;
+    steps::time::<S>(bench, workload)
+}
+
 fn run() -> Result<()> {
-    let Options { device, workloads, runs, python } = parse_options()?;
+    let Options { devices, workloads, jobs, json, peers } = parse_options()?;
     let known: HashMap<String, Vec<usize>> =
         serde_json::from_str(include_str!("../workloads.json"))?;
-    let workloads = workloads.split(',').map(|name| match known.get(name) {
-        Some(lengths) => Ok((name, lengths)),
-        None => Err(format!("there is no workload `{name}`\n\n{USAGE}")),
+    let names: Vec<_> = workloads.as_deref().unwrap_or(WORKLOADS).split(',').collect();
+    let lists = names.iter().filter(|&&name| name != "elementwise").map(|&name| {
+        let lengths = known.get(name).ok_or(format!("there is no workload `{name}`\n\n{USAGE}"))?;
+        Ok(Workload::new(name, lengths))
     });
-    let workloads = workloads.collect::<std::result::Result<Vec<_>, _>>()?;
-    let device = device.as_deref().map_or_else(Device::best, Device::open)?;
-    let pytorch = python.map(|python| PyTorch::new(python, &device, runs));
+    let lists = lists.collect::<Result<Vec<_>>>()?;
+    let has_elementwise = lists.len() < names.len();
+    let devices = match devices {
+        Some(names) => names.split(',').map(Device::open).collect::<kernwise::Result<_>>()?,
+        None => vec![Device::best()?],
+    };
 
-    println!("{device}");
-    let copy = pytorch.as_ref().map(PyTorch::copy_bandwidth).transpose()?;
-    if let Some((bandwidth, version)) = &copy {
-        println!("PyTorch {version} copies at {bandwidth:.0} GB/s");
-    }
-    println!("\n| workload | job | ms | GB/s | of copy | PyTorch ms | as a graph ms |");
-    println!("| --- | --- | --- | --- | --- | --- | --- |");
-    for (name, lengths) in workloads {
-        let theirs = pytorch.as_ref().map(|pytorch| pytorch.time(lengths)).transpose()?;
-        for job in JOBS {
-            let ms = job.time(&device, lengths, runs)?;
-            let bandwidth = (job.bytes * lengths.iter().sum::<usize>()) as f64 / ms / 1e6;
-            let of_copy =
-                copy.as_ref().map(|(copy, _)| format!("{:.0}%", 100.0 * bandwidth / copy));
-            let [eager, graph] = ["eager", "graph"].map(|mode| {
-                let peer = theirs.as_ref().and_then(|times| times[job.name][mode].as_f64());
-                peer.map(|peer| format!("{peer:.3} ({:.2}×)", peer / ms)).unwrap_or_default()
-            });
-            let (job, of_copy) = (job.name, of_copy.unwrap_or_default());
-            println!(
-                "| {name} | {job} | {ms:.3} | {bandwidth:.0} | {of_copy} | {eager} | {graph} |"
-            );
+    let mut results = Results::default();
+    for device in &devices {
+        let mut bench = Bench::new(device, jobs.as_deref(), &mut results);
+        elementwise::time_copy(&mut bench)?;
+        for workload in &lists {
+            time_lists::<f32>(&mut bench, workload)?;
+            time_lists::<bf16>(&mut bench, workload)?;
+            #[cfg(feature = "candle")]
+            candle::time(&mut bench, workload)?;
+        }
+        if has_elementwise {
+            elementwise::time::<f32>(&mut bench)?;
+            elementwise::time::<bf16>(&mut bench)?;
+            elementwise::time::<f16>(&mut bench)?;
+            launches::time(&mut bench)?;
         }
     }
-    Ok(())
+    let outcome = peers.run(&devices, &lists, has_elementwise, &mut results);
+    println!("{}", results.table());
+    json.map(|path| std::fs::write(path, results.json())).transpose()?;
+    outcome
 }
 
 fn main() -> ExitCode {

@@ -21,6 +21,7 @@
 
 use std::collections::HashSet;
 use std::fmt;
+use std::path::Path;
 
 use candle_core::backprop::GradStore;
 use candle_core::{DType, Tensor, Var};
@@ -29,9 +30,7 @@ use kernwise::candle::{borrow, borrow_mut, device};
 use kernwise::{BorrowedMut, Result};
 
 use crate::math::cast;
-use crate::optim::{
-    Adagrad, Adam, AdamW, Lamb, Lars, Lion, Optimizer, Param, RmsProp, Rule, Sgd, Step,
-};
+use crate::optim::{LearningRate, Optimizer, Param, Rule, Step};
 use crate::{invalid, prefixed, require};
 
 /// An [`Optimizer`] and the variables that it updates. It is a [`candle_nn::Optimizer`].
@@ -42,6 +41,9 @@ use crate::{invalid, prefixed, require};
 pub struct Fused<R: Rule> {
     optimizer: Optimizer<R>,
     variables: Vec<Variable>,
+    /// Whether another run can be trusted to give the variables the same names.
+    has_lasting_names: bool,
+    has_scaled_a_loss: bool,
 }
 
 struct Variable {
@@ -49,30 +51,6 @@ struct Variable {
     var: Var,
     weights: BorrowedMut<'static, f32>,
 }
-
-/// A rule with a learning rate, which [`candle_nn::Optimizer`] needs to reach.
-pub trait LearningRate {
-    /// The learning rate.
-    fn learning_rate(&self) -> f64;
-    /// Replaces the learning rate.
-    fn set_learning_rate(&mut self, lr: f64);
-}
-
-macro_rules! learning_rates {
-    ($($rule:ty)*) => {$(
-        impl LearningRate for $rule {
-            fn learning_rate(&self) -> f64 {
-                self.lr
-            }
-
-            fn set_learning_rate(&mut self, lr: f64) {
-                self.lr = lr;
-            }
-        }
-    )*};
-}
-
-learning_rates!(Adagrad Adam AdamW Lamb Lars Lion RmsProp Sgd);
 
 impl<R: Rule> Fused<R> {
     /// Takes the variables that `map` has now, under their names. Groups and checkpoints go by those.
@@ -96,15 +74,34 @@ impl<R: Rule> Fused<R> {
             Ok(weights) => Ok(Variable { name, var, weights }),
             Err(error) => Err(prefixed(format_args!("cannot train `{name}`"), error)),
         });
-        Ok(Self { optimizer, variables: variables.collect::<Result<_>>()? })
+        let variables = variables.collect::<Result<_>>()?;
+        Ok(Self { optimizer, variables, has_lasting_names: true, has_scaled_a_loss: false })
     }
 
-    /// The optimizer, as for [`save`](Optimizer::save).
-    pub fn optimizer(&self) -> &Optimizer<R> {
-        &self.optimizer
+    /// [Saves](Optimizer::save) the optimizer's state.
+    ///
+    /// # Errors
+    ///
+    /// Also if `new` was given variables out of the order that they were made in, as by
+    /// `VarMap::all_vars`. That order may change from run to run, so they need names.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        self.require_lasting_names().and_then(|()| self.optimizer.save(path))
     }
 
-    /// The optimizer, as for [`load`](Optimizer::load) or [`rule_mut`](Optimizer::rule_mut).
+    /// [Loads](Optimizer::load) the optimizer's state. It needs names as [`save`](Self::save) does.
+    pub fn load(&mut self, path: impl AsRef<Path>) -> Result<()> {
+        self.require_lasting_names().and_then(|()| self.optimizer.load(path))
+    }
+
+    fn require_lasting_names(&self) -> Result<()> {
+        require(self.has_lasting_names, || {
+            "a checkpoint would mix up variables whose order may change; name them with \
+             `Fused::from_varmap` or `Fused::from_named`"
+                .into()
+        })
+    }
+
+    /// The optimizer, as for [`rule_mut`](Optimizer::rule_mut).
     pub fn optimizer_mut(&mut self) -> &mut Optimizer<R> {
         &mut self.optimizer
     }
@@ -113,6 +110,7 @@ impl<R: Rule> Fused<R> {
     ///
     /// `backward_step` calls this. Call it yourself before a `backward` of your own.
     pub fn scale_loss(&mut self, loss: &Tensor) -> candle_core::Result<Tensor> {
+        self.has_scaled_a_loss = true;
         let scale = Tensor::zeros((), DType::F32, loss.device())?;
         let current = self.optimizer.current_scale(&device(loss.device())?)?;
         cast::map_into(borrow_mut::<f32>(&scale)?, current)?;
@@ -144,19 +142,24 @@ impl<R: Rule> Fused<R> {
 impl<R: Rule + LearningRate> candle_nn::Optimizer for Fused<R> {
     type Config = Optimizer<R>;
 
-    /// Names the variables `0`, `1` and so on, in the order that they were made. That of
-    /// `VarMap::all_vars` changes from run to run, and would mix up a checkpoint.
-    fn new(mut vars: Vec<Var>, optimizer: Optimizer<R>) -> candle_core::Result<Self> {
+    /// Names the variables by their positions: `0`, `1` and so on.
+    fn new(vars: Vec<Var>, optimizer: Optimizer<R>) -> candle_core::Result<Self> {
         // An id is a counter that shows only in this form, where longer means greater.
-        vars.sort_by_cached_key(|var| {
-            let id = format!("{:?}", var.id());
+        let age = |variable: &Variable| {
+            let id = format!("{:?}", variable.var.id());
             (id.len(), id)
-        });
-        vars.dedup_by_key(|var| var.id());
-        Ok(Self::from_named((0..).map(|number| format!("{number}")).zip(vars), optimizer)?)
+        };
+        let mut fused = Self::from_named((0..).map(|at| format!("{at}")).zip(vars), optimizer)?;
+        fused.has_lasting_names = fused.variables.is_sorted_by_key(age);
+        // The last bits of the norm depend on the order, so it must not be a hash map's.
+        fused.variables.sort_by_cached_key(age);
+        Ok(fused)
     }
 
     fn step(&mut self, grads: &GradStore) -> candle_core::Result<()> {
+        require(self.has_scaled_a_loss || !self.optimizer.scales_loss(), || {
+            "cannot step: the gradients are not scaled; use `backward_step`, or `scale_loss`".into()
+        })?;
         let step = self.apply(grads)?;
         // There is no other way for the caller to get the error that was asked for.
         if step.reports_errors {

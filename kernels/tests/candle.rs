@@ -80,7 +80,7 @@ fn what_cannot_be_written_is_refused() {
 }
 
 #[test]
-fn thousands_of_tensors_are_locked_at_once() {
+fn a_list_may_have_thousands_of_tensors() {
     each_device(|device| {
         let tensors = (0..5000).map(|_| Tensor::zeros(2, DType::F16, device));
         let tensors = tensors.collect::<Result<Vec<_>>>()?;
@@ -97,6 +97,7 @@ fn threads_take_turns_on_a_tensor() {
         let [a, b] = &[(); 2].map(|()| Tensor::zeros(50_000, DType::F32, device).unwrap());
         device.synchronize()?;
         thread::scope(|scope| {
+            scope.spawn(|| (0..200).for_each(|_| drop((b + a, a + b))));
             for order in [[a, b], [b, a]] {
                 scope.spawn(move || {
                     for _ in 0..50 {
@@ -166,6 +167,8 @@ fn tied_weights_step_once_and_gradients_have_any_layout() {
             Fused::from_varmap(&map, sgd().error_if_non_finite())?.step(&grads),
             "skipped",
         );
+        let scaled = sgd().loss_scale(LossScale::fixed(2.0));
+        assert_refused(Fused::from_varmap(&map, scaled)?.step(&grads), "not scaled");
         grads.insert(&w, ramp.clone());
         assert_refused(
             optimizer.step(&grads),
@@ -178,7 +181,7 @@ fn tied_weights_step_once_and_gradients_have_any_layout() {
 }
 
 #[test]
-fn a_checkpoint_does_not_depend_on_the_order_of_all_vars() {
+fn a_checkpoint_needs_an_order_that_lasts() {
     each_device(|device| {
         let folder = tempfile::tempdir()?;
         let path = folder.path().join("optimizer.safetensors");
@@ -187,10 +190,11 @@ fn a_checkpoint_does_not_depend_on_the_order_of_all_vars() {
         let config = || Optimizer::new(Sgd { lr: 1.0, momentum: 0.5, ..Sgd::default() });
         let mut first = Fused::from_slice(&[&a, &b], config())?;
         first.backward_step(&loss()?)?;
-        first.optimizer().save(&path)?;
+        first.save(&path)?;
 
-        let mut second = Fused::from_slice(&[&b, &a], config())?;
-        second.optimizer_mut().load(&path)?;
+        assert_refused(Fused::from_slice(&[&b, &a], config())?.load(&path), "from_varmap");
+        let mut second = Fused::from_slice(&[&a, &b], config())?;
+        second.load(&path)?;
         second.backward_step(&loss()?)?;
         assert_eq!([values(&a)?, values(&b)?], [[-2.5], [-25.0]]);
         Ok(())

@@ -8,7 +8,7 @@ use crate::{View, ViewMut};
 
 /// Someone else's tensor, which a kernel reads as `V` with no copy.
 ///
-/// It goes wherever a [`Buffer`](crate::Buffer) does: by reference, by value, or in a list. It comes
+/// It goes wherever a [`Buffer`](crate::Buffer) does, and a launch also takes it by value. It comes
 /// from `Device::borrow_cuda` or `candle::borrow`. A host slice needs no wrapper.
 pub struct Borrowed<'a, V> {
     memory: Foreign<'a>,

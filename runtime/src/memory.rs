@@ -71,7 +71,7 @@ pub(crate) enum Loan {
     #[cfg(any(feature = "cuda", feature = "wgpu"))]
     Native,
     #[cfg(feature = "candle")]
-    Candle(crate::candle::Lender),
+    Candle(crate::candle::locks::Lender),
 }
 
 /// Memory that someone else owns.

@@ -1,6 +1,6 @@
 //! The types that tensors are stored as.
 
-use bytemuck::{CheckedBitPattern, NoUninit, Pod};
+use bytemuck::{NoUninit, Pod};
 use half::{bf16, f16};
 
 /// How the elements of a tensor lie in memory.
@@ -68,11 +68,11 @@ pub trait Storage: sealed::Element {
 pub trait Holds<V>: Storage + sealed::Holds<V> {}
 
 mod sealed {
-    use super::{CheckedBitPattern, Format, NoUninit, Pod};
+    use super::{Format, NoUninit, Pod};
 
     pub trait Holds<V> {}
 
-    pub trait Element: NoUninit + CheckedBitPattern + Send + Sync {
+    pub trait Element: NoUninit + Send + Sync {
         const FORMAT: Format;
         /// A type of the same size for which any bytes are valid.
         type Raw: Pod;

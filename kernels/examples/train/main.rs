@@ -14,8 +14,8 @@ use std::time::Instant;
 use candle_core::DType;
 use candle_nn::{ParamsAdamW, VarMap};
 use indicatif::{ProgressBar, ProgressStyle};
-use kernwise_kernels::candle::{Fused, LearningRate};
-use kernwise_kernels::optim::{self, LossScale, Optimizer, Rule};
+use kernwise_kernels::candle::Fused;
+use kernwise_kernels::optim::{self, LearningRate, LossScale, Optimizer, Rule};
 
 use crate::model::Gpt;
 use crate::options::{Options, USAGE};
@@ -60,7 +60,7 @@ impl Run {
             let Some(folder) = &folder else { return Ok(()) };
             // The optimizer's file appears last and all at once, so it marks a whole checkpoint.
             self.vars.save(file(folder, "weights", step))?;
-            Ok(fused.optimizer().save(file(folder, "optimizer", step))?)
+            Ok(fused.save(file(folder, "optimizer", step))?)
         })
     }
 
@@ -83,8 +83,11 @@ impl Run {
         save: impl Fn(&O, u64) -> Result<()>,
     ) -> Result<()> {
         let Self { options, text, model, .. } = self;
-        let mut log = options.log.as_ref().map(File::create).transpose()?;
-        log.iter_mut().try_for_each(|log| writeln!(log, "step,loss,held_out,ms"))?;
+        if let (Some(path), 0) = (&options.log, done) {
+            fs::write(path, "step,loss,held_out,ms\n")?;
+        }
+        let append = |path| File::options().create(true).append(true).open(path);
+        let mut log = options.log.as_ref().map(append).transpose()?;
         let style = ProgressStyle::with_template("{bar:40} {pos}/{len} {msg}, {eta} left")?;
         let progress = ProgressBar::new(options.stop_at).with_style(style).with_position(done);
 

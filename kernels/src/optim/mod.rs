@@ -40,7 +40,7 @@ pub use loss_scale::LossScale;
 pub use optimizer::Optimizer;
 pub use param::Param;
 pub use report::{Report, SkipReason, Step};
-pub use rule::Rule;
+pub use rule::{LearningRate, Rule};
 pub use rules::adam::{Adam, AdamW};
 pub use rules::{adagrad, adam, lamb, lars, lion, rmsprop, sgd};
 pub use rules::{adagrad::Adagrad, lamb::Lamb, lars::Lars, lion::Lion, rmsprop::RmsProp, sgd::Sgd};

@@ -274,6 +274,11 @@ impl<R: Rule> Optimizer<R> {
         Ok(())
     }
 
+    #[cfg(feature = "candle")]
+    pub(crate) fn scales_loss(&self) -> bool {
+        self.guard.loss_scale.is_some()
+    }
+
     /// The resident, made if there is none, and told of settings that were chosen since.
     fn up_to_date<'a>(
         resident: &'a mut Option<Resident<R::Settings>>,

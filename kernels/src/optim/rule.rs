@@ -36,3 +36,11 @@ pub trait Rule: Clone {
         true
     }
 }
+
+/// A rule with a learning rate, for code that schedules any rule's, such as candle's trait.
+pub trait LearningRate {
+    /// The learning rate.
+    fn learning_rate(&self) -> f64;
+    /// Replaces the learning rate.
+    fn set_learning_rate(&mut self, lr: f64);
+}

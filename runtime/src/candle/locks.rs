@@ -1,22 +1,17 @@
-//! Holds candle's own locks on a launch's tensors, for as long as the launch takes.
+//! Holds candle's own locks on a launch's tensors while it uses them.
 //!
-//! That makes a borrowed tensor as safe to use from other threads as any of candle's. candle gives
-//! a write lock only to a callback, so the callbacks for a list are nested.
+//! The CPU goes through a list tensor by tensor, as candle's own in-place operations would. With
+//! many write locks at once, it could deadlock with a thread that reads two of them.
 
-use std::thread;
+use std::cell::Cell;
 
 use candle_core::{CpuStorage, InplaceOp1, Layout, Tensor};
 
+use super::failure;
 use super::storage::{self, Extent};
-use crate::backend::lock;
 use crate::memory::Loan;
 use crate::plan::{Operand, Plan, role};
-use crate::{Device, Error, ErrorKind, Result};
-
-/// Deeper nesting gets a thread with a stack to match.
-const SHALLOW: usize = 32;
-/// Well above what one callback takes in a debug build.
-const FRAME_BYTES: usize = 32 << 10;
+use crate::{Error, Result};
 
 pub(crate) struct Lender {
     tensor: Tensor,
@@ -45,74 +40,85 @@ impl Lender {
     }
 }
 
-pub(crate) fn run_locked(plan: &Plan) -> Result<()> {
-    // The GPU's work is ordered by its stream, so there a read lock is enough.
-    let is_cpu = plan.device() == Device::cpu();
+/// The lenders of some of a plan's tensors, each once, with whether it is written. They are in one
+/// order, so that two launches cannot deadlock.
+fn lenders<'a>(
+    plan: &Plan<'a>,
+    tensors: std::ops::Range<usize>,
+) -> Result<Vec<(&'a Lender, bool)>> {
     let mut lenders = Vec::new();
     for (index, operand) in plan.operands().iter().enumerate() {
         let Operand::Stream(regions) = operand else { continue };
-        let writes = is_cpu && role(plan.kernel().def(), index).1.writes();
-        for region in regions.iter().filter(|region| region.len() > 0) {
+        let writes = role(plan.kernel().def(), index).1.writes();
+        for region in regions[tensors.clone()].iter().filter(|region| region.len() > 0) {
             if let Some(Loan::Candle(lender)) = region.loan() {
                 lenders.push((lender, writes));
             }
         }
     }
-    // Each storage is locked once, and in one order, so that two launches cannot deadlock.
     lenders.sort_unstable_by_key(|(lender, writes)| (lender.storage, !writes));
     lenders.dedup_by_key(|(lender, _)| (lender.storage, lender.extent));
-    if lenders.windows(2).any(|pair| pair[0].0.storage == pair[1].0.storage) {
-        return Err(moved());
-    }
-
-    let depth = lenders.iter().filter(|(_, writes)| *writes).count();
-    if depth <= SHALLOW {
-        return nest(&lenders, plan);
-    }
-    thread::scope(|scope| {
-        let thread = thread::Builder::new().stack_size((depth + 64) * FRAME_BYTES);
-        let thread = thread.spawn_scoped(scope, || nest(&lenders, plan)).map_err(|error| {
-            Error::new(
-                ErrorKind::OutOfMemory,
-                format!("no thread to lock {depth} tensors: {error}"),
-            )
-        })?;
-        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-    })
+    let is_torn = lenders.windows(2).any(|pair| pair[0].0.storage == pair[1].0.storage);
+    if is_torn { Err(moved()) } else { Ok(lenders) }
 }
 
-/// Takes the read locks up to the next write lock, and goes on inside that.
-fn nest(lenders: &[(&Lender, bool)], plan: &Plan) -> Result<()> {
-    let (read, rest) = lenders.split_at(lenders.iter().take_while(|(_, writes)| !writes).count());
-    let guards: Vec<_> = read.iter().map(|(it, _)| it.tensor.storage_and_layout().0).collect();
-    let uses = guards.iter().zip(read).map(|(storage, (lender, _))| {
+/// Runs `work` with the locks for one of a plan's tensors on the CPU.
+pub(crate) fn on_cpu(plan: &Plan, tensor: usize, work: &mut dyn FnMut()) -> Result<()> {
+    nest(&lenders(plan, tensor..tensor + 1)?, work)
+}
+
+/// Runs `launch` with read locks, which is enough where a stream orders the work.
+#[cfg(feature = "candle-cuda")]
+pub(crate) fn on_cuda(plan: &Plan, launch: impl FnOnce() -> Result<()>) -> Result<()> {
+    let lenders = lenders(plan, 0..plan.lens().len())?;
+    let is_tracked = plan.device().cuda_stream()?.context().is_managing_stream_synchronization();
+    let written = lenders.iter().filter(|(_, writes)| *writes && is_tracked);
+    let note =
+        || written.clone().try_for_each(|(it, _)| it.tensor.inplace_op1(&storage::NoteWrite));
+    note().map_err(failure)?;
+    reading(&lenders, launch)?;
+    note().map_err(failure)
+}
+
+fn reading(lenders: &[(&Lender, bool)], work: impl FnOnce() -> Result<()>) -> Result<()> {
+    let guards: Vec<_> = lenders.iter().map(|(it, _)| it.tensor.storage_and_layout().0).collect();
+    let uses = guards.iter().zip(lenders).map(|(storage, (lender, _))| {
         storage::extent(storage).filter(|(extent, _)| *extent == lender.extent).ok_or_else(moved)
     });
     let _uses = uses.collect::<Result<Vec<_>>>()?;
-    let Some(((lender, _), rest)) = rest.split_first() else {
-        return plan.device().backend().run(plan);
-    };
-    let inside = Inside { extent: lender.extent, rest, plan, outcome: Ok(()).into() };
-    lender.tensor.inplace_op1(&inside).map_err(super::failure)?;
-    lock(&inside.outcome).clone()
+    work()
 }
 
-struct Inside<'a> {
-    extent: Extent,
-    rest: &'a [(&'a Lender, bool)],
-    plan: &'a Plan<'a>,
-    outcome: std::sync::Mutex<Result<()>>,
+/// candle gives a write lock only to a callback, so the rest are taken inside that.
+fn nest(lenders: &[(&Lender, bool)], work: &mut dyn FnMut()) -> Result<()> {
+    let (read, rest) = lenders.split_at(lenders.iter().take_while(|(_, writes)| !writes).count());
+    reading(read, || {
+        let Some(((lender, _), rest)) = rest.split_first() else {
+            work();
+            return Ok(());
+        };
+        let mut outcome = Err(moved());
+        let mut inside = |storage: &mut CpuStorage| {
+            if storage::writable_extent(storage) == Some(lender.extent) {
+                outcome = nest(rest, work);
+            }
+        };
+        lender.tensor.inplace_op1(&Callback(Cell::new(Some(&mut inside)))).map_err(failure)?;
+        outcome
+    })
 }
 
-impl InplaceOp1 for Inside<'_> {
+type Inside<'a> = &'a mut dyn FnMut(&mut CpuStorage);
+
+struct Callback<'a>(Cell<Option<Inside<'a>>>);
+
+impl InplaceOp1 for Callback<'_> {
     fn name(&self) -> &'static str {
         "kernwise"
     }
 
     fn cpu_fwd(&self, storage: &mut CpuStorage, _: &Layout) -> candle_core::Result<()> {
-        let is_in_place = storage::writable_extent(storage) == Some(self.extent);
-        let outcome = if is_in_place { nest(self.rest, self.plan) } else { Err(moved()) };
-        *lock(&self.outcome) = outcome;
+        self.0.take().into_iter().for_each(|inside| inside(storage));
         Ok(())
     }
 }

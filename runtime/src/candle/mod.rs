@@ -25,12 +25,12 @@
 //! A launch sees a tensor's elements in row-major order, and compares lengths but not shapes. It
 //! records nothing for candle's backward pass. Tensors on CUDA need the `candle-cuda` feature.
 
-mod locks;
+pub(crate) mod locks;
 mod storage;
 
 use candle_core::Tensor;
 
-pub(crate) use self::locks::{Lender, run_locked};
+use self::locks::Lender;
 use crate::memory::{Foreign, Loan};
 use crate::{Borrowed, BorrowedMut, Device, Error, ErrorKind, Holds, Result};
 

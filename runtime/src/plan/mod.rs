@@ -51,6 +51,7 @@ pub(crate) struct Plan<'a> {
     operands: Vec<Operand<'a>>,
     lens: Vec<usize>,
     reduce: Option<Reduce<'a>>,
+    has_loans: bool,
 }
 
 /// The name, use and type of an operand. After the parameters may come the output of a map.
@@ -89,7 +90,11 @@ impl<'a> Plan<'a> {
         let args: Vec<_> = args.collect();
         let (domain, lens) = check::extent(&args)?;
         let device = check::device(&args)?;
-        check::disjoint(&args)?;
+        let mut regions = args.iter().flat_map(|arg| arg.given.regions());
+        let has_loans = regions.any(|region| region.loan().is_some());
+        if has_loans {
+            check::disjoint(&args)?;
+        }
         let operands = args.iter().map(|arg| {
             Ok(match arg.given {
                 Given::Scalar(region) if region.device() != device => {
@@ -108,16 +113,13 @@ impl<'a> Plan<'a> {
             })
         });
         let operands = operands.collect::<Result<_>>()?;
-        Ok(Self { kernel, device, domain, operands, lens, reduce: None })
+        Ok(Self { kernel, device, domain, operands, lens, reduce: None, has_loans })
     }
 
     pub fn run(&self) -> Result<()> {
         if self.reduce.is_none() && self.lens.iter().all(|&len| len == 0) {
             return Ok(());
         }
-        #[cfg(feature = "candle")]
-        return crate::candle::run_locked(self);
-        #[cfg(not(feature = "candle"))]
         self.device.backend().run(self)
     }
 
@@ -160,6 +162,12 @@ impl<'a> Plan<'a> {
     /// The length of each tensor. A plan that reaches a back end has at least one.
     pub fn lens(&self) -> &[usize] {
         &self.lens
+    }
+
+    /// Whether any region has a [`Loan`](crate::memory::Loan), whose locks the back end must take.
+    #[cfg_attr(not(feature = "candle"), expect(dead_code))]
+    pub fn has_loans(&self) -> bool {
+        self.has_loans
     }
 
     pub fn reduction(&self) -> Option<Reduce<'a>> {

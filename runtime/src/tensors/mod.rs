@@ -2,7 +2,7 @@
 
 mod member;
 
-use self::member::{Item, ItemMut};
+use self::member::{Item, ItemMut, MemberMut};
 use crate::argument::{Argument, Given};
 use crate::{Borrowed, BorrowedMut, Buffer, Holds, Input, Output, View, ViewMut};
 
@@ -99,6 +99,8 @@ readable! { self => &self[..];
     [S: Holds<V>, const N: usize] [&Buffer<S>; N];
     [S: Holds<V>, const N: usize] [&mut Buffer<S>; N];
     [S: Holds<V>, const N: usize] [&[S]; N];
+    [S: Holds<V>, const N: usize] [&Vec<S>; N];
+    [S: Holds<V>, const N: usize] [&mut Vec<S>; N];
     [S: Holds<V>, const N: usize] [&mut [S]; N];
     [const N: usize] [Borrowed<'_, V>; N];
     [const N: usize] [&Borrowed<'_, V>; N];
@@ -118,12 +120,13 @@ writable! { self => std::slice::from_mut(self);
 }
 
 writable! { self => &mut self[..];
-    [T: ItemMut<V>] Vec<T>;
+    [T: MemberMut<V>] Vec<T>;
     [T: ItemMut<V>] &mut Vec<T>;
     [T: ItemMut<V>] &mut [T];
     [T: ItemMut<V>, const N: usize] &mut [T; N];
     [S: Holds<V>, const N: usize] [&mut Buffer<S>; N];
     [S: Holds<V>, const N: usize] [&mut [S]; N];
+    [S: Holds<V>, const N: usize] [&mut Vec<S>; N];
     [const N: usize] [BorrowedMut<'_, V>; N];
     [const N: usize] [&mut BorrowedMut<'_, V>; N];
     [const N: usize] [ViewMut<'_, V>; N];

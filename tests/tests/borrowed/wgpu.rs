@@ -229,6 +229,11 @@ fn recorded_work_runs_when_the_caller_submits_it() {
         assert_refused(device.record_wgpu(&mut dropped, || scalar.read()), &["after you submit"]);
         let nested = || device.record_wgpu(&mut caller.encoder(), || Ok(()));
         assert_refused(device.record_wgpu(&mut dropped, nested), &["already recording"]);
+        drop(dropped);
+        assert_eq!(scalar.read()?, 7.0);
+
+        let zeros = device.record_wgpu(&mut caller.encoder(), || device.zeros::<f32>(1))?;
+        assert!(zeros.to_vec().unwrap_err().to_string().contains("encoder was dropped"));
         Ok(())
     });
 }

@@ -10,8 +10,24 @@ pub mod sgd;
 
 use kernwise::{Result, kernel};
 
-use super::{Context, Rule};
+use super::{Adagrad, Adam, AdamW, Context, Lamb, Lars, LearningRate, Lion, RmsProp, Rule, Sgd};
 use crate::require;
+
+macro_rules! learning_rates {
+    ($($rule:ty)*) => {$(
+        impl LearningRate for $rule {
+            fn learning_rate(&self) -> f64 {
+                self.lr
+            }
+
+            fn set_learning_rate(&mut self, lr: f64) {
+                self.lr = lr;
+            }
+        }
+    )*};
+}
+
+learning_rates!(Adagrad Adam AdamW Lamb Lars Lion RmsProp Sgd);
 
 /// A field of the rule `R` that must be finite, and 0 or more.
 fn size<R: Rule>(field: &str, value: f64) -> Result<f32> {

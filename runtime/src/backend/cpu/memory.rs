@@ -32,9 +32,9 @@ pub unsafe fn exclusive(region: Region<'_>) -> &mut [u8] {
     unsafe { slice::from_raw_parts_mut(pointer(region), region.bytes()) }
 }
 
-fn pointer(region: Region) -> *mut u8 {
+pub fn pointer(region: Region) -> *mut u8 {
     match region.len() {
-        0 => ptr::dangling_mut::<u32>().cast(),
+        0 => ptr::dangling_mut::<u64>().cast(),
         _ => ptr::with_exposed_provenance_mut(region.address() as usize),
     }
 }

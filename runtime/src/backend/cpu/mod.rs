@@ -69,15 +69,7 @@ impl Backend for Cpu {
     fn run(&self, plan: &Plan) -> Result<()> {
         plan.device().counters().launches.increment();
         let chunks = chunks(plan.lens());
-        let run = |worker: &mut Worker, chunk: &Chunk| worker.run(*chunk);
-        // Waking the other threads costs more than a small launch does.
-        let totals: Vec<_> = if plan.lens().iter().sum::<usize>() <= CHUNK {
-            let mut worker = Worker::new(plan);
-            chunks.iter().map(|chunk| run(&mut worker, chunk)).collect()
-        } else {
-            chunks.par_iter().map_init(|| Worker::new(plan), run).collect()
-        };
-
+        let totals = run_locked(plan, &chunks)?;
         let Some(reduce) = plan.reduction() else { return Ok(()) };
         let folder = Folder { combiner: reduce.combiner, shape: &plan.kernel().def().result };
         let mut room = Staging::new(folder.shape, TILE);
@@ -92,6 +84,31 @@ impl Backend for Cpu {
 
     fn synchronize(&self) -> Result<()> {
         Ok(())
+    }
+}
+
+/// Returns each chunk's total.
+fn run_locked(plan: &Plan, chunks: &[Chunk]) -> Result<Vec<Vec<u32>>> {
+    #[cfg(feature = "candle")]
+    if plan.has_loans() {
+        let mut totals = Vec::new();
+        for own in chunks.chunk_by(|a, b| a.tensor == b.tensor) {
+            let mut work = || totals.extend(run_chunks(plan, own));
+            crate::candle::locks::on_cpu(plan, own[0].tensor, &mut work)?;
+        }
+        return Ok(totals);
+    }
+    Ok(run_chunks(plan, chunks))
+}
+
+fn run_chunks(plan: &Plan, chunks: &[Chunk]) -> Vec<Vec<u32>> {
+    let run = |worker: &mut Worker, chunk: &Chunk| worker.run(*chunk);
+    // Waking the other threads costs more than a small launch does.
+    if chunks.iter().map(|chunk| chunk.len).sum::<usize>() <= CHUNK {
+        let mut worker = Worker::new(plan);
+        chunks.iter().map(|chunk| run(&mut worker, chunk)).collect()
+    } else {
+        chunks.par_iter().map_init(|| Worker::new(plan), run).collect()
     }
 }
 

@@ -1,5 +1,7 @@
 //! A CPU buffer as a slice.
 
+use std::slice;
+
 use super::memory;
 use crate::{Buffer, Device, Error, Result, Storage};
 
@@ -11,17 +13,20 @@ impl<S: Storage> Buffer<S> {
     /// If the buffer is on a GPU.
     pub fn as_slice(&self) -> Result<&[S]> {
         self.require_cpu()?;
-        // SAFETY: it is on the CPU, and writing it takes a `&mut` of the buffer.
-        let bytes = unsafe { memory::shared(self.memory.region()) };
-        Ok(if bytes.is_empty() { &[] } else { bytemuck::checked::cast_slice(bytes) })
+        // SAFETY: it is live memory on the CPU, and writing it takes a `&mut` of the buffer. It
+        // holds valid `S`s, since kernels store a `bool` as 0 or 1.
+        Ok(unsafe {
+            slice::from_raw_parts(memory::pointer(self.memory.region()).cast(), self.len())
+        })
     }
 
     /// Like [`as_slice`](Self::as_slice), for writing.
     pub fn as_mut_slice(&mut self) -> Result<&mut [S]> {
         self.require_cpu()?;
-        // SAFETY: it is on the CPU, and the slice borrows the buffer exclusively.
-        let bytes = unsafe { memory::exclusive(self.memory.region()) };
-        Ok(if bytes.is_empty() { &mut [] } else { bytemuck::checked::cast_slice_mut(bytes) })
+        // SAFETY: as in `as_slice`, and the slice borrows the buffer exclusively.
+        Ok(unsafe {
+            slice::from_raw_parts_mut(memory::pointer(self.memory.region()).cast(), self.len())
+        })
     }
 
     fn require_cpu(&self) -> Result<()> {

@@ -1,5 +1,7 @@
 //! Finds the CUDA driver and NVRTC before cudarc does, which would panic if one were missing.
 
+use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
+
 use cudarc::driver::sys as driver;
 use libloading::Library;
 
@@ -8,9 +10,20 @@ use crate::{Error, Result};
 /// The oldest major version whose driver and NVRTC have every function that we call.
 pub const OLDEST_CUDA: i32 = 12;
 
+/// The files that cudarc tries, in its order. Its own list is compiled out when candle links it.
+fn file_names(name: &str) -> Vec<String> {
+    let (major, minor) = (driver::CUDA_VERSION / 1000, driver::CUDA_VERSION % 1000 / 10);
+    let file = |tag: &str| format!("{DLL_PREFIX}{name}{tag}{DLL_SUFFIX}");
+    let tags = format!(
+        "64 64_{major} 64_{major}{minor} 64_{major}{minor}_0 64_{major}0_{minor} 64_10 64_11 64_12 64_{major}0_0 64_9"
+    );
+    let versioned = [major, 12, 11, 10, 9, 1].map(|version| format!("{}.{version}", file("")));
+    [""].into_iter().chain(tags.split(' ')).map(file).chain(versioned).collect()
+}
+
 /// Whether the library that cudarc would load exists, and has `symbol`.
 pub fn is_present(name: &str, symbol: &str) -> bool {
-    let mut candidates = cudarc::get_lib_name_candidates(name).into_iter();
+    let mut candidates = file_names(name).into_iter();
     // SAFETY: loading runs the library's initialisers. It is the one that cudarc loads next.
     let Some(library) = candidates.find_map(|file| unsafe { Library::new(file) }.ok()) else {
         return false;

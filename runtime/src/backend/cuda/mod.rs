@@ -94,7 +94,12 @@ impl Backend for Cuda {
     }
 
     fn run(&self, plan: &Plan) -> Result<()> {
-        lock(&self.launcher).run(plan)
+        let launch = || lock(&self.launcher).run(plan);
+        #[cfg(feature = "candle-cuda")]
+        if plan.has_loans() {
+            return crate::candle::locks::on_cuda(plan, launch);
+        }
+        launch()
     }
 
     fn synchronize(&self) -> Result<()> {

@@ -8,8 +8,9 @@ use super::Cuda;
 use crate::memory::{Foreign, Loan};
 use crate::{Borrowed, BorrowedMut, Buffer, Device, Error, Result, Storage};
 
+/// Two `CudaContext` values for one GPU compare equal, but track their events apart.
 fn is_same(one: &CudaStream, other: &CudaStream) -> bool {
-    one.cu_stream() == other.cu_stream() && one.context().cu_ctx() == other.context().cu_ctx()
+    one.cu_stream() == other.cu_stream() && Arc::ptr_eq(one.context(), other.context())
 }
 
 impl Device {

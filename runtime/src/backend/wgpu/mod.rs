@@ -179,8 +179,9 @@ impl Backend for Wgpu {
     }
 
     fn synchronize(&self) -> Result<()> {
-        let submission = lock(&self.recorder).submit()?;
-        self.driver.wait(submission)
+        lock(&self.recorder).submit()?;
+        // For all submissions, since the caller's may hold work of ours.
+        self.driver.wait(None)
     }
 
     fn begin_batch(&self) {

@@ -36,6 +36,7 @@ impl Device {
     ///
     /// WebGPU's default limits are enough, with no optional feature. It catches its own errors in
     /// scopes, and sets no handler. While one is in use, the same wgpu device gives the same one.
+    /// Do not call it from a wgpu callback, which may run inside one of its own submits.
     ///
     /// ```
     #[doc = include_str!("../../../examples/with_wgpu.rs")]
@@ -117,6 +118,9 @@ impl Device {
     /// encoder: after whatever else has been submitted by then, including kernwise's later calls.
     /// Submit it once, and before using their results. Memory that is freed in the meantime is not
     /// used again until the encoder has run or been dropped.
+    ///
+    /// An encoder with only launches in it may be dropped. Dropping one with an upload or a new
+    /// buffer, as an optimizer's step may have, makes all later calls on this device errors.
     ///
     /// # Errors
     ///

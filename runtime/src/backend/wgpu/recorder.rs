@@ -1,7 +1,7 @@
 //! Where commands go: to our next submit, or to an encoder of the caller's.
 
 use std::collections::{HashMap, VecDeque};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::thread::{self, ThreadId};
 
 use super::driver::{Driver, failure};
@@ -28,7 +28,29 @@ pub struct Recorder {
     batches: Vec<ThreadId>,
     in_flight: VecDeque<wgpu::SubmissionIndex>,
     /// A submit that fails loses work that had been promised, so nothing after it can be trusted.
-    failure: Option<Error>,
+    failure: Arc<OnceLock<Error>>,
+}
+
+/// Fails the device if it is dropped while it still holds its failure.
+struct Promise(Option<Arc<OnceLock<Error>>>);
+
+impl Promise {
+    fn keep(mut self) {
+        self.0 = None;
+    }
+}
+
+impl Drop for Promise {
+    fn drop(&mut self) {
+        if let Some(slot) = &self.0 {
+            slot.get_or_init(|| {
+                failure(
+                    "an encoder was dropped with uploads recorded in it, so memory holds wrong \
+                     values; submit every encoder that `record_wgpu` has been given",
+                )
+            });
+        }
+    }
 }
 
 /// The size of the binding through which a dispatch sees its table.
@@ -122,6 +144,8 @@ impl Recorder {
         let (bytes, table_bytes) = (script.posted.len() as u64, script.longest_table.max(4));
         let inbox = Inbox::new(&self.driver, &self.table_layout, bytes, table_bytes)?;
         self.submit()?;
+        let promise = Promise(script.sets_memory().then(|| self.failure.clone()));
+        encoder.on_submitted_work_done(move || promise.keep());
         self.driver.checked(|_| script.encode(&self.driver.queue, &inbox, encoder))
     }
 
@@ -138,11 +162,11 @@ impl Recorder {
             match submitted.and_then(|index| index.ok_or_else(|| failure("the device was lost"))) {
                 Ok(index) => self.in_flight.push_back(index),
                 Err(error) => {
-                    self.failure = Some(failure(format!("queued work was lost: {error}")))
+                    self.failure.get_or_init(|| failure(format!("queued work was lost: {error}")));
                 }
             }
         }
-        if let Some(failure) = &self.failure {
+        if let Some(failure) = self.failure.get() {
             return Err(failure.clone());
         }
         // A software adapter's threads crash if the process exits while they work.

@@ -74,6 +74,10 @@ impl Script {
         self.steps.is_empty()
     }
 
+    pub fn sets_memory(&self) -> bool {
+        self.steps.iter().any(|step| !matches!(step, Step::Dispatch { .. }))
+    }
+
     fn post(&mut self, bytes: &[u8]) -> u64 {
         let offset = self.posted.len();
         self.posted.extend_from_slice(bytes);

@@ -1,0 +1,99 @@
+//! How a call is timed, which is as the peers do it.
+
+use std::time::{Duration, Instant};
+
+use kernwise::Device;
+
+use crate::Result;
+use crate::results::{Results, Row, family, processor};
+
+const QUEUED: usize = 20;
+
+pub struct Bench<'a> {
+    pub device: &'a Device,
+    jobs: Option<Vec<&'a str>>,
+    results: &'a mut Results,
+    /// When the device last had work.
+    busy_at: Option<Instant>,
+}
+
+/// What is being timed.
+#[derive(Clone, Copy)]
+pub struct Case<'a> {
+    pub workload: &'a str,
+    pub dtype: &'a str,
+    pub job: &'a str,
+    /// The least that it must move.
+    pub bytes: usize,
+}
+
+pub fn median(mut times: Vec<f64>) -> f64 {
+    times.sort_by(f64::total_cmp);
+    times[times.len() / 2]
+}
+
+/// The median time of `count` calls and one wait, over `count`. A slow job gets fewer runs.
+pub fn median_ms(
+    count: usize,
+    mut call: impl FnMut() -> Result<()>,
+    wait: impl Fn() -> Result<()>,
+) -> Result<f64> {
+    let (mut times, begun) = (Vec::new(), Instant::now());
+    while times.len() < 7 || (times.len() < 51 && begun.elapsed() < Duration::from_millis(100)) {
+        wait()?;
+        let start = Instant::now();
+        (0..count).try_for_each(|_| call())?;
+        wait()?;
+        times.push(start.elapsed().as_secs_f64() * 1e3 / count as f64);
+    }
+    Ok(median(times))
+}
+
+impl<'a> Bench<'a> {
+    pub fn new(device: &'a Device, jobs: Option<&'a str>, results: &'a mut Results) -> Self {
+        results.hardware.push(device.to_string());
+        Self { device, jobs: jobs.map(|jobs| jobs.split(',').collect()), results, busy_at: None }
+    }
+
+    pub fn wants(&self, job: &str) -> bool {
+        self.jobs.as_ref().is_none_or(|jobs| jobs.contains(&job))
+    }
+
+    pub fn is(&self, back_end: &str) -> bool {
+        family(self.device) == back_end
+    }
+
+    pub fn record(&mut self, Case { workload, dtype, job, bytes }: Case, peer: &str, ms: f64) {
+        let [on, workload, dtype, job, peer] =
+            [processor(self.device), workload, dtype, job, peer].map(String::from);
+        self.results.rows.push(Row { on, workload, dtype, job, peer, ms, bytes });
+    }
+
+    /// Times one call and a wait. If `also_queued`, then on a GPU many calls and one wait too.
+    pub fn time(
+        &mut self,
+        case: Case,
+        also_queued: bool,
+        mut call: impl FnMut() -> kernwise::Result<()>,
+    ) -> Result<()> {
+        let (device, peer) = (self.device, format!("kernwise-{}", family(self.device)));
+        let (mut call, wait) = (|| Ok(call()?), || Ok(device.synchronize()?));
+        // Under Vulkan a card that has been idle takes two seconds to raise its clock.
+        let is_cold = self.busy_at.is_none_or(|then| then.elapsed() > Duration::from_secs(2));
+        let warm_up = Duration::from_millis(match self.is("wgpu") {
+            true if is_cold => 2000,
+            true => 100,
+            false => 10,
+        });
+        let start = Instant::now();
+        while start.elapsed() < warm_up {
+            call().and_then(|()| wait())?;
+        }
+        self.record(case, &peer, median_ms(1, &mut call, wait)?);
+        if also_queued && !self.is("cpu") {
+            self.record(case, &format!("{peer}+queued"), median_ms(QUEUED, &mut call, wait)?);
+        }
+        self.busy_at = Some(Instant::now());
+        Ok(())
+    }
+}

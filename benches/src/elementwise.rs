@@ -39,12 +39,8 @@ pub fn time<S: Element>(bench: &mut Bench) -> Result<()> {
     if bench.wants("axpy") {
         axpy::launch(&mut *y, x, 0.5)?;
         check_tensor::<S>("axpy", y.view(), |y, x| y + 0.5 * x)?;
-        // The sign alternates, so that f16 does not overflow.
-        let mut a = 0.5;
-        bench.time(case("axpy", 3), true, || {
-            a = -a;
-            axpy::launch(&mut *y, x, a)
-        })?;
+        // The factor is small, so that f16 does not overflow.
+        bench.time(case("axpy", 3), true, || axpy::launch(&mut *y, x, 0.01))?;
     }
     if bench.wants("gelu") {
         bench.time(case("gelu", 2), true, || gelu_tanh::map_into::<f32>(&mut *y, x))?;

@@ -13,8 +13,6 @@ pub struct Bench<'a> {
     pub device: &'a Device,
     jobs: Option<Vec<&'a str>>,
     results: &'a mut Results,
-    /// When the device last had work.
-    busy_at: Option<Instant>,
 }
 
 /// What is being timed.
@@ -52,7 +50,7 @@ pub fn median_ms(
 impl<'a> Bench<'a> {
     pub fn new(device: &'a Device, jobs: Option<&'a str>, results: &'a mut Results) -> Self {
         results.hardware.push(device.to_string());
-        Self { device, jobs: jobs.map(|jobs| jobs.split(',').collect()), results, busy_at: None }
+        Self { device, jobs: jobs.map(|jobs| jobs.split(',').collect()), results }
     }
 
     pub fn wants(&self, job: &str) -> bool {
@@ -78,22 +76,20 @@ impl<'a> Bench<'a> {
     ) -> Result<()> {
         let (device, peer) = (self.device, format!("kernwise-{}", family(self.device)));
         let (mut call, wait) = (|| Ok(call()?), || Ok(device.synchronize()?));
-        // Under Vulkan a card that has been idle takes two seconds to raise its clock.
-        let is_cold = self.busy_at.is_none_or(|then| then.elapsed() > Duration::from_secs(2));
-        let warm_up = Duration::from_millis(match self.is("wgpu") {
-            true if is_cold => 2000,
-            true => 100,
-            false => 10,
-        });
+        // Under Vulkan a card raises its clock slowly, and only under a steady load.
+        let (warm_up, load) = match (self.is("wgpu"), also_queued) {
+            (true, true) => (1500, QUEUED),
+            (true, false) => (100, 4),
+            (false, _) => (10, 1),
+        };
         let start = Instant::now();
-        while start.elapsed() < warm_up {
-            call().and_then(|()| wait())?;
+        while start.elapsed() < Duration::from_millis(warm_up) {
+            (0..load).try_for_each(|_| call()).and_then(|()| wait())?;
         }
         self.record(case, &peer, median_ms(1, &mut call, wait)?);
         if also_queued && !self.is("cpu") {
             self.record(case, &format!("{peer}+queued"), median_ms(QUEUED, &mut call, wait)?);
         }
-        self.busy_at = Some(Instant::now());
         Ok(())
     }
 }

@@ -43,6 +43,11 @@ pub trait Output<V> {
 #[derive(Clone, Copy, Debug)]
 pub struct Index;
 
+/// Gives a `u32` parameter the low 32 bits of the [`Index`], however long the tensor is. That suits
+/// a hash, and is faster than a 64-bit index.
+#[derive(Clone, Copy, Debug)]
+pub struct WrappingIndex;
+
 /// Stands in for a tensor that a launch does without: it reads as zero, and what the kernel writes
 /// to it is dropped. It costs no memory traffic. `None` does the same, for a choice at run time.
 #[derive(Clone, Copy, Debug)]
@@ -51,13 +56,29 @@ pub struct Unused;
 /// An argument with its type erased. One made by [`Output`] borrows its memory exclusively.
 pub struct Argument<'a>(pub(crate) Given<'a>);
 
+/// A single tensor needs no allocation.
+pub(crate) enum Regions<'a> {
+    One(Region<'a>),
+    Many(Vec<Region<'a>>),
+}
+
+impl<'a> FromIterator<Region<'a>> for Regions<'a> {
+    fn from_iter<I: IntoIterator<Item = Region<'a>>>(regions: I) -> Self {
+        let mut regions = regions.into_iter();
+        let only = (regions.size_hint() == (1, Some(1))).then(|| regions.next());
+        only.flatten().map_or_else(|| Self::Many(regions.collect()), Self::One)
+    }
+}
+
 pub(crate) enum Given<'a> {
     /// A single tensor is a list of one.
-    Tensors(Vec<Region<'a>>),
+    Tensors(Regions<'a>),
     PerTensor(Region<'a>),
     Scalar(Region<'a>),
     Host(Vec<u32>),
-    Index,
+    Index {
+        may_wrap: bool,
+    },
     Unused,
 }
 
@@ -101,13 +122,20 @@ macro_rules! indices {
         #[diagnostic::do_not_recommend]
         impl Input<$ty> for Index {
             fn input(&self) -> Argument<'_> {
-                Argument(Given::Index)
+                Argument(Given::Index { may_wrap: false })
             }
         }
     )*};
 }
 
 indices!(u32 u64 usize);
+
+#[diagnostic::do_not_recommend]
+impl Input<u32> for WrappingIndex {
+    fn input(&self) -> Argument<'_> {
+        Argument(Given::Index { may_wrap: true })
+    }
+}
 
 macro_rules! device_values {
     ($($kind:ident)*) => {$(

@@ -54,7 +54,7 @@ mod tensors;
 mod value;
 mod view;
 
-pub use argument::{Index, Input, Output, Unused};
+pub use argument::{Index, Input, Output, Unused, WrappingIndex};
 #[cfg(feature = "wgpu")]
 pub use backend::WgpuRange;
 pub use borrowed::{Borrowed, BorrowedMut};

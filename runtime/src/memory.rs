@@ -60,6 +60,7 @@ impl Allocation {
         if bytes.is_empty() { Ok(()) } else { self.device.backend().write(self.region(), bytes) }
     }
 
+    #[inline]
     pub fn region(&self) -> Region<'_> {
         let Self { block, device, format, len } = self;
         Region { device, address: block.address, format: *format, len: *len, loan: None }
@@ -113,6 +114,7 @@ impl<'a> Region<'a> {
         Self { address, len: slice.len(), ..Self::empty(Device::cpu(), S::FORMAT) }
     }
 
+    #[inline]
     pub fn empty(device: &'a Device, format: Format) -> Self {
         Self { device, address: 0, format, len: 0, loan: None }
     }
@@ -142,11 +144,19 @@ impl<'a> Region<'a> {
         self.loan
     }
 
+    /// Whether it has no loan, and the device and format of `other`.
+    #[inline]
+    pub fn is_plainly_like(&self, other: &Self) -> bool {
+        self.loan.is_none() && self.format == other.format && self.device == other.device
+    }
+
+    #[inline]
     pub fn bytes(&self) -> usize {
         self.len * self.format.size()
     }
 
     /// The `len` elements from `start`, as far as they exist.
+    #[inline]
     pub fn part(self, start: usize, len: usize) -> Self {
         let start = start.min(self.len);
         let address = self.address + (start * self.format.size()) as u64;

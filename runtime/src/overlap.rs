@@ -11,13 +11,12 @@ use crate::memory::Region;
 pub fn find_overlap<'a, V>(
     views: impl IntoIterator<Item = (View<'a, V>, bool), IntoIter: Clone>,
 ) -> Option<[usize; 2]> {
-    find(views.into_iter().map(|(view, is_written)| (view.region, is_written)))
+    let regions = views.into_iter().map(|(view, is_written)| (view.region, is_written));
+    let loans = regions.clone().filter(|(region, _)| region.loan().is_some()).count();
+    if loans == 0 { None } else { find(regions) }
 }
 
-pub(crate) fn find<'a>(
-    regions: impl Iterator<Item = (Region<'a>, bool)> + Clone,
-) -> Option<[usize; 2]> {
-    regions.clone().find(|(region, _)| region.loan().is_some())?;
+pub(crate) fn find<'a>(regions: impl Iterator<Item = (Region<'a>, bool)>) -> Option<[usize; 2]> {
     let spans = regions.enumerate().filter(|(_, (region, _))| region.len() > 0);
     let spans = spans.map(|(position, (region, is_written))| {
         let start = (region.device().id(), region.address());

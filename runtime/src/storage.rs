@@ -36,6 +36,7 @@ impl Format {
     }
 
     /// The bytes in one element.
+    #[inline]
     pub(crate) fn size(self) -> usize {
         match self {
             Self::F64 | Self::U64 | Self::I64 => 8,

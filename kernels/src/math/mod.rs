@@ -19,6 +19,8 @@
 
 mod error_function;
 
+use std::f64::consts::{FRAC_2_SQRT_PI, LOG2_E, SQRT_2};
+
 pub use error_function::erf;
 use kernwise::{Float, kernel};
 
@@ -65,9 +67,11 @@ pub fn gelu<F: Float>(x: F) -> F {
 /// The approximation `x/2 · (1 + tanh(√(2/π) · (x + 0.044715 x³)))` to [`gelu()`].
 #[kernel]
 pub fn gelu_tanh<F: Float>(x: F) -> F {
-    // (1 + tanh u) / 2 is sigmoid(2u), which does not cancel for negative u.
-    let twice_root = F::from_f64(2.0 * std::f64::consts::FRAC_2_SQRT_PI / std::f64::consts::SQRT_2);
-    gated(x, sigmoid(twice_root * x * (F::ONE + F::from_f64(0.044715) * x * x)))
+    // (1 + tanh u) / 2 is 1 / (1 + exp(−2u)), which does not cancel for negative u.
+    const LINEAR: f64 = -FRAC_2_SQRT_PI * SQRT_2 * LOG2_E;
+    let exponent = x * (F::from_f64(LINEAR) + F::from_f64(0.044715 * LINEAR) * x * x);
+    // A NaN stays in the divisor.
+    F::MIN.max(x) / (F::ONE + exponent.exp2())
 }
 
 /// `x · gate`, but 0 and not NaN for −∞, where the gate is shut.

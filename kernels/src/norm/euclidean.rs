@@ -2,67 +2,53 @@
 
 use kernwise::{Float, kernel};
 
+// The squares are summed three times over: scaled up, as they are, and scaled down. The root takes
+// the sum that is in range. This is after J. L. Blue (1978), but with no choice for each element.
+
 const fn two_to(power: i64) -> f64 {
     f64::from_bits(((1023 + power) as u64) << 52)
 }
 
-// Every scaled square is a normal number, and small enough that 2^47 of them can be added.
-const SINGLE: [f64; 4] = [two_to(-50), two_to(40), two_to(88), two_to(-88)];
-const DOUBLE: [f64; 4] = [two_to(-480), two_to(480), two_to(564), two_to(-564)];
+/// Every scaled square is a normal number, and 2^47 of the greatest or least change no root.
+const SINGLE: [f64; 5] = [two_to(-25), two_to(86), two_to(25), two_to(-88), two_to(60)];
+const DOUBLE: [f64; 5] = [two_to(-450), two_to(563), two_to(29), two_to(-540), two_to(500)];
 
-/// Where small elements end and large ones begin, and what each kind is scaled by.
+/// The norm below which a sum is small, and its scale. Then the least size that a large sum takes,
+/// its scale, and the norm above which a sum is large.
 #[kernel]
-fn ranges<F: Float>() -> [F; 4] {
-    if F::MANTISSA_DIGITS == f32::MANTISSA_DIGITS {
-        [
-            F::from_f64(SINGLE[0]),
-            F::from_f64(SINGLE[1]),
-            F::from_f64(SINGLE[2]),
-            F::from_f64(SINGLE[3]),
-        ]
-    } else {
-        [
-            F::from_f64(DOUBLE[0]),
-            F::from_f64(DOUBLE[1]),
-            F::from_f64(DOUBLE[2]),
-            F::from_f64(DOUBLE[3]),
-        ]
-    }
-}
-
-/// The sum of [`sorted_square`] over `f32`s.
-#[kernel]
-pub type Squares = [f32; 3];
-
-/// The square as that of a small, a medium or a large element, each scaled so that its sum stays
-/// in range (J. L. Blue's method, 1978).
-#[kernel]
-pub fn sorted_square<F: Float>(grads: F) -> [F; 3] {
-    let [small, large, up, down] = ranges::<F>();
-    let (is_small, is_large) = (grads.abs() < small, grads.abs() > large);
-    let scale = if is_small {
-        up
-    } else if is_large {
-        down
-    } else {
-        F::ONE
-    };
-    let scaled = grads * scale;
-    let square = scaled * scaled;
+fn ranges<F: Float>() -> [F; 5] {
+    let is_single = F::MANTISSA_DIGITS == f32::MANTISSA_DIGITS;
     [
-        if is_small { square } else { F::ZERO },
-        if scale == F::ONE { square } else { F::ZERO },
-        if is_large { square } else { F::ZERO },
+        if is_single { F::from_f64(SINGLE[0]) } else { F::from_f64(DOUBLE[0]) },
+        if is_single { F::from_f64(SINGLE[1]) } else { F::from_f64(DOUBLE[1]) },
+        if is_single { F::from_f64(SINGLE[2]) } else { F::from_f64(DOUBLE[2]) },
+        if is_single { F::from_f64(SINGLE[3]) } else { F::from_f64(DOUBLE[3]) },
+        if is_single { F::from_f64(SINGLE[4]) } else { F::from_f64(DOUBLE[4]) },
     ]
 }
 
+/// The sum of [`scaled_squares`] over `f32`s.
 #[kernel]
-pub fn root<F: Float>([small, medium, large]: [F; 3]) -> F {
-    let [_, _, up, down] = ranges::<F>();
-    // Beside any large element, the small ones are far below the last bit.
-    let other = if large > F::ZERO { large.sqrt() * up } else { small.sqrt() * down };
-    if medium.is_nan() || other == F::ZERO {
-        return medium.sqrt();
+pub type Squares = [f32; 3];
+
+#[kernel]
+pub fn scaled_squares<F: Float>(grads: F) -> [F; 3] {
+    let [small, up, floor, down, _] = ranges::<F>();
+    // The limits keep CPUs from slow subnormals, and WGSL drivers from squaring before they scale.
+    let (raised, lowered) = (small.min(grads.abs()) * up, floor.max(grads.abs()) * down);
+    [raised * raised, grads * grads, lowered * lowered]
+}
+
+#[kernel]
+pub fn root<F: Float>([raised, plain, lowered]: [F; 3]) -> F {
+    let [small, up, _, down, large] = ranges::<F>();
+    if plain.is_nan() {
+        plain
+    } else if lowered.sqrt() > large * down {
+        lowered.sqrt() / down
+    } else if plain.sqrt() < small {
+        raised.sqrt() / up
+    } else {
+        plain.sqrt()
     }
-    medium.sqrt().hypot(other)
 }

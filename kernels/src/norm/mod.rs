@@ -5,7 +5,7 @@ mod power;
 
 use kernwise::{Float, Max, PerTensor, Result, Scalar, Sum, Tensors, kernel};
 
-use self::euclidean::{root, sorted_square};
+use self::euclidean::{root, scaled_squares};
 use self::power::{at_least_zero, finish, size, term};
 use crate::require;
 
@@ -60,7 +60,7 @@ pub fn grad_norm<F: Float>(grads: impl Tensors<F>, norm: Norm) -> Result<Scalar<
     // The last `Sum` is of one value: it makes a new scalar with no upload.
     match norm.simplest()? {
         Norm::L1 => size::reduce(Sum, grads),
-        Norm::L2 => root::reduce::<F>(Sum, &sorted_square::reduce(Sum, grads)?),
+        Norm::L2 => root::reduce::<F>(Sum, &scaled_squares::reduce(Sum, grads)?),
         Norm::Inf => at_least_zero::reduce(Sum, &size::reduce(Max, grads)?),
         Norm::P(p) => {
             let (peak, p) = (&size::reduce(Max, grads)?, F::from_f64(p));
@@ -91,7 +91,7 @@ pub fn tensor_norms<F: Float>(tensors: impl Tensors<F>, norm: Norm) -> Result<Pe
             let (peaks, p) = (&size::reduce_each(Max, tensors)?, F::from_f64(p));
             finish::map_into(&mut norms, &term::reduce_each(Sum, tensors, peaks, p)?, peaks, p)
         }
-        _ => root::map_into(&mut norms, &sorted_square::reduce_each(Sum, tensors)?),
+        _ => root::map_into(&mut norms, &scaled_squares::reduce_each(Sum, tensors)?),
     }?;
     Ok(norms)
 }

@@ -4,7 +4,7 @@ use kernwise::{PerTensor, Result, Tensors, TensorsMut, kernel};
 
 use super::Rule;
 use super::fuse::{LayerSquares, Pass};
-use super::rounding::Grid;
+use super::param::Stored;
 use super::ticket::{Ticket, note_norms};
 use crate::{invalid, require};
 
@@ -98,7 +98,7 @@ impl Context {
             moments: names.iter().map(|name| rule.uses(name).then(|| given.next())?).collect(),
             tickets: &mut device.per_tensor(&vec![ticket; len])?,
             settings: &device.per_tensor(&vec![rule.settings()?; len])?,
-            grid: Grid::F32,
+            stored: Stored::F32,
         };
         let mut squares = device.per_tensor(&vec![LayerSquares::default(); len])?;
         measure(&pass, &mut squares)?;

@@ -6,9 +6,10 @@ use std::fmt;
 
 use kernwise::{PerTensor, Result, View, ViewMut, kernel};
 
-use super::rounding::{Grid, Keeping};
+use super::param::Stored;
+use super::rounding::Keeping;
 use super::ticket::Ticket;
-use crate::norm::euclidean::{Squares, sorted_square};
+use crate::norm::euclidean::{Squares, scaled_squares};
 
 /// Makes a [`Rule::UPDATE`](crate::optim::Rule::UPDATE) from a kernel.
 ///
@@ -46,10 +47,10 @@ macro_rules! __fuse {
                     $(mut $moment: f32,)*
                     ticket: __optim::Ticket,
                     settings: $settings,
-                    grid: __optim::Grid,
+                    stored: __optim::Stored,
                 ) -> __optim::LayerSquares {
                     let grad = __optim::gradient(kept, &mut zeroed, ticket);
-                    let before = __optim::restore(__optim::Keeping::Split, weights, low, grid);
+                    let before = __optim::restore(__optim::Keeping::Exact, weights, low, stored);
                     let mut after = before;
                     let result = $($kernel)::+(&mut after, grad, $(&mut $moment,)* settings, ticket.context);
                     __optim::layer_squares(weights, before, result)
@@ -58,7 +59,7 @@ macro_rules! __fuse {
                 let [$($moment),*] = &pass.moments[..] else { ::core::unreachable!() };
                 rule_norms::reduce_into(
                     squares, __optim::Sum, &pass.weights, pass.low.as_ref(), pass.kept.as_ref(),
-                    pass.zeroed.as_ref(), $($moment.as_ref(),)* &*pass.tickets, pass.settings, pass.grid,
+                    pass.zeroed.as_ref(), $($moment.as_ref(),)* &*pass.tickets, pass.settings, pass.stored,
                 )
             }
         ))
@@ -69,15 +70,18 @@ macro_rules! __fuse {
             $measure,
             // A kernel for each way of keeping weights, so that none pays for another's rounding.
             [
-                $crate::__fuse!(@one Whole, 0, $kernel [$($moment)*] $settings, $result),
-                $crate::__fuse!(@one Split, 0, $kernel [$($moment)*] $settings, $result),
-                $crate::__fuse!(
-                    @one Stochastic, $crate::optim::__private::Index, $kernel [$($moment)*] $settings, $result
-                ),
+                $crate::__fuse!(@one Exact F32, $kernel [$($moment)*] $settings, $result),
+                $crate::__fuse!(@one Exact F16, $kernel [$($moment)*] $settings, $result),
+                $crate::__fuse!(@one Exact Bf16, $kernel [$($moment)*] $settings, $result),
+                $crate::__fuse!(@one Stochastic F32, $kernel [$($moment)*] $settings, $result),
+                $crate::__fuse!(@one Stochastic F16, $kernel [$($moment)*] $settings, $result),
+                $crate::__fuse!(@one Stochastic Bf16, $kernel [$($moment)*] $settings, $result),
             ],
         )
     };
-    (@one $keeping:ident, $index:expr, [$($kernel:tt)*] [$($moment:ident)*] $settings:ty, $result:ty) => {
+    (@index Exact) => { 0 };
+    (@index Stochastic) => { $crate::optim::__private::WrappingIndex };
+    (@one $keeping:ident $stored:ident, [$($kernel:tt)*] [$($moment:ident)*] $settings:ty, $result:ty) => {
         |pass| {
             use $crate::optim::__private as __optim;
 
@@ -89,27 +93,26 @@ macro_rules! __fuse {
                 kept: f32,
                 zeroed: &mut f32,
                 $($moment: &mut f32,)*
-                index: usize,
+                index: u32,
                 ticket: __optim::Ticket,
                 settings: $settings,
-                grid: __optim::Grid,
             ) {
                 let grad = __optim::gradient(kept, zeroed, ticket);
                 if ticket.skip {
                     return;
                 }
-                let keeping = __optim::Keeping::$keeping;
-                let mut exact = __optim::restore(keeping, *weights, *low, grid);
+                let (keeping, stored) = (__optim::Keeping::$keeping, __optim::Stored::$stored);
+                let mut exact = __optim::restore(keeping, *weights, *low, stored);
                 let _: $result = $($kernel)*(&mut exact, grad, $($moment,)* settings, ticket.context);
                 let mut noise = __optim::first_noise(ticket.key, index);
-                __optim::store_weight(keeping, exact, weights, low, grid, &mut noise);
+                __optim::store_weight(keeping, exact, weights, low, stored, &mut noise);
                 $(__optim::store_moment(keeping, $moment, &mut noise);)*
             }
 
             let [$($moment),*] = &mut pass.moments[..] else { ::core::unreachable!() };
             rule_step::launch(
                 &mut pass.weights, pass.low.as_mut(), pass.kept.as_ref(), pass.zeroed.as_mut(),
-                $($moment.as_mut(),)* $index, &*pass.tickets, pass.settings, pass.grid,
+                $($moment.as_mut(),)* $crate::__fuse!(@index $keeping), &*pass.tickets, pass.settings,
             )
         }
     };
@@ -122,8 +125,8 @@ type Apply<S> = fn(&mut Pass<'_, S>) -> Result<()>;
 pub struct Update<S> {
     pub(super) moments: &'static [&'static str],
     pub(super) measure: Option<Measure<S>>,
-    /// For each [`Keeping`].
-    apply: [Apply<S>; 3],
+    /// For each [`Keeping`], and within that each [`Stored`].
+    apply: [Apply<S>; 6],
 }
 
 impl<S> Update<S> {
@@ -131,7 +134,7 @@ impl<S> Update<S> {
     pub const fn new(
         moments: &'static [&'static str],
         measure: Option<Measure<S>>,
-        apply: [Apply<S>; 3],
+        apply: [Apply<S>; 6],
     ) -> Self {
         assert!(moments.len() <= 32, "a rule has at most 32 moments");
         let mut rest = moments;
@@ -147,7 +150,7 @@ impl<S> Update<S> {
     }
 
     pub(super) fn apply(&self, keeping: Keeping, pass: &mut Pass<S>) -> Result<()> {
-        self.apply[keeping as usize](pass)
+        self.apply[3 * keeping as usize + pass.stored as usize](pass)
     }
 }
 
@@ -168,7 +171,7 @@ pub struct Pass<'a, S> {
     pub moments: Vec<Option<Vec<ViewMut<'a, f32>>>>,
     pub tickets: &'a mut PerTensor<Ticket>,
     pub settings: &'a PerTensor<S>,
-    pub grid: Grid,
+    pub stored: Stored,
 }
 
 /// The gradient, unscaled and clipped. One of the two is unused, and so has no bits set.
@@ -186,5 +189,5 @@ pub type LayerSquares = [Squares; 2];
 #[kernel]
 pub fn layer_squares(stored: f32, exact: f32, result: f32) -> LayerSquares {
     // Weights that the caller has zeroed must have norm 0, whatever low parts are left.
-    [sorted_square(if stored == 0.0 { 0.0 } else { exact }), sorted_square(result)]
+    [scaled_squares(if stored == 0.0 { 0.0 } else { exact }), scaled_squares(result)]
 }

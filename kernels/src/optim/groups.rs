@@ -17,6 +17,7 @@ pub struct Groups<R> {
 }
 
 /// A group's hyperparameters for one step.
+#[derive(Clone, Copy, PartialEq)]
 pub struct Resolved<S> {
     pub settings: S,
     pub shares: [f32; 2],

@@ -51,9 +51,10 @@ pub use crate::__fuse as fuse;
 /// For the expansion of [`fuse!`]. Not part of the public API.
 #[doc(hidden)]
 pub mod __private {
-    pub use kernwise::{Index, Sum, kernel};
+    pub use kernwise::{Sum, WrappingIndex, kernel};
 
     pub use super::fuse::{LayerSquares, Pass, gradient, layer_squares};
-    pub use super::rounding::{Grid, Keeping, first_noise, restore, store_moment, store_weight};
+    pub use super::param::Stored;
+    pub use super::rounding::{Keeping, first_noise, restore, store_moment, store_weight};
     pub use super::ticket::Ticket;
 }

@@ -136,6 +136,21 @@ impl<R: Rule> Optimizer<R> {
         &mut self.groups.rule
     }
 
+    /// Sends changed hyperparameters to the device without taking a step. A step that was captured in
+    /// a CUDA graph then replays with them.
+    ///
+    /// # Errors
+    ///
+    /// If a setting is out of range, or needs a moment that the last step did not.
+    pub fn upload_settings(&mut self) -> Result<()> {
+        let groups = self.groups.resolve()?;
+        let Some(resident) = &mut self.resident else { return Ok(()) };
+        let members = resident.state.roster.members();
+        self.groups.forget_from(members.len());
+        let group_of = self.groups.assign(members.iter().map(|member| member.name.as_str()));
+        resident.retune(&groups, group_of)
+    }
+
     /// Has the next step change nothing, not even the loss scale. It still reports the norm, and
     /// zeroes the gradients that it is asked to.
     pub fn skip_next_step(&mut self) {
@@ -190,7 +205,7 @@ impl<R: Rule> Optimizer<R> {
         let device = first_device.filter(|_| !self.knows_device).unwrap_or_else(|| home.clone());
         let seats = roster.seat(params, &device)?;
         let members = roster.members().iter().map(|member| member.name.as_str());
-        let newcomers = seats[members.len()..].iter().flatten().map(|param| param.name);
+        let newcomers = seats.params[members.len()..].iter().flatten().map(|param| param.name);
         self.groups.forget_from(members.len());
         let group_of = self.groups.assign(members.chain(newcomers));
 
@@ -226,7 +241,7 @@ impl<R: Rule> Optimizer<R> {
         };
         let saved = match &self.resident {
             Some(resident) => whole(resident).and_then(|()| write(&resident.state)),
-            None => new_state(self.mode, &self.guard).and_then(|state| write(&state)),
+            None => new_state::<R>(self.mode, &self.guard).and_then(|state| write(&state)),
         };
         saved.map_err(|error| prefixed(format_args!("cannot save `{}`", path.display()), error))
     }
@@ -255,7 +270,8 @@ impl<R: Rule> Optimizer<R> {
         let met = met.unwrap_or(&self.met_before_loading);
         let load = || {
             let device = known.map_or_else(|| Device::open("cpu"), |it| Ok(it.device.clone()))?;
-            let blank = State::new(&device, self.mode, self.guard.schedule()?)?;
+            let blank =
+                State::new(&device, R::UPDATE.moments.len(), self.mode, self.guard.schedule()?)?;
             let takes_scale = self.guard.loss_scale.is_some() || !is_strict;
             let mut state = checkpoint::load::<R>(blank, takes_scale, path)?;
             if is_strict {
@@ -287,7 +303,7 @@ impl<R: Rule> Optimizer<R> {
     ) -> Result<&'a mut Resident<R::Settings>> {
         let resident = match resident {
             Some(resident) => resident,
-            vacant => vacant.insert(Resident::new(new_state(mode, guard)?, R::UPDATE)?),
+            vacant => vacant.insert(Resident::new(new_state::<R>(mode, guard)?, R::UPDATE)?),
         };
         whole(resident)?;
         resident.state.follow(mode, guard.schedule()?)?;
@@ -295,8 +311,8 @@ impl<R: Rule> Optimizer<R> {
     }
 }
 
-fn new_state(mode: Mode, guard: &Guard) -> Result<State> {
-    State::new(&Device::open("cpu")?, mode, guard.schedule()?)
+fn new_state<R: Rule>(mode: Mode, guard: &Guard) -> Result<State> {
+    State::new(&Device::open("cpu")?, R::UPDATE.moments.len(), mode, guard.schedule()?)
 }
 
 fn whole<S>(resident: &Resident<S>) -> Result<()> {

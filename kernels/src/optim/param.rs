@@ -1,6 +1,6 @@
 //! What a step is given.
 
-use kernwise::{View, ViewMut, bf16, f16};
+use kernwise::{View, ViewMut, bf16, f16, kernel};
 use miniserde::{Deserialize, Serialize};
 
 /// A tensor of weights and its gradient, for one step.
@@ -21,8 +21,10 @@ pub(super) enum Grads<'a> {
 }
 
 /// How weights are stored. Checkpoints spell it as safetensors does.
+#[kernel]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) enum Stored {
+#[allow(missing_docs, reason = "public only for the expansion of `fuse!`")]
+pub enum Stored {
     F32,
     F16,
     #[serde(rename = "BF16")]
@@ -36,9 +38,17 @@ pub(super) struct Layout {
     pub stored: Stored,
 }
 
+/// Parameters that are alike in this share a launch.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Kind {
+    pub stored: Stored,
+    pub is_zeroing: bool,
+}
+
 impl<'a> Param<'a> {
     /// Takes two tensors of the same length, each stored as f32, f16 or bf16: buffers, views, host
     /// slices or borrowed tensors.
+    #[inline]
     pub fn new(
         name: &'a str,
         weights: impl Into<ViewMut<'a, f32>>,
@@ -56,6 +66,12 @@ impl<'a> Param<'a> {
         Self { name, weights: weights.into(), grads: Grads::Zeroed(grads.into()) }
     }
 
+    #[inline]
+    pub(super) fn kind(&self) -> Kind {
+        Kind { stored: self.layout().stored, is_zeroing: matches!(self.grads, Grads::Zeroed(_)) }
+    }
+
+    #[inline]
     pub(super) fn layout(&self) -> Layout {
         let stored = match &self.weights {
             weights if weights.is_stored_as::<f16>() => Stored::F16,
@@ -67,6 +83,7 @@ impl<'a> Param<'a> {
 }
 
 impl Grads<'_> {
+    #[inline]
     pub fn view(&self) -> View<'_, f32> {
         match self {
             Self::Kept(grads) => grads.clone(),

@@ -2,17 +2,18 @@
 
 use std::sync::Arc;
 
-use kernwise::{Device, PerTensor, Result, Scalar, Sum, Value, View, ViewMut};
+use kernwise::{PerTensor, Result, Scalar, Sum, Value, View, ViewMut};
 
 use super::fuse::{LayerSquares, Pass, Update};
 use super::groups::Resolved;
 use super::guard::{Terms, Verdict, decide};
-use super::param::{Grads, Param, Stored};
-use super::roster::{Seats, stream};
-use super::rounding::{Grid, Keeping};
-use super::state::{Mode, State};
+use super::param::{Grads, Kind, Param};
+use super::roster::Seats;
+use super::rounding::Keeping;
+use super::state::{Mode, Moment, State};
 use super::ticket::{Order, note_norms, tick};
-use crate::norm::euclidean::{Squares, sorted_square};
+use crate::norm::euclidean::{Squares, scaled_squares};
+use crate::require;
 
 /// Enough for a caller who reads each report a few steps late.
 const VERDICTS: usize = 8;
@@ -25,25 +26,14 @@ pub struct Resident<S> {
     update: Update<S>,
     /// A bit for each moment that any group uses. All parameters get those, to share a launch.
     uses: u32,
-    orders: Mirror<Order>,
-    settings: Mirror<S>,
+    /// What the two below were made from, so that only a change is uploaded.
+    prepared: (Vec<Option<Kind>>, Vec<Resolved<S>>),
+    orders: PerTensor<Order>,
+    settings: PerTensor<S>,
     squares: Scalar<Squares>,
     layer_squares: PerTensor<LayerSquares>,
     /// The oldest comes first. One that no `Step` still holds is used again.
     verdicts: Vec<Arc<Scalar<Verdict>>>,
-}
-
-/// Parameters that are alike in this share a launch.
-#[derive(Clone, Copy, PartialEq)]
-struct Kind {
-    stored: Stored,
-    is_zeroing: bool,
-}
-
-impl Kind {
-    fn of(param: &Param) -> Self {
-        Self { stored: param.layout().stored, is_zeroing: matches!(param.grads, Grads::Zeroed(_)) }
-    }
 }
 
 impl<S: Value + PartialEq> Resident<S> {
@@ -54,8 +44,9 @@ impl<S: Value + PartialEq> Resident<S> {
             is_torn: false,
             update,
             uses: 0,
-            orders: Mirror::new(device)?,
-            settings: Mirror::new(device)?,
+            prepared: Default::default(),
+            orders: device.per_tensor(&[])?,
+            settings: device.per_tensor(&[])?,
             squares: device.scalar(Squares::default())?,
             layer_squares: device.per_tensor(&[])?,
             verdicts: verdicts.collect::<Result<_>>()?,
@@ -70,120 +61,149 @@ impl<S: Value + PartialEq> Resident<S> {
         groups: &[Resolved<S>],
         group_of: &[usize],
     ) -> Result<()> {
-        let members = self.state.roster.members();
-        self.settings.set(group_of.iter().map(|&group| groups[group].settings))?;
-        self.orders.set(seats.iter().zip(group_of).enumerate().map(
-            |(place, (seat, &group))| {
-                let Resolved { uses, shares, .. } = groups[group];
-                let newcomer = || stream(seat.as_ref().map_or("", |param| param.name));
-                let stream = members.get(place).map_or_else(newcomer, |member| member.stream);
-                Order { has_grad: seat.is_some(), uses, shares, stream }
-            },
-        ))?;
-        if self.update.measure.is_some() && self.layer_squares.len() != seats.len() {
-            let zeros = vec![LayerSquares::default(); seats.len()];
-            self.layer_squares = self.state.device.per_tensor(&zeros)?;
+        let (kinds, known) = &self.prepared;
+        let needs = |group: &Resolved<S>| group.uses;
+        if *kinds != seats.kinds || !known.iter().map(needs).eq(groups.iter().map(needs)) {
+            self.prepared = Default::default();
+            let (device, len) = (&self.state.device, group_of.len());
+            if self.orders.len() != len || self.settings.len() != len {
+                let squares = if self.update.measure.is_some() { len } else { 0 };
+                (self.layer_squares, self.settings, self.orders) = (
+                    device.per_tensor(&vec![LayerSquares::default(); squares])?,
+                    device.per_tensor(&vec![groups[0].settings; len])?,
+                    device.per_tensor(&vec![Order::default(); len])?,
+                );
+            }
+            self.uses = group_of.iter().fold(0, |uses, &group| uses | groups[group].uses);
+            self.state.provide(&seats.params, self.uses)?;
+            self.prepared.0.clone_from(&seats.kinds);
         }
-        self.uses = group_of.iter().fold(0, |uses, &group| uses | groups[group].uses);
-        self.state.provide(seats, self.update.moments.len(), self.uses)
+        self.retune(groups, group_of)
+    }
+
+    /// Uploads the hyperparameters that have changed, for the parameters of the last step.
+    pub fn retune(&mut self, groups: &[Resolved<S>], group_of: &[usize]) -> Result<()> {
+        let (kinds, known) = &mut self.prepared;
+        if known == groups || kinds.len() != self.orders.len() {
+            return Ok(());
+        }
+        let groups_in_order = || group_of[..kinds.len()].iter().map(|&group| &groups[group]);
+        require(groups_in_order().all(|group| group.uses & !self.uses == 0), || {
+            "the new settings need another moment; take a step with them, and capture again".into()
+        })?;
+        let ordering = |group: &Resolved<S>| (group.uses, group.shares);
+        if !std::mem::take(known).iter().map(ordering).eq(groups.iter().map(ordering)) {
+            let members = self.state.roster.members().iter().zip(&*kinds);
+            let orders = members.zip(groups_in_order()).map(|((member, kind), group)| Order {
+                has_grad: kind.is_some(),
+                uses: group.uses,
+                shares: group.shares,
+                stream: member.stream,
+            });
+            self.orders.write(&Vec::from_iter(orders))?;
+        }
+        self.settings.write(&Vec::from_iter(groups_in_order().map(|group| group.settings)))?;
+        known.extend_from_slice(groups);
+        Ok(())
     }
 
     /// Queues the step that has been prepared, and returns its verdict if it has a guard. It leaves
     /// `is_torn` for the caller to clear.
     pub fn queue(
         &mut self,
-        mut seats: Seats,
+        Seats { mut params, kinds }: Seats,
         terms: Option<Terms>,
         abstains: bool,
     ) -> Result<Option<Arc<Scalar<Verdict>>>> {
         let mut guard = terms.map(|terms| Ok((terms, self.spare_verdict()?))).transpose()?;
         if guard.is_some() {
-            let grads: Vec<_> = seats.iter().flatten().map(|param| param.grads.view()).collect();
-            sorted_square::reduce_into(&mut self.squares, Sum, grads)?;
+            let mut grads = Vec::with_capacity(params.len());
+            grads.extend(params.iter().filter_map(|seat| Some(seat.as_ref()?.grads.view())));
+            scaled_squares::reduce_into(&mut self.squares, Sum, grads)?;
         }
         self.is_torn = true;
         let State { tickets, scale, clean_steps, mode, .. } = &mut self.state;
         let rounding = mode.rounding();
-        let orders = &self.orders.device;
+        let orders = &self.orders;
         if let Some((terms, verdict)) = &mut guard {
             decide::map_into(&mut *verdict, scale, clean_steps, &self.squares, *terms)?;
             tick::launch(tickets, orders, &*verdict, rounding)?;
         } else {
             tick::launch(tickets, orders, Verdict::unguarded(abstains), rounding)?;
         }
-        let mut kinds = Vec::new();
-        for kind in seats.iter().flatten().map(Kind::of) {
-            if !kinds.contains(&kind) {
-                kinds.push(kind);
+        let mut done = Vec::new();
+        for &kind in kinds.iter().flatten() {
+            if !done.contains(&kind) {
+                done.push(kind);
+                self.apply(kind, &mut params, &kinds)?;
             }
         }
-        kinds.into_iter().try_for_each(|kind| self.apply(kind, &mut seats))?;
         let verdict = guard.map(|(_, verdict)| Arc::new(verdict));
         self.verdicts.extend(verdict.clone());
         Ok(verdict)
     }
 
-    fn apply(&mut self, kind: Kind, seats: &mut Seats) -> Result<()> {
-        fn list<T>(is_used: bool, len: usize) -> Option<Vec<T>> {
-            is_used.then(|| Vec::with_capacity(len))
-        }
+    /// Updates the parameters of one kind.
+    fn apply(
+        &mut self,
+        kind: Kind,
+        params: &mut [Option<Param>],
+        kinds: &[Option<Kind>],
+    ) -> Result<()> {
+        let State { device, mode, tensors, tickets, .. } = &mut self.state;
+        let takes_part = || kinds.iter().map(|other| *other == Some(kind));
+        let empty = || ViewMut::empty(device);
 
-        fn push<T>(list: &mut Option<Vec<T>>, view: Option<T>, empty: impl FnOnce() -> T) {
-            if let Some(list) = list {
-                list.push(view.unwrap_or_else(empty));
+        let len = params.len();
+        let (mut weights, mut kept, mut zeroed) = (Vec::with_capacity(len), Vec::new(), Vec::new());
+        if kind.is_zeroing {
+            zeroed.reserve(len)
+        } else {
+            kept.reserve(len)
+        }
+        for (seat, takes_part) in params.iter_mut().zip(takes_part()) {
+            let Some(param) = seat.as_mut().filter(|_| takes_part) else {
+                weights.push(empty());
+                if kind.is_zeroing {
+                    zeroed.push(empty())
+                } else {
+                    kept.push(View::empty(device))
+                }
+                continue;
+            };
+            weights.push(param.weights.view_mut());
+            match &mut param.grads {
+                Grads::Kept(grads) => kept.push(grads.clone()),
+                Grads::Zeroed(grads) => zeroed.push(grads.view_mut()),
             }
         }
-
-        let State { device, mode, tensors, tickets, .. } = &mut self.state;
-        let (device, len) = (&*device, seats.len());
-        let moments =
-            (0..self.update.moments.len()).map(|bit| list(self.uses >> bit & 1 == 1, len));
+        let low = mode.has_low_part(kind.stored).then(|| {
+            let low = tensors.low.iter_mut().zip(takes_part());
+            let low = low.map(|(low, takes_part)| low.as_mut().filter(|_| takes_part));
+            low.map(|low| low.map_or_else(|| ViewMut::empty(device), ViewMut::from)).collect()
+        });
+        let moments = tensors.moments.iter_mut().enumerate().map(|(bit, list)| {
+            let list = list.iter_mut().zip(takes_part());
+            let list = list.map(|(moment, takes_part)| moment.as_mut().filter(|_| takes_part));
+            (self.uses >> bit & 1 == 1)
+                .then(|| list.map(|it| it.map_or_else(empty, Moment::view_mut)).collect())
+        });
         let mut pass = Pass {
-            weights: Vec::with_capacity(len),
-            low: list(mode.has_low_part(kind.stored), len),
-            kept: list(!kind.is_zeroing, len),
-            zeroed: list(kind.is_zeroing, len),
+            weights,
+            low,
+            kept: (!kind.is_zeroing).then_some(kept),
+            zeroed: kind.is_zeroing.then_some(zeroed),
             moments: moments.collect(),
             tickets,
-            settings: &self.settings.device,
-            grid: match kind.stored {
-                Stored::F32 => Grid::F32,
-                Stored::F16 => Grid::F16,
-                Stored::Bf16 => Grid::BF16,
-            },
+            settings: &self.settings,
+            stored: kind.stored,
         };
-        for (seat, tensors) in seats.iter_mut().zip(tensors) {
-            let param = seat.as_mut().filter(|param| Kind::of(param) == kind);
-            let takes_part = param.is_some();
-            let (weights, kept, zeroed) = match param {
-                Some(Param { weights, grads: Grads::Kept(grads), .. }) => {
-                    (weights.view_mut(), Some(grads.clone()), None)
-                }
-                Some(Param { weights, grads: Grads::Zeroed(grads), .. }) => {
-                    (weights.view_mut(), None, Some(grads.view_mut()))
-                }
-                None => (ViewMut::empty(device), None, None),
-            };
-            pass.weights.push(weights);
-            push(&mut pass.kept, kept, || View::empty(device));
-            push(&mut pass.zeroed, zeroed, || ViewMut::empty(device));
-            let low = tensors.low.as_mut().filter(|_| takes_part);
-            push(&mut pass.low, low.map(ViewMut::from), || ViewMut::empty(device));
-            for (list, moment) in pass.moments.iter_mut().zip(&mut tensors.moments) {
-                let moment = moment.as_mut().filter(|_| takes_part);
-                push(list, moment.map(|moment| moment.view_mut()), || ViewMut::empty(device));
-            }
-        }
 
         if let Some(measure) = self.update.measure {
             measure(&pass, &mut self.layer_squares)?;
             note_norms::launch(&mut *pass.tickets, &self.layer_squares)?;
         }
-        let keeping = match (*mode, kind.stored) {
-            (Mode::Compact { .. }, _) => Keeping::Stochastic,
-            (Mode::Exact, Stored::F32) => Keeping::Whole,
-            (Mode::Exact, _) => Keeping::Split,
-        };
+        let keeping = if *mode == Mode::Exact { Keeping::Exact } else { Keeping::Stochastic };
         self.update.apply(keeping, &mut pass)
     }
 
@@ -193,31 +213,5 @@ impl<S: Value + PartialEq> Resident<S> {
         let reused =
             spare.or(oldest).and_then(|index| Arc::into_inner(self.verdicts.remove(index)));
         reused.map_or_else(|| self.state.device.scalar(Verdict::unguarded(true)), Ok)
-    }
-}
-
-/// Values on the device beside their copy on the host, so that only a change is uploaded.
-struct Mirror<V> {
-    host: Vec<V>,
-    device: PerTensor<V>,
-}
-
-impl<V: Value + PartialEq> Mirror<V> {
-    fn new(device: &Device) -> Result<Self> {
-        Ok(Self { host: Vec::new(), device: device.per_tensor(&[])? })
-    }
-
-    fn set(&mut self, values: impl Iterator<Item = V> + Clone) -> Result<()> {
-        if values.clone().eq(self.host.iter().copied()) {
-            return Ok(());
-        }
-        let values: Vec<_> = values.collect();
-        if values.len() == self.host.len() {
-            self.device.write(&values)?;
-        } else {
-            self.device = self.device.device().per_tensor(&values)?;
-        }
-        self.host = values;
-        Ok(())
     }
 }

@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use kernwise::{Device, Result, find_overlap};
 
 use super::Param;
-use super::param::{Grads, Layout};
+use super::param::{Grads, Kind, Layout};
 use crate::{invalid, require};
 
 #[derive(Clone, Default)]
@@ -28,10 +28,14 @@ pub struct Member {
 }
 
 /// A step's parameters, each at its place in the roster. Newcomers follow the members.
-pub type Seats<'a> = Vec<Option<Param<'a>>>;
+pub struct Seats<'a> {
+    pub params: Vec<Option<Param<'a>>>,
+    /// The same in brief, which is quick to compare with the last step's.
+    pub kinds: Vec<Option<Kind>>,
+}
 
 /// The 64-bit FNV-1a hash. Resuming from a checkpoint needs one that never changes.
-pub fn stream(name: &str) -> [u32; 2] {
+fn stream(name: &str) -> [u32; 2] {
     let mix = |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
     let hash = name.bytes().fold(0xcbf2_9ce4_8422_2325, mix);
     [hash as u32, (hash >> 32) as u32]
@@ -62,7 +66,8 @@ impl Roster {
         params: impl Iterator<Item = Param<'a>>,
         device: &Device,
     ) -> Result<Seats<'a>> {
-        let mut seats: Seats = self.members.iter().map(|_| None).collect();
+        let mut seats = Vec::with_capacity(self.members.len());
+        let mut kinds = vec![None; self.members.len()];
         let mut newcomers = HashMap::new();
         let mut expected = 0;
         for param in params {
@@ -70,22 +75,31 @@ impl Roster {
             // The order is usually last step's, which saves hashing the name.
             let as_expected = self.members.get(expected).filter(|member| member.name == name);
             let known = as_expected.map(|_| expected).or_else(|| self.places.get(name).copied());
-            let place = known.unwrap_or_else(|| *newcomers.entry(name).or_insert(seats.len()));
-            if place == seats.len() {
-                seats.push(None);
+            let place = known.unwrap_or_else(|| *newcomers.entry(name).or_insert(kinds.len()));
+            if place == kinds.len() {
+                kinds.push(None);
             }
-            require(seats[place].is_none(), || {
-                format!("two parameters are named `{name}`; give each its own name")
-            })?;
-            check(&param, self.members.get(place).filter(|_| !self.is_unconfirmed), device)?;
-            seats[place] = Some(param);
+            if kinds[place].replace(param.kind()).is_some() {
+                return Err(invalid(format!(
+                    "two parameters are named `{name}`; give each its own name"
+                )));
+            }
+            let before = self.members.get(place).filter(|_| !self.is_unconfirmed);
+            check(&param, before.map_or(param.weights.len(), |it| it.layout.len), device)?;
+            if place < seats.len() {
+                seats[place] = Some(param);
+            } else {
+                seats.resize_with(place, || None);
+                seats.push(Some(param));
+            }
             expected = place + 1;
         }
+        seats.resize_with(kinds.len(), || None);
         check_disjoint(&seats)?;
         if self.is_unconfirmed {
             self.fits(seats.iter().flatten().map(|param| (param.name, param.layout())))?;
         }
-        Ok(seats)
+        Ok(Seats { params: seats, kinds })
     }
 
     /// Checks that a checkpoint's roster is that of the same model as `params`. Either may have
@@ -124,47 +138,54 @@ impl Roster {
     }
 }
 
-fn check_disjoint(seats: &Seats) -> Result<()> {
-    let params = seats.iter().flatten();
-    let views = params.clone().flat_map(|Param { weights, grads, .. }| {
-        [(weights.view(), true), (grads.view(), matches!(grads, Grads::Zeroed(_)))]
-    });
-    let Some(pair) = find_overlap(views) else { return Ok(()) };
+fn check_disjoint(seats: &[Option<Param>]) -> Result<()> {
+    let params = seats.iter().filter_map(Option::as_ref);
+    let weights = params.clone().map(|param| (param.weights.view(), true));
+    let grads = params.clone().map(|it| (it.grads.view(), matches!(it.grads, Grads::Zeroed(_))));
+    let Some(pair) = find_overlap(weights.chain(grads)) else { return Ok(()) };
+    let names: Vec<_> = params.map(|param| param.name).collect();
     let [one, other] = pair.map(|position| {
-        let name = params.clone().nth(position / 2).map_or("", |param| param.name);
-        format!("the {} of `{name}`", ["weights", "gradients"][position % 2])
+        let part = ["weights", "gradients"][position / names.len()];
+        format!("the {part} of `{}`", names[position % names.len()])
     });
     Err(invalid(format!(
         "{one} and {other} share memory; list tied weights once, with the sum of their gradients"
     )))
 }
 
-fn check(param: &Param, member: Option<&Member>, device: &Device) -> Result<()> {
-    let (name, weights, grads) = (param.name, &param.weights, param.grads.view());
-    require(grads.len() == weights.len(), || {
-        format!(
-            "`{name}` has {} weights but {} gradients; pass one gradient for each weight",
-            weights.len(),
-            grads.len()
-        )
-    })?;
-    let before = member.map_or(weights.len(), |member| member.layout.len);
-    require(weights.len() == before, || {
-        format!(
-            "`{name}` has {} weights but had {before} in an earlier step; give a resized tensor a \
-             new name",
-            weights.len()
-        )
-    })?;
-    for (part, place) in [("weights", weights.device()), ("gradients", grads.device())] {
-        require(place == device, || {
-            format!(
-                "the {part} of `{name}` are on {} but the optimizer is on {}; use one optimizer \
-                 for each device",
-                place.name(),
-                device.name()
-            )
-        })?;
+/// `before` is the parameter's length in earlier steps.
+#[inline]
+fn check(param: &Param, before: usize, device: &Device) -> Result<()> {
+    let (weights, grads) = (&param.weights, param.grads.view());
+    let lengths_agree = weights.len() == before && grads.len() == before;
+    if lengths_agree && weights.device() == device && grads.device() == device {
+        return Ok(());
     }
-    Ok(())
+    Err(invalid(fault(param, before, device)))
+}
+
+#[cold]
+fn fault(param: &Param, before: usize, device: &Device) -> String {
+    let (name, len, grads) = (param.name, param.weights.len(), param.grads.view());
+    if grads.len() != len {
+        let count = grads.len();
+        return format!(
+            "`{name}` has {len} weights but {count} gradients; pass one gradient for each weight"
+        );
+    }
+    if len != before {
+        return format!(
+            "`{name}` has {len} weights but had {before} in an earlier step; give a resized tensor a \
+             new name"
+        );
+    }
+    let (part, place) = match param.weights.device() {
+        place if place != device => ("weights", place.name()),
+        _ => ("gradients", grads.device().name()),
+    };
+    format!(
+        "the {part} of `{name}` are on {place} but the optimizer is on {}; use one optimizer for each \
+         device",
+        device.name()
+    )
 }

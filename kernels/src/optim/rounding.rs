@@ -7,59 +7,55 @@
 
 use kernwise::kernel;
 
+use super::param::Stored;
+
 #[kernel]
 #[derive(Clone, Copy)]
 pub enum Keeping {
-    /// Everything is f32.
-    Whole,
-    /// A weight is the nearest 16-bit value, and beside it a low part counts the f32 ULPs to the
+    /// A 16-bit weight is the nearest value, and beside it a low part counts the f32 ULPs to the
     /// exact one. That stays below half a step of whatever weight the caller puts there.
-    Split,
-    /// Weights and bf16 moments round up or down at random, so that they are right on average.
+    Exact,
+    /// 16-bit weights and bf16 moments round up or down at random, and are right on average.
     Stochastic,
-}
-
-/// The values that a storage type holds.
-#[kernel]
-#[derive(Clone, Copy)]
-pub struct Grid {
-    /// The bits of an ordinal that it drops.
-    dropped: u32,
-    /// Below this its steps no longer shrink, where f32's do.
-    floor: f32,
-}
-
-impl Grid {
-    pub(super) const F32: Self = Self { dropped: 0, floor: 0.0 };
-    pub(super) const BF16: Self = Self { dropped: 0xffff, floor: 0.0 };
-    pub(super) const F16: Self = Self { dropped: 0x1fff, floor: 1.0 / 16384.0 };
 }
 
 /// The ordinals from one power of two to the next.
 const BINADE: u32 = 1 << 23;
 /// Rounding this one up or down leaves a NaN.
 const MIDDLE_NAN: u32 = 0x7fc0_0000;
+/// Below this f16's steps no longer shrink, where f32's do.
+const F16_FLOOR: f32 = 1.0 / 16384.0;
+
+/// The bits of an ordinal that a 16-bit type drops.
+#[kernel]
+fn dropped(stored: Stored) -> u32 {
+    if stored == Stored::F16 { 0x1fff } else { 0xffff }
+}
 
 #[kernel]
-fn ordinal(value: f32, grid: Grid) -> u32 {
+fn ordinal(value: f32, stored: Stored) -> u32 {
     let size = value.abs();
-    let lifted = (size + grid.floor).to_bits().wrapping_sub(BINADE);
-    u32::min(if size < grid.floor { lifted } else { size.to_bits() }, MIDDLE_NAN)
+    if stored == Stored::F16 && size < F16_FLOOR {
+        return (size + F16_FLOOR).to_bits() - BINADE;
+    }
+    size.to_bits().min(MIDDLE_NAN)
 }
 
 #[kernel]
-fn from_ordinal(ordinal: u32, sign: f32, grid: Grid) -> f32 {
-    let lowered = f32::from_bits(ordinal.wrapping_add(BINADE)) - grid.floor;
-    (if ordinal < grid.floor.to_bits() { lowered } else { f32::from_bits(ordinal) }).copysign(sign)
+fn from_ordinal(ordinal: u32, sign: f32, stored: Stored) -> f32 {
+    if stored == Stored::F16 && ordinal < f32::to_bits(F16_FLOOR) {
+        return (f32::from_bits(ordinal + BINADE) - F16_FLOOR).copysign(sign);
+    }
+    f32::from_bits(ordinal).copysign(sign)
 }
 
 #[kernel]
-pub fn restore(keeping: Keeping, weight: f32, low: i32, grid: Grid) -> f32 {
+pub fn restore(keeping: Keeping, weight: f32, low: i32, stored: Stored) -> f32 {
     match keeping {
         // The low part may be from before the caller set the weight to zero or infinity.
-        Keeping::Split if weight.is_finite() => {
-            let exact = i32::max(ordinal(weight, grid) as i32 + low, ordinal(0.0, grid) as i32);
-            from_ordinal(exact as u32, weight, grid)
+        Keeping::Exact if stored != Stored::F32 && weight.is_finite() => {
+            let exact = i32::max(ordinal(weight, stored) as i32 + low, ordinal(0.0, stored) as i32);
+            from_ordinal(exact as u32, weight, stored)
         }
         _ => weight,
     }
@@ -71,36 +67,39 @@ pub fn store_weight(
     exact: f32,
     weight: &mut f32,
     low: &mut i32,
-    grid: Grid,
+    stored: Stored,
     noise: &mut u32,
 ) {
-    let whole = ordinal(exact, grid);
-    match keeping {
-        Keeping::Whole => *weight = exact,
-        Keeping::Split => {
+    let (whole, mask, draw) = (ordinal(exact, stored), dropped(stored), draw(noise));
+    match (keeping, stored) {
+        (_, Stored::F32) => *weight = exact,
+        (Keeping::Exact, _) => {
             // Ties go away from zero: then every low part fits in an i16.
-            let rounded = (whole + grid.dropped / 2 + 1) & !grid.dropped;
-            (*weight, *low) = (from_ordinal(rounded, exact, grid), whole as i32 - rounded as i32);
+            let rounded = (whole + mask / 2 + 1) & !mask;
+            (*weight, *low) = (from_ordinal(rounded, exact, stored), whole as i32 - rounded as i32);
         }
-        Keeping::Stochastic => {
-            let rounded = (whole + (draw(noise) & grid.dropped)) & !grid.dropped;
-            *weight = from_ordinal(rounded, exact, grid);
-        }
+        (_, Stored::Bf16) => *weight = stochastic_bf16(exact, draw),
+        (_, Stored::F16) => *weight = from_ordinal((whole + (draw & mask)) & !mask, exact, stored),
     }
 }
 
 #[kernel]
 pub fn store_moment(keeping: Keeping, moment: &mut f32, noise: &mut u32) {
     if let Keeping::Stochastic = keeping {
-        let rounded = moment.to_bits().wrapping_add(draw(noise)) & 0xffff_0000;
-        *moment = if moment.is_nan() { *moment } else { f32::from_bits(rounded) };
+        *moment = stochastic_bf16(*moment, draw(noise));
     }
+}
+
+#[kernel]
+fn stochastic_bf16(value: f32, draw: u32) -> f32 {
+    let rounded = f32::from_bits(value.to_bits().wrapping_add(draw) & 0xffff_0000);
+    if value.is_nan() { value } else { rounded }
 }
 
 /// One hash serves all of an element's draws. The multipliers are MurmurHash3's.
 #[kernel]
-pub fn first_noise(key: u32, index: usize) -> u32 {
-    let mut bits = (index as u32).wrapping_add(key);
+pub fn first_noise(key: u32, index: u32) -> u32 {
+    let mut bits = index.wrapping_add(key);
     bits = (bits ^ (bits >> 16)).wrapping_mul(0x85eb_ca6b);
     bits = (bits ^ (bits >> 13)).wrapping_mul(0xc2b2_ae35);
     bits ^ (bits >> 16)
@@ -121,10 +120,16 @@ mod tests {
 
     type Narrow = fn(f32) -> f32;
 
-    const GRIDS: [(Grid, Narrow); 2] =
-        [(Grid::BF16, |x| bf16::from_f32(x).to_f32()), (Grid::F16, |x| f16::from_f32(x).to_f32())];
+    const GRIDS: [(Stored, Narrow); 2] = [
+        (Stored::Bf16, |x| bf16::from_f32(x).to_f32()),
+        (Stored::F16, |x| f16::from_f32(x).to_f32()),
+    ];
 
-    fn stored(keeping: Keeping, exact: f32, grid: Grid, mut noise: u32) -> (f32, i32) {
+    fn floor(grid: Stored) -> f32 {
+        if grid == Stored::F16 { F16_FLOOR } else { 0.0 }
+    }
+
+    fn stored(keeping: Keeping, exact: f32, grid: Stored, mut noise: u32) -> (f32, i32) {
         let (mut weight, mut low) = (0.0, 0);
         store_weight(keeping, exact, &mut weight, &mut low, grid, &mut noise);
         (weight, low)
@@ -135,12 +140,12 @@ mod tests {
         for (grid, narrow) in GRIDS {
             let values = (0..=u32::MAX).step_by(0x1001).map(f32::from_bits);
             for exact in values.filter(|&exact| narrow(exact).is_finite()) {
-                let (weight, low) = stored(Keeping::Split, exact, grid, 0);
-                let slack = if exact.abs() < grid.floor { 2_f32.powi(-37) } else { 0.0 };
+                let (weight, low) = stored(Keeping::Exact, exact, grid, 0);
+                let slack = if exact.abs() < floor(grid) { 2_f32.powi(-37) } else { 0.0 };
                 assert_eq!((narrow(weight), i32::from(low as i16)), (weight, low));
                 let is_nearest = (weight - exact).abs() <= (narrow(exact) - exact).abs() + slack;
                 assert!(is_nearest || weight.is_infinite(), "{exact:e} became {weight:e}");
-                let restored = restore(Keeping::Split, weight, low, grid);
+                let restored = restore(Keeping::Exact, weight, low, grid);
                 assert!((restored - exact).abs() <= slack || weight.is_infinite(), "{exact:e}");
             }
         }
@@ -149,12 +154,12 @@ mod tests {
     #[test]
     fn a_stale_low_part_never_changes_a_weight() {
         for (grid, narrow) in GRIDS {
-            let half = grid.dropped as i32 / 2;
+            let half = dropped(grid) as i32 / 2;
             for weight in [0.0, -0.0, 6e-8, -1.0, 65504.0, f32::INFINITY].map(narrow) {
                 for low in [-half - 1, -1, 1, half] {
-                    let exact = restore(Keeping::Split, weight, low, grid);
+                    let exact = restore(Keeping::Exact, weight, low, grid);
                     assert_eq!(
-                        stored(Keeping::Split, exact, grid, 0).0.to_bits(),
+                        stored(Keeping::Exact, exact, grid, 0).0.to_bits(),
                         weight.to_bits()
                     );
                 }
@@ -170,7 +175,7 @@ mod tests {
                 let rounded = draws.map(|noise| stored(Keeping::Stochastic, exact, grid, noise).0);
                 let errors = rounded.inspect(|&x| assert_eq!(narrow(x), x)).map(|x| x - exact);
                 let mean = errors.map(f64::from).sum::<f64>() / 1e5;
-                let step = exact.abs().max(grid.floor) * grid.dropped as f32 / BINADE as f32;
+                let step = exact.abs().max(floor(grid)) * dropped(grid) as f32 / BINADE as f32;
                 assert!(mean.abs() < 0.005 * f64::from(step), "{exact:e} is off by {mean:e}");
             }
         }
@@ -179,7 +184,7 @@ mod tests {
     #[test]
     fn every_nan_stays_one() {
         for nan in [0x7fff_ffff, 0xffff_ffff, 0x7fc0_0000].map(f32::from_bits) {
-            for keeping in [Keeping::Split, Keeping::Stochastic] {
+            for keeping in [Keeping::Exact, Keeping::Stochastic] {
                 assert!(GRIDS.iter().all(|&(grid, _)| stored(keeping, nan, grid, 1).0.is_nan()));
                 let mut moment = nan;
                 store_moment(keeping, &mut moment, &mut 1);

@@ -2,10 +2,10 @@
 
 use kernwise::{Buffer, Device, PerTensor, Result, Scalar, Storage, ViewMut, bf16};
 
-use super::LossScale;
 use super::param::{Layout, Stored};
-use super::roster::{Roster, Seats};
+use super::roster::Roster;
 use super::ticket::{Rounding, Ticket};
+use super::{LossScale, Param};
 use crate::require;
 
 /// How weights and moments are kept.
@@ -20,7 +20,7 @@ pub struct State {
     pub mode: Mode,
     pub roster: Roster,
     /// These two are in the roster's order.
-    pub tensors: Vec<Tensors>,
+    pub tensors: Tensors,
     pub tickets: PerTensor<Ticket>,
     /// The schedule that the two below have followed.
     pub schedule: LossScale,
@@ -28,11 +28,11 @@ pub struct State {
     pub clean_steps: Scalar<u32>,
 }
 
-/// What lies beside one tensor of weights. Each part is allocated when it is first needed.
-#[derive(Default)]
+/// What lies beside each tensor of weights. Each is allocated when it is first needed.
 pub struct Tensors {
-    pub low: Option<Buffer<i16>>,
-    pub moments: Vec<Option<Moment>>,
+    pub low: Vec<Option<Buffer<i16>>>,
+    /// A list for each of the rule's moments.
+    pub moments: Vec<Vec<Option<Moment>>>,
 }
 
 pub enum Moment {
@@ -56,6 +56,7 @@ impl Mode {
 }
 
 impl Moment {
+    #[inline]
     pub fn view_mut(&mut self) -> ViewMut<'_, f32> {
         match self {
             Self::Exact(buffer) => buffer.view_mut(),
@@ -65,12 +66,15 @@ impl Moment {
 }
 
 impl State {
-    pub fn new(device: &Device, mode: Mode, schedule: LossScale) -> Result<Self> {
+    pub fn new(device: &Device, moments: usize, mode: Mode, schedule: LossScale) -> Result<Self> {
         Ok(Self {
             device: device.clone(),
             mode,
             roster: Roster::default(),
-            tensors: Vec::new(),
+            tensors: Tensors {
+                low: Vec::new(),
+                moments: (0..moments).map(|_| Vec::new()).collect(),
+            },
             tickets: device.per_tensor(&[])?,
             schedule,
             scale: device.scalar(schedule.initial())?,
@@ -87,15 +91,18 @@ impl State {
             Moment::Exact(buffer) => copy(buffer, device).map(Moment::Exact),
             Moment::Compact(buffer) => copy(buffer, device).map(Moment::Compact),
         };
-        let tensors = self.tensors.iter().map(|Tensors { low, moments }| {
-            let moments = moments.iter().map(|held| held.as_ref().map(moment).transpose());
-            let low = low.as_ref().map(|low| copy(low, device)).transpose()?;
-            Ok(Tensors { low, moments: moments.collect::<Result<_>>()? })
-        });
+        let low =
+            self.tensors.low.iter().map(|low| low.as_ref().map(|it| copy(it, device)).transpose());
+        let moments = self.tensors.moments.iter();
+        let moments =
+            moments.map(|list| list.iter().map(|it| it.as_ref().map(moment).transpose()).collect());
         Ok(Self {
             device: device.clone(),
             roster: self.roster.clone(),
-            tensors: tensors.collect::<Result<_>>()?,
+            tensors: Tensors {
+                low: low.collect::<Result<_>>()?,
+                moments: moments.collect::<Result<_>>()?,
+            },
             tickets: device.per_tensor(&self.tickets.to_vec()?)?,
             scale: device.scalar(self.scale.read()?)?,
             clean_steps: device.scalar(self.clean_steps.read()?)?,
@@ -104,7 +111,7 @@ impl State {
     }
 
     pub fn check_mode(&self, mode: Mode) -> Result<()> {
-        require(self.mode == mode || self.tensors.is_empty(), || {
+        require(self.mode == mode || self.tickets.is_empty(), || {
             "the optimizer already has state; call `compact` before the first step or load".into()
         })
     }
@@ -129,42 +136,36 @@ impl State {
         Ok(())
     }
 
-    /// Gives each of the step's parameters its low part, and those of the rule's `count` moments
-    /// that have a bit in `uses`. If memory runs out, nothing has changed.
-    pub fn provide(&mut self, seats: &Seats, count: usize, uses: u32) -> Result<()> {
-        let mut additions = Vec::new();
+    /// Gives each of the step's parameters its low part, and the moments that have a bit in `uses`.
+    /// If memory runs out, nothing has changed.
+    pub fn provide(&mut self, seats: &[Option<Param>], uses: u32) -> Result<()> {
+        let (mut changed, mut moments) = (Vec::new(), Vec::new());
         for (place, param) in seats.iter().enumerate() {
             let Some(param) = param else { continue };
-            let (layout, known) = (param.layout(), self.roster.members().get(place));
-            let held = |bit| known.is_some() && Option::is_some(&self.tensors[place].moments[bit]);
-            let is_lacking = |bit: usize| uses >> bit & 1 == 1 && !held(bit);
-            let is_same = known.is_some_and(|known| known.layout == layout);
-            if !is_same || (0..count).any(is_lacking) {
-                let moments = (0..count).map(|bit| is_lacking(bit).then(|| self.moment(layout)));
-                let needs_low = !is_same && self.mode.has_low_part(layout.stored);
-                let added = Tensors {
-                    low: needs_low.then(|| self.device.zeros(layout.len)).transpose()?,
-                    moments: moments.map(Option::transpose).collect::<Result<_>>()?,
-                };
-                additions.push((place, param, is_same, added));
+            let layout = param.layout();
+            // A low part means nothing beside weights of another type.
+            if self.roster.members().get(place).is_none_or(|known| known.layout != layout) {
+                let low =
+                    self.mode.has_low_part(layout.stored).then(|| self.device.zeros(layout.len));
+                changed.push((place, param, low.transpose()?));
+            }
+            for (bit, list) in self.tensors.moments.iter().enumerate() {
+                if uses >> bit & 1 == 1 && list.get(place).is_none_or(Option::is_none) {
+                    moments.push((bit, place, self.moment(layout)?));
+                }
             }
         }
         self.tickets
-            .extend_from_slice(&vec![Ticket::default(); seats.len() - self.tensors.len()])?;
+            .extend_from_slice(&vec![Ticket::default(); seats.len() - self.tickets.len()])?;
 
-        for (place, param, is_same, added) in additions {
+        self.tensors.low.resize_with(seats.len(), || None);
+        self.tensors.moments.iter_mut().for_each(|list| list.resize_with(seats.len(), || None));
+        for (place, param, low) in changed {
             self.roster.enter(place, param.name, param.layout());
-            let Some(tensors) = self.tensors.get_mut(place) else {
-                self.tensors.push(added);
-                continue;
-            };
-            // A low part means nothing beside weights of another type.
-            if !is_same {
-                tensors.low = added.low;
-            }
-            for (moment, added) in tensors.moments.iter_mut().zip(added.moments) {
-                *moment = moment.take().or(added);
-            }
+            self.tensors.low[place] = low;
+        }
+        for (bit, place, moment) in moments {
+            self.tensors.moments[bit][place] = Some(moment);
         }
         self.roster.is_unconfirmed &= seats.iter().all(Option::is_none);
         Ok(())

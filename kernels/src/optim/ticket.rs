@@ -31,7 +31,7 @@ impl Ticket {
 
 /// What the host asks of a tensor.
 #[kernel]
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct Order {
     pub has_grad: bool,
     /// A bit for each moment that its group uses.

@@ -184,21 +184,24 @@ impl<'a> Printer<'a> {
 
     fn op(&mut self, row: Instance, operands: &[TokenStream]) -> TokenStream {
         match row.op.cpu {
-            Cpu::Standard => {
+            Cpu::Vectorized if row.on == Prim::F32 => self.defined(row, operands),
+            Cpu::Standard | Cpu::Vectorized => {
                 let (on, name) = (row.on, format_ident!("{}", row.op.name));
                 quote!(#on::#name(#(#operands),*))
             }
             Cpu::Form(form) => {
                 fill(row.specialize(form, Prim::name).parse().unwrap_or_default(), operands)
             }
-            Cpu::Definition => {
-                if !self.rows.iter().any(|known| known.symbol() == row.symbol()) {
-                    self.rows.push(row);
-                }
-                let name = helper_name(row);
-                quote!(#name(#(#operands),*))
-            }
+            Cpu::Definition => self.defined(row, operands),
         }
+    }
+
+    fn defined(&mut self, row: Instance, operands: &[TokenStream]) -> TokenStream {
+        if !self.rows.iter().any(|known| known.symbol() == row.symbol()) {
+            self.rows.push(row);
+        }
+        let name = helper_name(row);
+        quote!(#name(#(#operands),*))
     }
 }
 

@@ -21,6 +21,9 @@ use crate::plan::Plan;
 use crate::stats::Counters;
 use crate::{Error, Result};
 
+/// At most this many terms are added in a row, since long f32 sums lose accuracy.
+pub const LONGEST_RUN: usize = 32;
+
 /// Operations take effect in the order that they are called. No size or region is empty.
 pub(crate) trait Backend: Any + Send + Sync {
     fn hardware(&self) -> String;

@@ -6,12 +6,16 @@ pub fn nvrtc_rehearsal() -> crate::Result<crate::Device> {
     crate::Device::new("nvrtc", |_| Ok(Box::new(super::cuda::Rehearsal::open()?)))
 }
 
-/// The first wgpu adapter at WebGPU's default limits, but binding at most `bytes` at a time.
+/// The first wgpu adapter at WebGPU's default limits, but binding at most `bytes` at a time. It
+/// converts f16 with integers.
 #[cfg(feature = "wgpu")]
 pub fn wgpu_with_binding_limit(bytes: u32) -> crate::Result<crate::Device> {
     let limits =
         wgpu::Limits { max_storage_buffer_binding_size: bytes.into(), ..Default::default() };
     crate::Device::new("wgpu-limited", |counters| {
-        Ok(Box::new(super::wgpu::Wgpu::new(super::wgpu::Driver::open(0, Some(limits))?, counters)?))
+        Ok(Box::new(
+            super::wgpu::Wgpu::new(super::wgpu::Driver::open(0, Some(limits))?, counters)?
+                .distrusting_f16(),
+        ))
     })
 }

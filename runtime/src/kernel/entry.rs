@@ -3,7 +3,7 @@
 use std::hash::{Hash, Hasher};
 
 use super::{Access, Def, Kernel};
-use crate::argument::{Argument, Given};
+use crate::argument::{Argument, Given, Regions};
 use crate::backend::{Contents, TileFn, vectorized};
 use crate::memory::Allocation;
 use crate::plan::{Domain, Plan};
@@ -67,7 +67,7 @@ impl Entry {
                 ));
             };
             let memory = Allocation::new(inputs.device(), S::FORMAT, len, Contents::Any)?;
-            let out = Argument(Given::Tensors(vec![memory.region()]));
+            let out = Argument(Given::Tensors(Regions::One(memory.region())));
             Plan::new(self, args, Some(&out))?.run()?;
             Ok(Buffer::new(memory))
         })

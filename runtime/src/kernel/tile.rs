@@ -2,8 +2,9 @@
 
 use crate::Value;
 
-/// The elements in a tile. A few columns of this many words fit in the first-level cache.
-pub const TILE: usize = 1024;
+/// The elements in a tile. Its columns stay in the first-level cache, and memory is asked for the
+/// next in bursts that are short enough to overlap with the kernel.
+pub const TILE: usize = 256;
 
 /// One parameter's words for a tile.
 ///

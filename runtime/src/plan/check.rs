@@ -11,6 +11,28 @@ pub(super) struct Named<'a> {
     pub writes: bool,
     pub shape: &'static Shape,
     pub given: &'a Given<'a>,
+    pub survey: Survey,
+}
+
+/// What one pass over an argument finds. For a long list, it spares most checks their own pass.
+#[derive(Default)]
+pub(super) struct Survey {
+    pub has_loans: bool,
+    pub mixes_formats: bool,
+    mixes_devices: bool,
+}
+
+impl Survey {
+    pub fn of(regions: &[Region]) -> Self {
+        let mut survey = Self::default();
+        let Some(first) = regions.first() else { return survey };
+        for region in regions.iter().filter(|region| !region.is_plainly_like(first)) {
+            survey.has_loans |= region.loan().is_some();
+            survey.mixes_formats |= region.format() != first.format();
+            survey.mixes_devices |= region.device() != first.device();
+        }
+        survey
+    }
 }
 
 impl Named<'_> {
@@ -55,7 +77,7 @@ pub(super) fn extent(args: &[Named]) -> Result<(Domain, Vec<usize>)> {
                     count(lens.len(), "tensor"),
                 )));
             }
-            Given::Index if arg.shape.words() == 1 => {
+            Given::Index { may_wrap: false } if arg.shape.words() == 1 => {
                 if let Some(long) = lens.iter().position(|&len| len as u64 > 1 << 32) {
                     return Err(Error::invalid(format!(
                         "{} has {} elements, more than the `u32` index `{name}` can count; make \
@@ -82,6 +104,9 @@ fn same_lengths(arg: &Named, lead: &Named, domain: Domain) -> Result<()> {
             expected.len(),
         )));
     }
+    if std::ptr::eq(arg, lead) {
+        return Ok(());
+    }
     match regions.iter().zip(expected).position(|(ours, theirs)| ours.len() != theirs.len()) {
         None => Ok(()),
         Some(index) => Err(Error::invalid(format!(
@@ -107,7 +132,14 @@ pub(super) fn device<'a>(args: &[Named<'a>]) -> Result<&'a Device> {
             Given::PerTensor(values) => values.len() == 0 && values.device() == host,
             _ => false,
         };
-        for (index, region) in arg.given.regions().iter().enumerate().filter(|_| !is_lent) {
+        let to_check = if is_lent {
+            0
+        } else if arg.survey.mixes_devices {
+            usize::MAX
+        } else {
+            1
+        };
+        for (index, region) in arg.given.regions().iter().enumerate().take(to_check) {
             let (lead, lead_index, device) = *first.get_or_insert((arg, index, region.device()));
             if region.device() != device {
                 return Err(two_devices(

@@ -10,7 +10,8 @@ mod check;
 use std::borrow::Cow;
 use std::slice;
 
-use crate::argument::{Argument, Given};
+use self::check::Survey;
+use crate::argument::{Argument, Given, Regions};
 use crate::backend::Contents;
 use crate::kernel::{Access, Def, Entry, Shape};
 use crate::memory::{Allocation, Region};
@@ -52,6 +53,7 @@ pub(crate) struct Plan<'a> {
     lens: Vec<usize>,
     reduce: Option<Reduce<'a>>,
     has_loans: bool,
+    mixes_formats: bool,
 }
 
 /// The name, use and type of an operand. After the parameters may come the output of a map.
@@ -68,15 +70,17 @@ impl Given<'_> {
             Self::Tensors(_) => Some(Domain::Elements),
             Self::PerTensor(_) => Some(Domain::Tensors),
             Self::Scalar(_) => Some(Domain::Scalar),
-            Self::Host(_) | Self::Index | Self::Unused => None,
+            Self::Host(_) | Self::Index { .. } | Self::Unused => None,
         }
     }
 
     fn regions(&self) -> &[Region<'_>] {
         match self {
-            Self::Tensors(regions) => regions,
-            Self::PerTensor(region) | Self::Scalar(region) => slice::from_ref(region),
-            Self::Host(_) | Self::Index | Self::Unused => &[],
+            Self::Tensors(Regions::Many(regions)) => regions,
+            Self::Tensors(Regions::One(region))
+            | Self::PerTensor(region)
+            | Self::Scalar(region) => slice::from_ref(region),
+            Self::Host(_) | Self::Index { .. } | Self::Unused => &[],
         }
     }
 }
@@ -85,13 +89,19 @@ impl<'a> Plan<'a> {
     pub fn new(kernel: Entry, args: &'a [Argument], out: Option<&'a Argument>) -> Result<Self> {
         let args = args.iter().chain(out).enumerate().map(|(operand, Argument(given))| {
             let (name, access, shape) = role(kernel.def(), operand);
-            check::Named { name, writes: access.writes(), shape, given }
+            check::Named {
+                name,
+                writes: access.writes(),
+                shape,
+                given,
+                survey: Survey::of(given.regions()),
+            }
         });
         let args: Vec<_> = args.collect();
         let (domain, lens) = check::extent(&args)?;
         let device = check::device(&args)?;
-        let mut regions = args.iter().flat_map(|arg| arg.given.regions());
-        let has_loans = regions.any(|region| region.loan().is_some());
+        let has_loans = args.iter().any(|arg| arg.survey.has_loans);
+        let mixes_formats = args.iter().any(|arg| arg.survey.mixes_formats);
         if has_loans {
             check::disjoint(&args)?;
         }
@@ -108,12 +118,12 @@ impl<'a> Plan<'a> {
                     Operand::Stream(arg.given.regions())
                 }
                 Given::Host(words) => Operand::Host(Cow::Borrowed(words)),
-                Given::Index => Operand::Index,
+                Given::Index { .. } => Operand::Index,
                 Given::Unused => Operand::Unused,
             })
         });
         let operands = operands.collect::<Result<_>>()?;
-        Ok(Self { kernel, device, domain, operands, lens, reduce: None, has_loans })
+        Ok(Self { kernel, device, domain, operands, lens, reduce: None, has_loans, mixes_formats })
     }
 
     pub fn run(&self) -> Result<()> {
@@ -165,9 +175,24 @@ impl<'a> Plan<'a> {
     }
 
     /// Whether any region has a [`Loan`](crate::memory::Loan), whose locks the back end must take.
-    #[cfg_attr(not(feature = "candle"), expect(dead_code))]
+    #[allow(dead_code, reason = "only some features need it")]
     pub fn has_loans(&self) -> bool {
         self.has_loans
+    }
+
+    /// Whether a list holds several storage types.
+    #[allow(dead_code, reason = "only some features need it")]
+    pub fn mixes_formats(&self) -> bool {
+        self.mixes_formats
+    }
+
+    /// The regions of each stream.
+    #[allow(dead_code, reason = "only some features need it")]
+    pub fn streams(&self) -> impl Iterator<Item = &'a [Region<'a>]> + Clone {
+        self.operands.iter().filter_map(|operand| match operand {
+            Operand::Stream(regions) => Some(*regions),
+            _ => None,
+        })
     }
 
     pub fn reduction(&self) -> Option<Reduce<'a>> {

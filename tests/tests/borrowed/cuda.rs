@@ -4,11 +4,11 @@
 
 use std::sync::Arc;
 
-use kernwise::cudarc::driver::{CudaContext, CudaStream, DevicePtr, result};
-use kernwise::{Device, Result};
-use kernwise_kernels::optim::{Optimizer, Param, Sgd};
+use kernwise::cudarc::driver::{CudaContext, CudaGraph, CudaStream, DevicePtr, result, sys};
+use kernwise::{Buffer, Device, Result};
+use kernwise_kernels::optim::{Lamb, LossScale, Optimizer, Param, Sgd};
 use kernwise_kernels::reduce_sum_sq;
-use kernwise_tests::{assert_refused, each_device};
+use kernwise_tests::{assert_refused, assert_same, each_device, noise};
 
 use crate::axpy;
 
@@ -99,6 +99,87 @@ fn raw_pointers_go_both_ways() {
         assert_refused(raw(0, 1), &["at 0x0"]);
         assert_refused(axpy::launch(raw(address, 2)?, raw(address + 4, 2)?, 1.0), &["overlap"]);
         assert_refused(axpy::launch(raw(ours.cuda_ptr()?, 2)?, &ours, 1.0), &["overlap"]);
+        Ok(())
+    });
+}
+
+fn each_capturable_stream(test: impl Fn(&Arc<CudaStream>, &Device) -> Result<()>) {
+    each_device(|ours| {
+        if ours.name() != "cuda:0" {
+            return Ok(());
+        }
+        let stream = CudaContext::new(0).unwrap().new_stream().unwrap();
+        test(&stream, &Device::from_cuda(&stream)?)
+    });
+}
+
+fn capture<T>(stream: &Arc<CudaStream>, work: impl FnOnce() -> T) -> (CudaGraph, T) {
+    stream.begin_capture(sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL).unwrap();
+    let outcome = work();
+    let flags = sys::CUgraphInstantiate_flags::CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH;
+    (stream.end_capture(flags).unwrap().unwrap(), outcome)
+}
+
+#[test]
+fn a_captured_step_replays_as_if_it_were_called() {
+    fn train(stream: &Arc<CudaStream>, device: &Device, is_captured: bool) -> Result<Vec<f32>> {
+        let list = |seed| [9000, 3].map(|len| device.upload(&noise(len, seed)).unwrap());
+        let (mut weights, mut grads) = (list(1), list(2));
+        let mut optimizer = Optimizer::new(Lamb::default())
+            .group(|name| name == "b", |rule| rule.lr *= 2.0)
+            .loss_scale(LossScale::dynamic(4.0).growth(2.0, 2))
+            .clip_norm(1.0)
+            .compact(3);
+        let mut step = |optimizer: &mut Optimizer<Lamb>, grads: &[Buffer<f32>; 2]| {
+            let [a, b] = &mut weights;
+            optimizer.step([Param::new("a", a, &grads[0]), Param::new("b", b, &grads[1])])
+        };
+        step(&mut optimizer, &grads)?;
+        let captured =
+            is_captured.then(|| capture(stream, || step(&mut optimizer, &grads).unwrap()));
+
+        let mut outcome = Vec::new();
+        for turn in 0..30 {
+            grads[1].write(&[if turn == 4 { f32::NAN } else { turn as f32 }; 3])?;
+            optimizer.rule_mut().lr *= 0.9;
+            // Other work takes over the tables and scratch that launches share.
+            reduce_sum_sq(&[device.zeros::<f32>(50_000 * turn)?, device.zeros(1)?])?;
+            let report = match &captured {
+                Some((graph, step)) => {
+                    optimizer.upload_settings()?;
+                    graph.launch().unwrap();
+                    step.report()?
+                }
+                None => step(&mut optimizer, &grads)?.report()?,
+            };
+            assert_eq!(report.skipped.is_some(), turn == 4);
+            outcome.push(report.loss_scale);
+        }
+        Ok([outcome, weights[0].to_vec()?, weights[1].to_vec()?].concat())
+    }
+    each_capturable_stream(|stream, device| {
+        assert_same(&train(stream, device, true)?, &train(stream, device, false)?);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_capture_keeps_temporaries_and_refuses_what_it_would_repeat() {
+    each_capturable_stream(|stream, device| {
+        let (mut y, x) = (device.zeros::<f32>(2)?, device.upload(&[1.0_f32, 2.0])?);
+        let (graph, ()) = capture(stream, || {
+            axpy::launch(&mut y, &x, &reduce_sum_sq(&x).unwrap()).unwrap();
+            assert_refused(x.to_vec(), &["being captured"]);
+            assert_refused(device.upload(&[1.0_f32]), &["being captured"]);
+            let first_step = Optimizer::new(Lamb::default()).step([Param::new("y", &mut y, &x)]);
+            assert_refused(first_step, &["once before the capture"]);
+            drop(x);
+        });
+        let others = (0..100).map(|_| device.upload(&[7.0_f32; 2])).collect::<Result<Vec<_>>>()?;
+        (0..2).for_each(|_| graph.launch().unwrap());
+        assert_eq!(y.to_vec()?, [10.0, 20.0]);
+        drop(graph);
+        assert_eq!(reduce_sum_sq(&others)?.read()?, 9800.0);
         Ok(())
     });
 }

@@ -11,7 +11,7 @@ use miniserde::{Deserialize, Serialize, json};
 use self::file::{Element, Entry, Reader};
 use super::Rule;
 use super::param::{Layout, Stored};
-use super::state::{Mode, Moment, State, Tensors};
+use super::state::{Mode, Moment, State};
 use super::ticket::Ticket;
 use crate::{invalid, require};
 
@@ -47,14 +47,15 @@ pub fn save<R: Rule>(
         entries.push(Entry::scalar("clean_steps", i64::from(clean_steps)));
     }
     let mut params = Vec::new();
-    let members = state.roster.members().iter().zip(&state.tensors);
-    for ((member, tensors), ticket) in members.zip(state.tickets.to_vec()?) {
+    let (members, tensors) = (state.roster.members().iter().enumerate(), &state.tensors);
+    for ((place, member), ticket) in members.zip(state.tickets.to_vec()?) {
         let (name, Layout { len, stored }) = (&member.name, member.layout);
         let (mut moments, mut unused) = (Vec::new(), Vec::new());
         entries.push(Entry::scalar(format!("{name}.step"), i64::from(ticket.context.step)));
-        entries.extend(tensors.low.as_ref().map(|low| entry(format!("{name}.low_part"), low)));
-        for (bit, (key, moment)) in R::UPDATE.moments.iter().zip(&tensors.moments).enumerate() {
-            let Some(moment) = moment else { continue };
+        entries
+            .extend(tensors.low[place].as_ref().map(|low| entry(format!("{name}.low_part"), low)));
+        for (bit, (key, list)) in R::UPDATE.moments.iter().zip(&tensors.moments).enumerate() {
+            let Some(moment) = &list[place] else { continue };
             moments.push(key.to_string());
             unused.extend((ticket.used >> bit & 1 == 0).then(|| key.to_string()));
             entries.push(match moment {
@@ -98,13 +99,12 @@ pub fn load<R: Rule>(mut state: State, takes_scale: bool, path: &Path) -> Result
         if state.roster.contains(name) {
             return Err(damaged(&format!("it lists `{name}` twice")));
         }
-        let tensors = read_tensors::<R>(&mut file, &state, listed)?;
+        read_tensors::<R>(&mut file, &mut state, listed)?;
         let is_used = |key: String| listed.moments.contains(&key) && !listed.unused.contains(&key);
         let used = R::UPDATE.moments.iter().enumerate();
         let used = used.map(|(bit, key)| u32::from(is_used(key.to_string())) << bit).sum();
         tickets.push(Ticket::after(read_count(&mut file, &format!("{name}.step"))?, used));
         state.roster.enter(place, name, Layout { len: listed.len, stored: listed.dtype });
-        state.tensors.push(tensors);
     }
     if let Some(name) = file.leftover() {
         return Err(damaged(&format!("{} keeps nothing like its `{name}`", R::NAME)));
@@ -146,19 +146,18 @@ fn read_count(file: &mut Reader, name: &str) -> Result<u32> {
     count.try_into().map_err(|_| damaged(&format!("`{name}` is {count}")))
 }
 
-fn read_tensors<R: Rule>(file: &mut Reader, state: &State, listed: &Listed) -> Result<Tensors> {
-    let mut tensors = Tensors::default();
-    if state.mode.has_low_part(listed.dtype) {
-        tensors.low = Some(read_buffer(file, state, listed, "low_part")?);
-    }
-    for &key in R::UPDATE.moments {
+fn read_tensors<R: Rule>(file: &mut Reader, state: &mut State, listed: &Listed) -> Result<()> {
+    let has_low = state.mode.has_low_part(listed.dtype);
+    let low = has_low.then(|| read_buffer(file, state, listed, "low_part")).transpose()?;
+    state.tensors.low.push(low);
+    for (bit, &key) in R::UPDATE.moments.iter().enumerate() {
         let moment = listed.moments.iter().any(|saved| saved == key).then(|| match state.mode {
             Mode::Exact => read_buffer(file, state, listed, key).map(Moment::Exact),
             Mode::Compact { .. } => read_buffer(file, state, listed, key).map(Moment::Compact),
         });
-        tensors.moments.push(moment.transpose()?);
+        state.tensors.moments[bit].push(moment.transpose()?);
     }
-    Ok(tensors)
+    Ok(())
 }
 
 fn read_buffer<S: Storage + Element>(

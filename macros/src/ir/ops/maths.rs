@@ -8,12 +8,36 @@ use super::*;
 const EXPONENTIAL: &str = "8 + 2 * a.abs()";
 
 pub const ROWS: &[Op] = &[
+    // e^a times 2^n, for |a| up to ln(2) / 2. `b` is n + 1.5 * 2^23, whose low bits are then n's.
+    internal("scaled_exp", &[F32], BINARY).define(
+        "let high = 8.333334e-3 + a * (1.3888889e-3 + a * 1.984127e-4);
+        let near_one = 1.0 + (a + a * a * (0.5 + a * (0.16666667 + a * (4.1666668e-2 + a * high))));
+        let n = b.to_bits() as i32 - 0x4b400000;
+        let (first, second) = ((n >> 1) + 127, n - (n >> 1) + 127);
+        near_one * f32::from_bits((first << 23) as u32) * f32::from_bits((second << 23) as u32)",
+    ),
     method("exp2", FLOATS, UNARY)
         .wgsl("return kw_pick_f32($a, exp2($a), kw_is_nan_f32($a));")
         .cuda("exp2$f($a)")
-        .within(EXPONENTIAL),
-    method("exp", FLOATS, UNARY).cuda("exp$f($a)").define("(a * 1.442695).exp2()").within(EXPONENTIAL),
-    method("exp_m1", FLOATS, UNARY).cuda("expm1$f($a)").within(EXPONENTIAL).define(
+        .within(EXPONENTIAL)
+        .vectorized()
+        .define(
+            "let x = a.clamp(-160.0, 130.0);
+            let shifted = x + 12582912.0;
+            ((x - (shifted - 12582912.0)) * 0.6931472).scaled_exp(shifted)",
+        ),
+    method("exp", FLOATS, UNARY)
+        .wgsl("kw_exp2_f32($a * 1.442695f)")
+        .cuda("exp$f($a)")
+        .within(EXPONENTIAL)
+        .vectorized()
+        .define(
+            "let x = a.clamp(-110.0, 90.0);
+            let shifted = x * 1.442695 + 12582912.0;
+            let n = shifted - 12582912.0;
+            (x - n * 0.693359375 + n * 2.1219444e-4).scaled_exp(shifted)",
+        ),
+    method("exp_m1", FLOATS, UNARY).cuda("expm1$f($a)").within(EXPONENTIAL).vectorized().define(
         "if !(a.abs() < 0.5) { return a.exp() - 1.0; }
         let high = 8.333334e-3 + a * (1.3888889e-3 + a * (1.984127e-4 + a * 2.4801588e-5));
         a * (1.0 + a * (0.5 + a * (0.16666667 + a * (4.1666668e-2 + a * high))))",
@@ -24,16 +48,21 @@ pub const ROWS: &[Op] = &[
         let high = 0.22222222 + s * (0.18181819 + s * (0.15384616 + s * 0.13333334));
         a * (2.0 + s * (0.6666667 + s * (0.4 + s * (0.2857143 + s * high))))",
     ),
-    internal("native_log2", &[F32], UNARY).wgsl("log2($a)"),
-    method("log2", FLOATS, UNARY).cuda("log2$f($a)").within("8").define(
+    internal("native_log2", &[F32], UNARY).wgsl("log2($a)").define(
+        "let (normal, bias) = if a < 1.1754944e-38 { (a * 16777216.0, 24) } else { (a, 0) };
+        let exponent = normal.to_bits() as i32 - 0x3f3504f3 >> 23;
+        let near_one = f32::from_bits(normal.to_bits() - (exponent << 23) as u32);
+        (exponent - bias) as f32 + ((near_one - 1.0) / (near_one + 1.0)).ln_ratio() * 1.442695",
+    ),
+    method("log2", FLOATS, UNARY).cuda("log2$f($a)").within("8").vectorized().define(
         "if a > 0.5 && a < 2.0 { return ((a - 1.0) / (a + 1.0)).ln_ratio() * 1.442695; }
         let regular = f32::from_bits(0xff800000).pick(a.native_log2(), a == 0.0);
         a.pick(regular, a.is_infinite()).nan_if(!(a >= 0.0))",
     ),
-    method("ln", FLOATS, UNARY).cuda("log$f($a)").define("a.log2() * 0.6931472").within("8"),
+    method("ln", FLOATS, UNARY).cuda("log$f($a)").define("a.log2() * 0.6931472").within("8").vectorized(),
     method("log10", FLOATS, UNARY).cuda("log10$f($a)").define("a.log2() * 0.30103").within("8"),
     method("log", FLOATS, BINARY).define("a.log2() / b.log2()").within("16"),
-    method("ln_1p", FLOATS, UNARY).cuda("log1p$f($a)").within("8").define(
+    method("ln_1p", FLOATS, UNARY).cuda("log1p$f($a)").within("8").vectorized().define(
         "if a.abs() < 1e-8 { return a; }
         if a > -0.5 && a < 1.0 { (a / (2.0 + a)).ln_ratio() } else { (1.0 + a).ln() }",
     ),
@@ -77,7 +106,7 @@ pub const ROWS: &[Op] = &[
         .cuda("cosh$f($a)")
         .define("let half = a.half_exp(); half + 0.25 / half")
         .within(EXPONENTIAL),
-    method("tanh", FLOATS, UNARY).cuda("tanh$f($a)").within("8").define(
+    method("tanh", FLOATS, UNARY).cuda("tanh$f($a)").within("8").vectorized().define(
         "if a.abs() > 10.0 { return f32::copysign(1.0, a); }
         let grown = (2.0 * a.abs()).exp_m1();
         (grown / (grown + 2.0)).copysign(a)",

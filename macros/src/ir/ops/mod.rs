@@ -49,6 +49,8 @@ pub enum Cpu {
     Form(&'static str),
     /// Uses the definition, as where the standard library could panic.
     Definition,
+    /// Uses the definition for `f32`, since a loop can vectorise that but not a library call.
+    Vectorized,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -223,6 +225,10 @@ impl Op {
     /// Defines the row, for the CPU too.
     const fn replace(self, definition: &'static str) -> Self {
         Self { cpu: Cpu::Definition, ..self.define(definition) }
+    }
+
+    const fn vectorized(self) -> Self {
+        Self { cpu: Cpu::Vectorized, ..self }
     }
 
     const fn rounded(self) -> Self {

@@ -3,27 +3,34 @@
 use std::ops::Range;
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use half::f16;
 use half::slice::HalfFloatSliceExt;
-use half::{bf16, f16};
 use multiversion::multiversion;
 
-use crate::kernel::Shape;
+use super::memory::CACHE_LINE;
+use crate::kernel::{Shape, TILE};
 use crate::storage::Format;
 
-/// The words of a column, aligned for its 64-bit primitives. See `Value::load` for the layout.
+/// The words of a column. See `Value::load` for the layout.
 pub struct Staging {
     shape: &'static Shape,
     pub stride: usize,
     memory: Vec<u64>,
+    /// Where the column lies in `memory`. It starts a cache line, so that no vector spans two.
+    column: Range<usize>,
 }
 
 impl Staging {
     pub fn new(shape: &'static Shape, stride: usize) -> Self {
-        Self { shape, stride, memory: vec![0; (shape.words() * stride).div_ceil(2)] }
+        let len = (shape.words() * stride).div_ceil(2);
+        let memory = vec![0; len + CACHE_LINE / 8];
+        let start = memory.as_ptr().addr().wrapping_neg() % CACHE_LINE / 8;
+        Self { shape, stride, memory, column: start..start + len }
     }
 
+    #[inline]
     pub fn words(&mut self) -> &mut [u32] {
-        cast_slice_mut(&mut self.memory)
+        cast_slice_mut(&mut self.memory[self.column.clone()])
     }
 
     /// For each primitive, its words in one value, and where its lanes start in the column.
@@ -71,6 +78,18 @@ impl Staging {
     }
 }
 
+/// Fills a column of 32- or 64-bit indices.
+#[multiversion(targets("x86_64+avx512f+avx512bw+avx512vl", "x86_64+avx2"))]
+pub fn count_from(first: usize, column: &mut [u32]) {
+    if column.len() == TILE {
+        (0..TILE as u32).zip(column).for_each(|(at, lane)| *lane = (first as u32).wrapping_add(at));
+    } else {
+        (0..TILE as u64)
+            .zip(cast_slice_mut(column))
+            .for_each(|(at, lane)| *lane = first as u64 + at);
+    }
+}
+
 #[multiversion(targets("x86_64+avx512f+avx512bw+avx512vl", "x86_64+avx2"))]
 fn widen(format: Format, bytes: &[u8], column: &mut [u32]) {
     match format {
@@ -94,11 +113,19 @@ fn narrow(format: Format, column: &[u32], bytes: &mut [u8]) {
             let halves: &mut [f16] = cast_slice_mut(bytes);
             halves.convert_from_f32_slice(cast_slice(&column[..halves.len()]));
         }
-        Format::Bf16 => each(column, bytes, bf16::from_f32),
+        Format::Bf16 => each(column, bytes, round_to_bf16),
         Format::U16 | Format::I16 => each(column, bytes, |word: u32| word as u16),
         Format::U8 | Format::I8 | Format::Bool => each(column, bytes, |word: u32| word as u8),
         _ => each(column, bytes, |word: u32| word),
     }
+}
+
+/// As `bf16::from_f32`, but with no branch.
+#[inline(always)]
+fn round_to_bf16(value: f32) -> u16 {
+    let bits = value.to_bits();
+    let rounded = bits.wrapping_add(0x7fff + (bits >> 16 & 1));
+    ((if value.is_nan() { bits | 0x40_0000 } else { rounded }) >> 16) as u16
 }
 
 #[inline(always)]

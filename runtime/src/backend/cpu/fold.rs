@@ -1,4 +1,5 @@
-//! Reductions, as a tree: a column's upper half is combined into its lower until one lane is left.
+//! Reductions. Runs of tiles are combined lane by lane, and the rest is a tree: a column's
+//! upper half is combined into its lower until one lane is left.
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use multiversion::multiversion;
@@ -25,6 +26,7 @@ impl Folder<'_> {
                         *operation,
                         leaf.prim,
                         &mut results.words()[at * TILE..][..len * leaf.prim.words()],
+                        None,
                     );
                 }
             }
@@ -32,6 +34,25 @@ impl Folder<'_> {
         let start = totals.len();
         totals.resize(start + self.shape.words(), 0);
         results.get(0, &mut totals[start..]);
+    }
+
+    /// Combines the first `len` lanes of `results` into those of `running`, lane by lane.
+    pub fn accumulate(
+        self,
+        operation: Fieldwise,
+        running: &mut Staging,
+        results: &mut Staging,
+        len: usize,
+    ) {
+        for (at, leaf) in self.shape.placed() {
+            let lanes = at * TILE..at * TILE + len * leaf.prim.words();
+            fold(
+                operation,
+                leaf.prim,
+                &mut running.words()[lanes.clone()],
+                Some(&results.words()[lanes]),
+            );
+        }
     }
 
     /// Combines any number of values, given one after another. `room` is overwritten.
@@ -49,36 +70,48 @@ impl Folder<'_> {
     }
 }
 
+/// Combines `other` into `column`, or without one `column` into its first lane.
 #[multiversion(targets("x86_64+avx512f", "x86_64+avx2"))]
-fn fold(operation: Fieldwise, prim: Prim, column: &mut [u32]) {
+fn fold(operation: Fieldwise, prim: Prim, column: &mut [u32], other: Option<&[u32]>) {
     match prim {
-        Prim::F32 => fold_as(operation, column, |a: f32, b| a + b),
-        Prim::F64 => fold_as(operation, column, |a: f64, b| a + b),
-        Prim::U32 | Prim::Bool => fold_as(operation, column, u32::wrapping_add),
-        Prim::I32 => fold_as(operation, column, i32::wrapping_add),
-        Prim::U64 | Prim::Usize => fold_as(operation, column, u64::wrapping_add),
-        Prim::I64 => fold_as(operation, column, i64::wrapping_add),
+        Prim::F32 => fold_as(operation, column, other, |a: f32, b| a + b),
+        Prim::F64 => fold_as(operation, column, other, |a: f64, b| a + b),
+        Prim::U32 | Prim::Bool => fold_as(operation, column, other, u32::wrapping_add),
+        Prim::I32 => fold_as(operation, column, other, i32::wrapping_add),
+        Prim::U64 | Prim::Usize => fold_as(operation, column, other, u64::wrapping_add),
+        Prim::I64 => fold_as(operation, column, other, i64::wrapping_add),
     }
 }
 
 #[inline(always)]
 #[allow(clippy::eq_op, reason = "only a NaN differs from itself")]
-fn fold_as<T: Pod + PartialOrd>(operation: Fieldwise, column: &mut [u32], add: impl Fn(T, T) -> T) {
+fn fold_as<T: Pod + PartialOrd>(
+    operation: Fieldwise,
+    column: &mut [u32],
+    other: Option<&[u32]>,
+    add: impl Fn(T, T) -> T,
+) {
     match operation {
-        Fieldwise::Sum => halve(column, add),
-        Fieldwise::Max => halve(column, |a: T, b| if a > b || a != a { a } else { b }),
-        Fieldwise::Min => halve(column, |a: T, b| if a < b || a != a { a } else { b }),
+        Fieldwise::Sum => fold_with(column, other, add),
+        Fieldwise::Max => fold_with(column, other, |a: T, b| if a > b || a != a { a } else { b }),
+        Fieldwise::Min => fold_with(column, other, |a: T, b| if a < b || a != a { a } else { b }),
     }
 }
 
 #[inline(always)]
-fn halve<T: Pod>(column: &mut [u32], combine: impl Fn(T, T) -> T) {
-    let mut live: &mut [T] = cast_slice_mut(column);
-    while live.len() > 1 {
-        let (lower, upper) = live.split_at_mut(live.len().div_ceil(2));
-        for (a, b) in lower.iter_mut().zip(upper) {
+fn fold_with<T: Pod>(column: &mut [u32], other: Option<&[u32]>, combine: impl Fn(T, T) -> T) {
+    let merge = |into: &mut [T], from: &[T]| {
+        for (a, b) in into.iter_mut().zip(from) {
             *a = combine(*a, *b);
         }
+    };
+    let mut live: &mut [T] = cast_slice_mut(column);
+    if let Some(other) = other {
+        return merge(live, cast_slice(other));
+    }
+    while live.len() > 1 {
+        let (lower, upper) = live.split_at_mut(live.len().div_ceil(2));
+        merge(lower, upper);
         live = lower;
     }
 }

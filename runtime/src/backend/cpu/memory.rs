@@ -6,7 +6,7 @@ use crate::backend::Block;
 use crate::memory::Region;
 use crate::{Error, Result};
 
-const CACHE_LINE: usize = 64;
+pub const CACHE_LINE: usize = 64;
 
 pub fn allocate(bytes: usize) -> Result<Block> {
     // Asking the allocator for the alignment would make it clear every page at once.
@@ -30,6 +30,17 @@ pub unsafe fn shared(region: Region<'_>) -> &[u8] {
 pub unsafe fn exclusive(region: Region<'_>) -> &mut [u8] {
     // SAFETY: as for `shared`.
     unsafe { slice::from_raw_parts_mut(pointer(region), region.bytes()) }
+}
+
+/// Asks for memory that is needed soon, so that it arrives while the kernel computes.
+#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+pub fn prefetch(region: Region) {
+    #[cfg(target_arch = "x86_64")]
+    for offset in (0..region.bytes()).step_by(CACHE_LINE) {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        // SAFETY: every x86-64 has SSE, and a prefetch has no effect on the program.
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(pointer(region).wrapping_add(offset).cast()) };
+    }
 }
 
 pub fn pointer(region: Region) -> *mut u8 {

@@ -22,7 +22,7 @@ use crate::memory::Region;
 use crate::plan::Plan;
 
 /// The elements in a chunk. It does not depend on the number of threads, so neither do sums.
-const CHUNK: usize = 32 * TILE;
+const CHUNK: usize = 128 * TILE;
 
 pub(crate) type TileFn = fn(usize, &mut [Column<'_>]);
 
@@ -39,6 +39,17 @@ struct Chunk {
     tensor: usize,
     start: usize,
     len: usize,
+}
+
+impl Chunk {
+    fn pieces(self, most: usize) -> impl Iterator<Item = Self> {
+        let end = self.start + self.len;
+        (self.start..end).step_by(most).map(move |start| Self {
+            start,
+            len: most.min(end - start),
+            ..self
+        })
+    }
 }
 
 impl Backend for Cpu {

@@ -1,14 +1,21 @@
 //! Runs chunks on one thread, a tile at a time.
 
+use std::mem::swap;
+
 use bytemuck::{cast_slice, cast_slice_mut};
 
-use super::convert::Staging;
+use super::convert::{Staging, count_from};
 use super::fold::Folder;
 use super::{Chunk, memory};
+use crate::backend::LONGEST_RUN;
 use crate::kernel::{Access, Column, TILE};
 use crate::memory::Region;
 use crate::plan::{Operand, Plan, role};
+use crate::reduction::Combiner;
 use crate::storage::Format;
+
+/// In elements.
+const PREFETCH_DISTANCE: usize = 4 * TILE;
 
 pub(super) struct Worker<'a> {
     plan: &'a Plan<'a>,
@@ -16,7 +23,8 @@ pub(super) struct Worker<'a> {
     stages: Vec<Stage<'a>>,
     /// The elements that one call of the kernel's loop can take.
     step: usize,
-    folder: Option<Folder<'a>>,
+    /// With the results so far of a chunk, if the launch is a reduction.
+    folder: Option<(Folder<'a>, Staging)>,
 }
 
 /// The place where a column is put together, when the kernel cannot work on memory directly.
@@ -46,6 +54,7 @@ impl<'a> Worker<'a> {
         let step = streams.map(|stage| stage.staging.stride).min().unwrap_or(TILE);
         let folder =
             plan.reduction().map(|reduce| Folder { combiner: reduce.combiner, shape: &def.result });
+        let folder = folder.map(|folder| (folder, Staging::new(folder.shape, TILE)));
         Self { plan, stages, step, folder }
     }
 
@@ -55,23 +64,51 @@ impl<'a> Worker<'a> {
             stage.broadcast(chunk);
         }
         let mut totals = Vec::new();
-        let end = chunk.start + chunk.len;
-        for start in (chunk.start..end).step_by(self.step) {
-            let tile = Chunk { start, len: self.step.min(end - start), ..chunk };
-            let mut columns: Vec<_> =
-                self.stages.iter_mut().map(|stage| stage.load(tile)).collect();
-            (self.plan.kernel().tile)(tile.len, &mut columns);
-            for stage in &mut self.stages {
-                stage.store(tile);
+        for run in chunk.pieces(LONGEST_RUN * self.step) {
+            for tile in run.pieces(self.step) {
+                self.run_tile(tile);
+                let Some(((folder, running), results)) =
+                    self.folder.as_mut().zip(self.stages.last_mut())
+                else {
+                    continue;
+                };
+                match folder.combiner {
+                    Combiner::Kernel(..) => {
+                        folder.tile(&mut results.staging, tile.len, &mut totals)
+                    }
+                    _ if tile.start == run.start => swap(running, &mut results.staging),
+                    Combiner::ByField(op) => {
+                        folder.accumulate(*op, running, &mut results.staging, tile.len)
+                    }
+                }
             }
-            if let (Some(folder), Some(results)) = (self.folder, self.stages.last_mut()) {
-                folder.tile(&mut results.staging, tile.len, &mut totals);
+            if let Some((folder @ Folder { combiner: Combiner::ByField(_), .. }, running)) =
+                &mut self.folder
+            {
+                folder.tile(running, run.len.min(self.step), &mut totals);
             }
         }
-        let reducing = self.folder.zip(self.stages.last_mut());
-        reducing
-            .map(|(folder, results)| folder.values(totals, &mut results.staging))
-            .unwrap_or_default()
+        let Some((folder, room)) = &mut self.folder else { return totals };
+        folder.values(totals, room)
+    }
+
+    fn run_tile(&mut self, tile: Chunk) {
+        for regions in self.plan.streams() {
+            memory::prefetch(regions[tile.tensor].part(tile.start + PREFETCH_DISTANCE, tile.len));
+        }
+        let (count, kernel) = (self.stages.len(), self.plan.kernel().tile);
+        let columns = self.stages.iter_mut().map(|stage| stage.load(tile));
+        // A tile is too short to pay for an allocation.
+        let mut few = [const { Column::Shared(&[]) }; 16];
+        if count <= few.len() {
+            few.iter_mut().zip(columns).for_each(|(place, column)| *place = column);
+            kernel(tile.len, &mut few[..count]);
+        } else {
+            kernel(tile.len, &mut Vec::from_iter(columns));
+        }
+        for stage in &mut self.stages {
+            stage.store(tile);
+        }
     }
 }
 
@@ -90,6 +127,7 @@ impl<'a> Stage<'a> {
     }
 
     /// The tile's memory, and whether it is already a column.
+    #[inline(always)]
     fn stream(&self, tile: Chunk) -> Option<(Region<'a>, bool)> {
         let Some(Operand::Stream(regions)) = self.operand else { return None };
         let region = regions[tile.tensor].part(tile.start, tile.len);
@@ -97,6 +135,7 @@ impl<'a> Stage<'a> {
         Some((region, is_words && tile.len == TILE))
     }
 
+    #[inline(always)]
     fn load(&mut self, tile: Chunk) -> Column<'_> {
         match self.stream(tile) {
             Some((region, true)) if self.access.writes() => {
@@ -112,16 +151,7 @@ impl<'a> Stage<'a> {
                 self.staging.decode(region.format(), bytes);
             }
             None if matches!(self.operand, Some(Operand::Index)) => {
-                let words = self.staging.words();
-                if words.len() == TILE {
-                    (tile.start..)
-                        .zip(&mut words[..tile.len])
-                        .for_each(|(index, lane)| *lane = index as u32);
-                } else {
-                    (tile.start as u64..)
-                        .zip(cast_slice_mut(words))
-                        .for_each(|(index, lane)| *lane = index);
-                }
+                count_from(tile.start, self.staging.words());
             }
             None if matches!(self.operand, Some(Operand::Unused))
                 && self.access == Access::Update =>
@@ -133,6 +163,7 @@ impl<'a> Stage<'a> {
         Column::Exclusive(self.staging.words())
     }
 
+    #[inline(always)]
     fn store(&mut self, tile: Chunk) {
         if let (Some((region, false)), true) = (self.stream(tile), self.access.writes()) {
             // SAFETY: a stream that is written overlaps no other, and this tile is ours alone.

@@ -120,8 +120,13 @@ extern "C" __global__ void __launch_bounds__(KW_THREADS) KW_NAME(const kw_Launch
     unsigned chunk = blockIdx.x;
     if (launch.rows > 1) {
         const unsigned found = kw_find_row(launch.table, launch.rows);
-        chunk -= launch.table[found];
-        row = reinterpret_cast<const kw_Row*>(launch.table + launch.rows)[found];
+        const auto field = [&](unsigned column) { return __ldg(launch.table + column * launch.rows + found); };
+        chunk -= field(0);
+        row.len = field(1);
+        row.tensor = field(2);
+        row.first_total = field(3);
+#pragma unroll
+        for (int stream = 0; stream < KW_STREAMS; stream++) row.address[stream] = field(4 + stream);
     }
     const kw_Uniforms uniforms = kw_uniforms(launch, row.tensor);
 

@@ -21,23 +21,25 @@ fn file_names(name: &str) -> Vec<String> {
     [""].into_iter().chain(tags.split(' ')).map(file).chain(versioned).collect()
 }
 
-/// Whether the library that cudarc would load exists, and has `symbol`.
-pub fn is_present(name: &str, symbol: &str) -> bool {
-    let mut candidates = file_names(name).into_iter();
-    // SAFETY: loading runs the library's initialisers. It is the one that cudarc loads next.
-    let Some(library) = candidates.find_map(|file| unsafe { Library::new(file) }.ok()) else {
-        return false;
-    };
-    // SAFETY: the symbol is only looked up, never used.
-    let found = unsafe { library.get::<*const ()>(symbol) }.is_ok();
-    // Unloading it only for cudarc to load it again would be slow.
+/// The address of `symbol` in the library that cudarc would load, if both exist.
+pub fn find_symbol(name: &str, symbol: &str) -> Option<*const ()> {
+    // SAFETY: loading runs the library's initialisers. It is the one that cudarc loads too.
+    let library =
+        file_names(name).into_iter().find_map(|file| unsafe { Library::new(file) }.ok())?;
+    // SAFETY: only the address is taken.
+    let address = unsafe { library.get::<*const ()>(symbol) }.ok().map(|address| *address);
+    // That keeps the address valid, and spares cudarc loading it again.
     std::mem::forget(library);
-    found
+    address
+}
+
+pub fn driver_symbol(symbol: &str) -> Option<*const ()> {
+    ["cuda", "nvcuda"].iter().find_map(|name| find_symbol(name, symbol))
 }
 
 /// The newest major version of CUDA that the driver supports.
 pub fn driver_version() -> Result<i32> {
-    if !["cuda", "nvcuda"].iter().any(|name| is_present(name, "cuDriverGetVersion")) {
+    if driver_symbol("cuDriverGetVersion").is_none() {
         return Err(Error::unavailable(
             "the CUDA driver (libcuda) was not found; install NVIDIA's driver, version 525 or later",
         ));

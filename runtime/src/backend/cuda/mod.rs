@@ -2,6 +2,8 @@
 
 #![allow(unsafe_code)]
 
+mod cache;
+mod capture;
 mod launcher;
 mod libraries;
 mod native;
@@ -9,7 +11,7 @@ mod nvrtc;
 mod rehearsal;
 mod source;
 mod stream;
-mod tables;
+mod workspace;
 
 use std::sync::{Arc, Mutex};
 
@@ -27,8 +29,9 @@ use crate::{Error, Result};
 
 pub struct Cuda {
     hardware: String,
-    stream: Stream,
+    // Declared first, so that its memory is freed while the stream is there.
     launcher: Mutex<Launcher>,
+    stream: Stream,
 }
 
 impl Cuda {
@@ -63,7 +66,7 @@ impl Cuda {
         let (major, minor) = context.compute_capability().map_err(failure)?;
         let target = nvrtc.target(major * 10 + minor)?;
         let stream = Stream::new(stream);
-        let launcher = Mutex::new(Launcher::new(stream.clone(), nvrtc, target, counters));
+        let launcher = Mutex::new(Launcher::new(stream.clone(), nvrtc, target, counters)?);
         Ok(Self { hardware: context.name().map_err(failure)?, stream, launcher })
     }
 }
@@ -87,6 +90,7 @@ impl Backend for Cuda {
     }
 
     fn read(&self, from: Region, bytes: &mut [u8]) -> Result<()> {
+        self.stream.refuse_in_capture("read")?;
         // SAFETY: `from` is live memory on this device, and as long as `bytes`. Those are
         // pageable, so the copy is done when the call returns.
         self.stream.call(|raw| unsafe { result::memcpy_dtoh_async(bytes, from.address(), raw) })?;

@@ -18,7 +18,7 @@ impl Device {
     ///
     /// While one is in use, the same stream gives the same device. It makes no stream, and changes
     /// no setting of the context. On CUDA's per-thread stream, it launches on that of the calling
-    /// thread, and waits for the whole context whenever that thread changes.
+    /// thread, after the work that it gave to the others.
     ///
     /// ```no_run
     #[doc = include_str!("../../../examples/with_cuda.rs")]

@@ -3,9 +3,9 @@
 use std::ffi::{CString, c_char};
 
 use cudarc::nvrtc::result::{self, NvrtcError};
-use cudarc::nvrtc::{Ptx, sys};
+use cudarc::nvrtc::sys;
 
-use super::libraries::{OLDEST_CUDA, is_present};
+use super::libraries::{OLDEST_CUDA, find_symbol};
 use crate::{Error, ErrorKind, Result};
 
 const INSTALL: &str = "install the CUDA toolkit, or `pip install nvidia-cuda-nvrtc` and put its \
@@ -13,6 +13,7 @@ const INSTALL: &str = "install the CUDA toolkit, or `pip install nvidia-cuda-nvr
 
 pub struct Nvrtc {
     pub major_version: i32,
+    minor_version: i32,
     /// The compute capabilities that it can target, such as 90.
     architectures: Vec<i32>,
 }
@@ -26,13 +27,24 @@ pub enum Target {
     Portable(i32),
 }
 
+impl Target {
+    fn options(self) -> [String; 3] {
+        let architecture = match self {
+            Self::Binary(number) => format!("--gpu-architecture=sm_{number}"),
+            Self::Portable(number) => format!("--gpu-architecture=compute_{number}"),
+        };
+        // Rust never fuses `a * b + c`.
+        [architecture, "--fmad=false".into(), "--disable-warnings".into()]
+    }
+}
+
 fn failure(error: NvrtcError) -> Error {
     Error::new(ErrorKind::Driver, format!("NVRTC failed with {:?}", error.0))
 }
 
 impl Nvrtc {
     pub fn load() -> Result<Self> {
-        if !is_present("nvrtc", "nvrtcGetSupportedArchs") {
+        if find_symbol("nvrtc", "nvrtcGetSupportedArchs").is_none() {
             return Err(Error::unavailable(format!("NVRTC (libnvrtc) was not found; {INSTALL}")));
         }
         let (mut major, mut minor, mut count) = (0, 0, 0);
@@ -50,7 +62,7 @@ impl Nvrtc {
         unsafe { sys::nvrtcGetSupportedArchs(architectures.as_mut_ptr()) }
             .result()
             .map_err(failure)?;
-        Ok(Self { major_version: major, architectures })
+        Ok(Self { major_version: major, minor_version: minor, architectures })
     }
 
     /// The target for a GPU of this compute capability, once it is known to work.
@@ -72,27 +84,28 @@ impl Nvrtc {
         Ok(target)
     }
 
-    pub fn compile(&self, source: &str, target: Target) -> Result<Ptx> {
+    /// All that the result of [`Self::compile`] depends on.
+    pub fn cache_key(&self, source: &str, target: Target) -> String {
+        let (major, minor) = (self.major_version, self.minor_version);
+        format!("NVRTC {major}.{minor} {}\n{source}", target.options().join(" "))
+    }
+
+    /// Returns a module's image: machine code, or PTX that ends in a zero byte.
+    pub fn compile(&self, source: &str, target: Target) -> Result<Vec<u8>> {
         let source = CString::new(source).map_err(|error| Error::invalid(error.to_string()))?;
         let program =
             Program(result::create_program(&source, Some(c"kernwise.cu")).map_err(failure)?);
-        let architecture = match target {
-            Target::Binary(number) => format!("--gpu-architecture=sm_{number}"),
-            Target::Portable(number) => format!("--gpu-architecture=compute_{number}"),
-        };
-        // Rust never fuses `a * b + c`.
-        let options = [architecture.as_str(), "--fmad=false", "--disable-warnings"];
         // SAFETY: `program` is alive, and `source` outlives it.
-        if let Err(error) = unsafe { result::compile_program(program.0, &options) } {
+        if let Err(error) = unsafe { result::compile_program(program.0, &target.options()) } {
             // SAFETY: `program` is alive.
             let log = text(&unsafe { result::get_program_log(program.0) }.map_err(failure)?);
             return Err(Error::new(ErrorKind::Driver, format!("{}: {log}", failure(error))));
         }
         match target {
-            Target::Binary(_) => program.binary().map(Ptx::from_binary),
+            Target::Binary(_) => program.binary(),
             Target::Portable(_) => {
                 // SAFETY: `program` is alive and compiled.
-                Ok(Ptx::from_src(text(&unsafe { result::get_ptx(program.0) }.map_err(failure)?)))
+                Ok(bytemuck::cast_vec(unsafe { result::get_ptx(program.0) }.map_err(failure)?))
             }
         }
     }

@@ -21,7 +21,7 @@ struct kw_Row {
 };
 
 struct kw_Launch {
-    // Each row's first block, and then the rows. A list of one is in `only` instead.
+    // A column of each row's first block, and then one for each field. A list of one is in `only` instead.
     const kw_Size* table;
     kw_Size rows;
     kw_Size rounds;
@@ -42,10 +42,10 @@ template <class T> KW_INLINE T* kw_global(kw_Size address) {
 
 KW_INLINE unsigned kw_argument(kw_Launch launch, unsigned at) { return launch.arguments[at]; }
 
-// A word of the value whose address is among the arguments.
-KW_INLINE unsigned kw_fetch(kw_Launch launch, unsigned at, unsigned word) {
+// A word of one of the values, each of `words`, whose address is among the arguments.
+KW_INLINE unsigned kw_fetch(kw_Launch launch, unsigned at, unsigned value, unsigned words, unsigned word) {
     const kw_Size address = launch.arguments[at] | kw_Size(launch.arguments[at + 1]) << 32;
-    return kw_global<unsigned>(address)[word];
+    return kw_global<unsigned>(address + kw_Size(value) * (4 * words))[word];
 }
 
 KW_INLINE unsigned kw_index32(kw_Row, kw_Size at) { return unsigned(at); }
@@ -124,6 +124,23 @@ KW_INLINE unsigned kw_encode_bf16(float value) {
     const unsigned bits = __float_as_uint(value);
     return isnan(value) ? 0x7fc0u : (bits + 0x7fffu + (bits >> 16 & 1)) >> 16;
 }
+
+#if __CUDA_ARCH__ >= 800
+#define KW_ENCODE_TWO(name)                                                                  \
+    KW_INLINE unsigned kw_encode_two_##name(float low, float high) {                         \
+        unsigned word;                                                                       \
+        asm("cvt.rn." #name "x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));        \
+        return word;                                                                         \
+    }
+#else
+#define KW_ENCODE_TWO(name)                                                                  \
+    KW_INLINE unsigned kw_encode_two_##name(float low, float high) {                         \
+        return kw_encode_##name(low) | kw_encode_##name(high) << 16;                         \
+    }
+#endif
+
+KW_ENCODE_TWO(f16)
+KW_ENCODE_TWO(bf16)
 
 // Sums are taken in `Sum`, which for integers is unsigned, so that they wrap. Only a NaN differs
 // from itself.

@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use super::nvrtc::{Nvrtc, Target};
 use super::source;
 use crate::Result;
-use crate::backend::gpu::Variant;
+use crate::backend::gpu::{Variant, Variants};
 use crate::backend::{Backend, Block, Cpu, Request, lock};
 use crate::memory::Region;
 use crate::plan::Plan;
@@ -48,7 +48,7 @@ impl Backend for Rehearsal {
     }
 
     fn run(&self, plan: &Plan) -> Result<()> {
-        for variant in Variant::all_of(plan).0 {
+        for variant in Variants::of_plan(plan).all {
             if !lock(&self.compiled).contains(&variant) {
                 self.nvrtc.compile(&source::program(&variant)?, self.target)?;
                 plan.device().counters().compilations.increment();

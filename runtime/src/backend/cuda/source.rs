@@ -7,8 +7,7 @@ use crate::storage::Format;
 
 /// The widest load that one instruction makes.
 const VECTOR_BYTES: usize = 16;
-/// What a thread should have on its way from memory at once.
-const BYTES_IN_FLIGHT: usize = 64;
+pub const THREADS: usize = 256;
 
 pub fn geometry(variant: &Variant) -> Geometry {
     let widths = variant.streams().map(|stream| match stream.format {
@@ -18,9 +17,11 @@ pub fn geometry(variant: &Variant) -> Geometry {
     let width = widths.min().unwrap_or(1);
     let loads = variant.streams().filter(|stream| stream.access.reads());
     let loaded: usize = loads.map(|stream| stream.format.size() * width).sum();
+    // The bytes that a thread has on their way. A reduction has no stores to keep memory busy.
+    let in_flight = if variant.combiner.is_some() { 64 } else { 32 };
     let most = (LONGEST_RUN / width).min(4).min(variant.most_unroll());
-    let unroll = if width == 1 { 1 } else { (BYTES_IN_FLIGHT / loaded.max(1)).clamp(1, most) };
-    Geometry { threads: 256, width, unroll }
+    let unroll = if width == 1 { 1 } else { gpu::unroll(in_flight / loaded.max(1), most) };
+    Geometry { threads: THREADS, width, unroll }
 }
 
 /// The name of the `__global__` function, which profilers show.

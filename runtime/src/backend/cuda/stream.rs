@@ -1,11 +1,12 @@
 //! The one stream that orders all of a device's work, its allocations and frees included.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::thread::{self, ThreadId};
 
 use cudarc::driver::{CudaFunction, CudaStream, DriverError, result, sys};
 use cudarc::nvrtc::Ptx;
 
+use super::capture::{Capture, Kept, refusal, relaxed};
 use crate::backend::{Block, Contents, lock};
 use crate::{Error, ErrorKind, Result};
 
@@ -24,21 +25,41 @@ struct Shared {
     stream: Arc<CudaStream>,
     /// CUDA's per-thread handle is another stream on each thread. For it, this is the last to call.
     last_thread: Option<Mutex<Option<ThreadId>>>,
+    kept: Mutex<Vec<Kept>>,
 }
 
 /// Freed, in the stream's order, when it is dropped. A `CudaSlice` would also make two events.
-struct Memory(u64, Stream);
+pub struct Memory {
+    pub address: u64,
+    is_pooled: bool,
+    /// Weak, since the stream keeps some memory itself. It outlives all other.
+    stream: Weak<Shared>,
+}
 
+impl Memory {
+    pub fn outside_the_pool(address: u64, stream: &Stream) -> Self {
+        Self { address, is_pooled: false, stream: Arc::downgrade(&stream.0) }
+    }
+}
+
+// Nothing can be done about a failure here.
 impl Drop for Memory {
     fn drop(&mut self) {
-        let Self(address, stream) = self;
+        let Some(stream) = self.stream.upgrade().map(Stream) else { return };
+        let Self { address, is_pooled, .. } = *self;
+        if let Ok(Some(capture)) = stream.capture() {
+            let stream = std::mem::take(&mut self.stream);
+            let _ = capture.keep(Arc::new(Self { address, is_pooled, stream }));
+            return;
+        }
         // SAFETY: this is the memory's only owner, and all work on it is ahead on the stream.
-        // Nothing can be done about a failure.
         let _ = stream.call(|raw| unsafe {
-            if stream.native().context().has_async_alloc() {
-                result::free_async(*address, raw)
+            if is_pooled {
+                result::free_async(address, raw)
             } else {
-                result::stream::synchronize(raw).and_then(|()| result::free_sync(*address))
+                relaxed(|| {
+                    result::stream::synchronize(raw).and_then(|()| result::free_sync(address))
+                })
             }
         });
     }
@@ -47,7 +68,11 @@ impl Drop for Memory {
 impl Stream {
     pub fn new(stream: Arc<CudaStream>) -> Self {
         let is_per_thread = stream.cu_stream() == stream.context().per_thread_stream().cu_stream();
-        Self(Arc::new(Shared { stream, last_thread: is_per_thread.then(Mutex::default) }))
+        Self(Arc::new(Shared {
+            stream,
+            last_thread: is_per_thread.then(Mutex::default),
+            kept: Mutex::default(),
+        }))
     }
 
     pub fn native(&self) -> &Arc<CudaStream> {
@@ -62,26 +87,67 @@ impl Stream {
         if let Some(last) = &mut last_thread {
             let this = thread::current().id();
             if last.replace(this).is_some_and(|last| last != this) {
-                context.synchronize().map_err(failure)?;
+                // The legacy stream comes after all earlier work on every thread's stream.
+                let earlier = context.default_stream().record_event(None).map_err(failure)?;
+                self.native().wait(&earlier).map_err(failure)?;
             }
         }
         call(self.native().cu_stream()).map_err(failure)
     }
 
+    /// The most threads that the GPU runs at once.
+    pub fn resident_threads(&self) -> Result<usize> {
+        use sys::CUdevice_attribute::{
+            CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR as THREADS,
+            CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT as PROCESSORS,
+        };
+
+        let get = |attribute| self.native().context().attribute(attribute).map_err(failure);
+        Ok(get(THREADS)? as usize * get(PROCESSORS)? as usize)
+    }
+
+    /// The capture that the caller has begun on this stream, if any.
+    pub fn capture(&self) -> Result<Option<Capture<'_>>> {
+        // SAFETY: the stream is alive.
+        let status = self.call(|raw| unsafe { result::stream::is_capturing(raw) })?;
+        let is_capturing = status != sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE;
+        Ok(is_capturing.then_some(Capture { stream: self }))
+    }
+
+    pub fn refuse_in_capture(&self, what: &str) -> Result<()> {
+        self.capture()?.map_or(Ok(()), |_| Err(refusal(what)))
+    }
+
+    /// The memory that graphs use.
+    pub fn kept(&self) -> MutexGuard<'_, Vec<Kept>> {
+        lock(&self.0.kept)
+    }
+
     pub fn allocate(&self, bytes: usize, contents: Contents) -> Result<Block> {
+        match self.capture()? {
+            Some(_) if contents == Contents::Zeros => {
+                return Err(refusal("make a buffer of zeros"));
+            }
+            Some(capture) => {
+                let memory = capture.allocate(bytes)?;
+                return Ok(Block { address: memory.address, _owner: Box::new(memory) });
+            }
+            None => {
+                let unused =
+                    Vec::from_iter(self.kept().extract_if(.., |it| it.1.strong_count() == 0));
+                drop(unused);
+            }
+        }
+        let is_pooled = self.native().context().has_async_alloc();
         // SAFETY: the stream is alive, and the memory is cleared or written before it is read.
         let address = self.call(|raw| unsafe {
-            if self.native().context().has_async_alloc() {
-                result::malloc_async(raw, bytes)
-            } else {
-                result::malloc_sync(bytes)
-            }
+            if is_pooled { result::malloc_async(raw, bytes) } else { result::malloc_sync(bytes) }
         });
         let address = address.map_err(|error| match error.kind() {
             ErrorKind::OutOfMemory => Error::out_of_memory(bytes, "the GPU"),
             _ => error,
         })?;
-        let memory = Memory(address, self.clone());
+        let memory = Memory { address, is_pooled, stream: Arc::downgrade(&self.0) };
         if contents == Contents::Zeros {
             // SAFETY: these are the bytes that were just allocated.
             self.call(|raw| unsafe { result::memset_d8_async(address, 0, bytes, raw) })?;
@@ -96,6 +162,7 @@ impl Stream {
         // A caller's slice could be page-locked, and would then be read after the call returns.
         // The driver stages ordinary memory at once, so a copy of a small one need not be awaited.
         const SMALL: usize = 1 << 20;
+        self.refuse_in_capture("upload")?;
         let copy = (bytes.len() <= SMALL).then(|| bytes.to_vec());
         let source = copy.as_deref().unwrap_or(bytes);
         // SAFETY: the caller vouches for the destination, and the source lives until it is read.
@@ -103,8 +170,8 @@ impl Stream {
         if copy.is_some() { Ok(()) } else { self.synchronize() }
     }
 
-    pub fn load(&self, code: Ptx, name: &str) -> Result<CudaFunction> {
-        let module = self.native().context().load_module(code);
+    pub fn load(&self, code: Vec<u8>, name: &str) -> Result<CudaFunction> {
+        let module = self.native().context().load_module(Ptx::from_binary(code));
         module.and_then(|module| module.load_function(name)).map_err(failure)
     }
 
@@ -127,6 +194,7 @@ impl Stream {
     }
 
     pub fn synchronize(&self) -> Result<()> {
+        self.refuse_in_capture("wait")?;
         // SAFETY: the stream is alive.
         self.call(|raw| unsafe { result::stream::synchronize(raw) })
     }

@@ -10,13 +10,11 @@ mod variant;
 
 pub use dump::dump;
 pub use source::{Dialect, generate};
-pub use variant::{Slot, Variant};
+pub use variant::{Slot, Variant, Variants};
 
+pub use super::LONGEST_RUN;
 use crate::memory::Region;
 use crate::plan::{Operand, Plan};
-
-/// A thread adds at most this many terms in a row, since long f32 sums lose accuracy.
-pub const LONGEST_RUN: usize = 32;
 
 #[derive(Clone, Copy)]
 pub struct Geometry {
@@ -29,36 +27,34 @@ pub struct Geometry {
 
 impl Geometry {
     /// The elements that a block takes in a round.
+    #[inline]
     pub fn round(self) -> usize {
         self.threads * self.width * self.unroll
     }
 
-    /// The rounds in a chunk. A large reduction takes several, which leaves fewer totals to
-    /// combine, but still enough blocks to fill any GPU several times.
-    pub fn rounds(self, elements: usize, reduces: bool) -> usize {
-        const ENOUGH_BLOCKS: usize = 8192;
-        if reduces { (elements / (self.round() * ENOUGH_BLOCKS)).clamp(1, LONGEST_RUN) } else { 1 }
+    /// The rounds in a chunk. A block of a reduction is idle while it hands in its total, so it takes
+    /// several: as many as leaves about so many `blocks`.
+    pub fn rounds(self, elements: usize, reduces: bool, blocks: usize) -> usize {
+        if reduces { elements.div_ceil(self.round() * blocks).clamp(1, LONGEST_RUN) } else { 1 }
     }
 
     /// The chunks in a tensor. In a reduction an empty one has one, whose total is the identity.
+    #[inline]
     pub fn chunks(self, len: usize, rounds: usize, reduces: bool) -> usize {
-        len.div_ceil(self.round() * rounds).max(usize::from(reduces))
+        // A round is a power of two, and most launches have one to a chunk.
+        let all_rounds = (len + self.round() - 1) >> self.round().trailing_zeros();
+        (if rounds == 1 { all_rounds } else { all_rounds.div_ceil(rounds) }).max(reduces.into())
     }
 }
 
-/// The regions of each stream, in the order of [`Variant::streams`].
-pub fn streams<'a>(plan: &Plan<'a>) -> Vec<&'a [Region<'a>]> {
-    let streams = plan.operands().iter().filter_map(|operand| match operand {
-        Operand::Stream(regions) => Some(*regions),
-        _ => None,
-    });
-    streams.collect()
+/// The greatest power of two within `1..=most` that is not above `wanted`.
+pub fn unroll(wanted: usize, most: usize) -> usize {
+    1 << wanted.min(most).max(1).ilog2()
 }
 
-/// The words that the generated `kw_uniforms` reads: each host value, and for each value on the
-/// device the two words that `locate` makes of its place.
-pub fn arguments(plan: &Plan, mut locate: impl FnMut(Region) -> [u32; 2]) -> Vec<u32> {
-    let mut words = Vec::new();
+/// Appends the words that the generated `kw_uniforms` reads: each host value, and for each value on
+/// the device the two words that `locate` makes of its place.
+pub fn arguments(plan: &Plan, words: &mut Vec<u32>, mut locate: impl FnMut(Region) -> [u32; 2]) {
     for operand in plan.operands() {
         match operand {
             Operand::Host(value) => words.extend_from_slice(value),
@@ -66,5 +62,4 @@ pub fn arguments(plan: &Plan, mut locate: impl FnMut(Region) -> [u32; 2]) -> Vec
             Operand::Stream(_) | Operand::Index | Operand::Unused => {}
         }
     }
-    words
 }

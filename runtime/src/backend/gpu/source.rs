@@ -102,8 +102,8 @@ impl<D: Dialect> Code<'_, D> {
             let words = shape.words();
             let word = |word: usize| match slot {
                 Slot::Host => format!("kw_argument(launch, {}u)", at + word),
-                Slot::Scalar => format!("kw_fetch(launch, {at}u, {word}u)"),
-                _ => format!("kw_fetch(launch, {at}u, tensor * {words}u + {word}u)"),
+                Slot::Scalar => format!("kw_fetch(launch, {at}u, 0u, {words}u, {word}u)"),
+                _ => format!("kw_fetch(launch, {at}u, tensor, {words}u, {word}u)"),
             };
             if matches!(slot, Slot::Host | Slot::Scalar | Slot::PerTensor) {
                 fields.push((format!("p{operand}"), D::type_name(shape).to_owned()));
@@ -138,8 +138,11 @@ impl<D: Dialect> Code<'_, D> {
                 D::type_name(self.variant.role(operand).1),
             ));
         }
+        for stream in self.variant.streams().filter(|stream| stream.is_stored_in_pairs(width)) {
+            body.push(D::variable(&format!("even{}", stream.operand), D::type_name(&Shape::F32)));
+        }
         for lane in 0..width {
-            self.lane(&mut body, lane, kernel);
+            self.lane(&mut body, lane, width, kernel);
         }
         for (index, Stream { operand, format, access }) in self.variant.streams().enumerate() {
             if access.writes() {
@@ -157,7 +160,7 @@ impl<D: Dialect> Code<'_, D> {
     }
 
     /// Runs the kernel on one element of `data`.
-    fn lane(&self, body: &mut Vec<String>, lane: usize, kernel: &str) {
+    fn lane(&self, body: &mut Vec<String>, lane: usize, width: usize, kernel: &str) {
         let variant = self.variant;
         // Where word `word` of this lane's element lies in `data`, and how many bits it has.
         let place = |stream: &Stream, word: usize| {
@@ -209,6 +212,18 @@ impl<D: Dialect> Code<'_, D> {
         for stream in variant.streams().filter(|stream| stream.access.writes()) {
             let (variable, shape) =
                 (format!("p{}", stream.operand), variant.role(stream.operand).1);
+            if stream.is_stored_in_pairs(width) {
+                let (even, codec) =
+                    (format!("even{}", stream.operand), codec(Prim::F32, Some(stream.format)));
+                body.push(match lane % 2 {
+                    0 => format!("{even} = {variable};"),
+                    _ => format!(
+                        "{} = kw_encode_two_{codec}({even}, {variable});",
+                        place(&stream, 0).0
+                    ),
+                });
+                continue;
+            }
             body.extend(encode(&variable, shape, Some(stream.format), |word, bits| {
                 let (word, field) = place(&stream, word);
                 format!("{word} = kw_with_bits({word}, {bits}, {field});")

@@ -32,31 +32,54 @@ pub struct Stream {
     pub access: Access,
 }
 
-impl Variant {
-    /// The variants that a plan needs, one for each combination of storage types, and for each
-    /// tensor the index of its own. Empty tensors take the first, whatever their types.
-    pub fn all_of(plan: &Plan) -> (Vec<Self>, Vec<usize>) {
-        let mut variants: Vec<Self> = Vec::new();
-        let lens = plan.lens();
-        let first_filled = lens.iter().position(|&len| len > 0).unwrap_or(0);
-        let indices = (0..lens.len()).map(|tensor| {
-            let tensor = if lens[tensor] == 0 { first_filled } else { tensor };
-            let slots = || plan.operands().iter().map(move |operand| slot(operand, tensor));
-            let known = variants.iter().position(|known| known.slots.iter().copied().eq(slots()));
-            known.unwrap_or_else(|| {
-                variants.push(Self {
-                    kernel: plan.kernel(),
-                    slots: slots().collect(),
-                    combiner: plan.reduction().map(|reduce| reduce.combiner.clone()),
-                    folds: false,
-                });
-                variants.len() - 1
-            })
-        });
-        let indices = indices.collect();
-        (variants, indices)
+impl Stream {
+    /// GPUs can round two floats into a word with one instruction.
+    pub fn is_stored_in_pairs(&self, width: usize) -> bool {
+        self.access.writes() && matches!(self.format, Format::F16 | Format::Bf16) && width > 1
+    }
+}
+
+/// The variants that a plan needs, one for each combination of storage types.
+pub struct Variants {
+    pub all: Vec<Variant>,
+    /// For each tensor the index of its own, unless there is only one.
+    indices: Vec<usize>,
+}
+
+impl Variants {
+    pub fn of_plan(plan: &Plan) -> Self {
+        let slots = |tensor| plan.operands().iter().map(move |operand| slot(operand, tensor));
+        let variant = |tensor| Variant {
+            kernel: plan.kernel(),
+            slots: slots(tensor).collect(),
+            combiner: plan.reduction().map(|reduce| reduce.combiner.clone()),
+            folds: false,
+        };
+        let first_filled = plan.lens().iter().position(|&len| len > 0).unwrap_or(0);
+        let mut variants = Self::only(variant(first_filled));
+        for (tensor, &len) in plan.lens().iter().enumerate().take_while(|_| plan.mixes_formats()) {
+            // An empty tensor goes with the first, whatever its types.
+            let fits = |known: &Variant| len == 0 || known.slots.iter().copied().eq(slots(tensor));
+            let index = variants.all.iter().position(fits).unwrap_or_else(|| {
+                variants.all.push(variant(tensor));
+                variants.all.len() - 1
+            });
+            variants.indices.push(index);
+        }
+        variants
     }
 
+    pub fn only(variant: Variant) -> Self {
+        Self { all: vec![variant], indices: Vec::new() }
+    }
+
+    #[inline]
+    pub fn index_of(&self, tensor: usize) -> usize {
+        self.indices.get(tensor).copied().unwrap_or(0)
+    }
+}
+
+impl Variant {
     /// The variant that combines this one's totals.
     #[cfg(feature = "wgpu")]
     pub fn fold(&self) -> Self {

@@ -1,6 +1,7 @@
 //! Opens an adapter, and turns wgpu's errors and panics into ours.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::mpsc;
 
 use pollster::block_on;
 use wgpu::{DeviceType, ErrorFilter};
@@ -111,5 +112,47 @@ impl Driver {
         let entries: Vec<_> = entries.collect();
         let descriptor = wgpu::BindGroupDescriptor { label: None, layout, entries: &entries };
         self.checked(|device| device.create_bind_group(&descriptor))
+    }
+
+    pub fn pipeline(
+        &self,
+        name: &str,
+        source: String,
+        bind_group_layouts: &[Option<&wgpu::BindGroupLayout>],
+    ) -> Result<wgpu::ComputePipeline> {
+        let (label, source) = (Some(name), wgpu::ShaderSource::Wgsl(source.into()));
+        self.checked(|device| {
+            let layout =
+                wgpu::PipelineLayoutDescriptor { label, bind_group_layouts, immediate_size: 0 };
+            device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+                label,
+                layout: Some(&device.create_pipeline_layout(&layout)),
+                module: &device
+                    .create_shader_module(wgpu::ShaderModuleDescriptor { label, source }),
+                entry_point: None,
+                compilation_options: wgpu::PipelineCompilationOptions {
+                    // The template writes its workgroup memory before it reads it.
+                    zero_initialize_workgroup_memory: false,
+                    ..Default::default()
+                },
+                cache: None,
+            })
+        })
+    }
+
+    /// Waits for the submission that fills `staging`, and copies its start to `bytes`.
+    pub fn download(
+        &self,
+        staging: &wgpu::Buffer,
+        submission: Option<wgpu::SubmissionIndex>,
+        bytes: &mut [u8],
+    ) -> Result<()> {
+        let (sender, receiver) = mpsc::channel();
+        let notify = move |outcome| drop(sender.send(outcome));
+        self.checked(|_| staging.map_async(wgpu::MapMode::Read, .., notify))?;
+        self.wait(submission)?;
+        receiver.recv().map_err(failure)?.map_err(failure)?;
+        bytes.copy_from_slice(&staging.get_mapped_range(..).map_err(failure)?[..bytes.len()]);
+        Ok(())
     }
 }

@@ -18,13 +18,13 @@ fn kw_find_row(rows: u32, workgroup: u32) -> u32 {
 fn kw_round(row: kw_Row, first: u32, count: u32, thread: u32, uniforms: kw_Uniforms) -> kw_Total {
     var total = kw_identity();
     let packed = count - count % KW_WIDTH;
-    if count == KW_ROUND {
+    if KW_UNROLL > 1u && count == KW_ROUND {
         kw_run_turns(row, first + thread * KW_WIDTH, uniforms, &total);
     } else {
         for (var at = thread * KW_WIDTH; at < packed; at += KW_THREADS * KW_WIDTH) {
             kw_run_pack(row, first + at, kw_load_pack(row, first + at), uniforms, &total);
         }
-        // The last few elements share a word, so one thread takes them all.
+        // The last few elements share a word or a vector, so one thread takes them all.
         if KW_WIDTH > 1u && thread == 0u {
             for (var at = packed; at < count; at++) {
                 kw_run_one(row, first + at, kw_load_one(row, first + at), uniforms, &total);
@@ -45,7 +45,7 @@ fn kw_reduce(launch: kw_Launch, slot: u32, thread: u32, own: kw_Total) {
     if thread == 0u {
         var words = kw_to_words(total);
         for (var word = 0u; word < KW_TOTAL_WORDS; word++) {
-            kw_store_word(launch.totals, (slot * KW_TOTAL_WORDS + word) * 4u, words[word]);
+            kw_store_value(launch.totals, slot * KW_TOTAL_WORDS + word, words[word]);
         }
     }
 }
@@ -55,7 +55,7 @@ fn kw_check_loops(launch: kw_Launch) {
     if KW_LOOPS_ARE_RATIONED {
         var turns = 0u;
         while turns <= launch.rounds { turns++; }
-        if turns <= launch.rounds { kw_store_word(launch.alarm, 0u, 1u); }
+        if turns <= launch.rounds { kw_store_value(launch.alarm, 0u, 1u); }
     }
 }
 

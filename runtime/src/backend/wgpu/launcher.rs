@@ -2,12 +2,19 @@
 
 use super::schedule::{Pass, Piece, too_large};
 use super::script::Command;
+use super::source::Quirks;
 use super::{Resources, Wgpu};
 use crate::Result;
-use crate::backend::gpu::{self, Variant};
+use crate::backend::gpu::{self, Variant, Variants};
 use crate::backend::{Contents, lock};
 use crate::memory::{Allocation, Region};
 use crate::plan::{Operand, Plan};
+use crate::storage::Format;
+
+/// Each window is another case in every load, so a dispatch takes more only if one tensor must.
+const USUAL_WINDOWS: usize = 7;
+/// A caller's tensors may each have a buffer, and then dispatches cost more than cases do.
+const WINDOWS_FOR_LOANS: usize = 31;
 
 struct Launcher<'a> {
     backend: &'a Wgpu,
@@ -19,8 +26,8 @@ struct Launcher<'a> {
 
 pub fn run(backend: &Wgpu, plan: &Plan) -> Result<()> {
     let mut launcher = Launcher { backend, plan, commands: Vec::new(), scratch: Vec::new() };
-    let (variants, variant_of) = Variant::all_of(plan);
-    launcher.pass(&Pass { variants, variant_of, streams: gpu::streams(plan) })?;
+    launcher
+        .pass(&Pass { variants: Variants::of_plan(plan), streams: plan.streams().collect() })?;
     let mut recorder = lock(&backend.recorder);
     launcher.commands.into_iter().try_for_each(|command| recorder.dispatch(command))
 }
@@ -47,8 +54,10 @@ impl Launcher<'_> {
             Some(totals.region().part(*start - count, count))
         });
         let lists: Vec<_> = lists.collect();
-        let (variants, variant_of) = (vec![pass.variants[0].fold()], vec![0; lists.len()]);
-        self.pass(&Pass { variants, variant_of, streams: vec![&lists] })?;
+        self.pass(&Pass {
+            variants: Variants::only(pass.variants.all[0].fold()),
+            streams: vec![&lists],
+        })?;
         self.scratch.push(totals);
         Ok(())
     }
@@ -68,16 +77,24 @@ impl Launcher<'_> {
         let alarm = self.backend.loop_alarm.as_ref().map(|alarm| alarm.address);
         let places =
             [totals.map(|totals| totals.address()), alarm].map(|at| at.map_or([0; 2], &mut locate));
-        let arguments = match pass.variants[0].folds {
-            true => Vec::new(),
-            false => gpu::arguments(self.plan, |region| locate(region.address())),
+        let mut arguments = Vec::new();
+        if !pass.variants.all[0].folds {
+            gpu::arguments(self.plan, &mut arguments, |region| locate(region.address()));
+        }
+        let usual = if self.plan.has_loans() { WINDOWS_FOR_LOANS } else { USUAL_WINDOWS };
+        let dispatches = pass.dispatches(pieces, &common, arguments.len(), limits, usual)?;
+        let mut streams = pass.variants.all.iter().flat_map(Variant::streams);
+        let has_f16 = streams.any(|stream| stream.format == Format::F16);
+        let quirks = Quirks {
+            is_software: limits.is_software,
+            rations_loops: alarm.is_some(),
+            converts_f16: has_f16 && self.backend.converts_f16(),
         };
-        let dispatches = pass.dispatches(pieces, &common, arguments.len(), limits)?;
 
         let Resources { heap, pipelines } = &mut *lock(&self.backend.resources);
         for dispatch in dispatches {
             self.commands.push(Command {
-                pipeline: pipelines.pipeline(dispatch.program(pass, alarm.is_some()))?,
+                pipeline: pipelines.pipeline(dispatch.program(pass, common.len(), quirks))?,
                 bindings: pipelines.bind_group(&dispatch.windows, heap)?,
                 table: dispatch.table(places, &arguments),
                 workgroups: dispatch.workgroups as u32,

@@ -5,6 +5,7 @@ mod heap;
 mod launcher;
 mod native;
 mod pipelines;
+mod probe;
 mod recorder;
 mod schedule;
 mod script;
@@ -12,12 +13,11 @@ mod source;
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, mpsc};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use wgpu::BufferUsages;
 
 pub use self::driver::Driver;
-use self::driver::failure;
 use self::heap::Heap;
 pub use self::native::WgpuRange;
 use self::pipelines::Pipelines;
@@ -42,6 +42,7 @@ pub struct Wgpu {
     /// Mesa's software adapter silently ends a thread's loops after 65,535 turns in all. There
     /// each launch checks for that, and sets this word.
     loop_alarm: Option<Block>,
+    converts_f16: OnceLock<bool>,
 }
 
 struct Resources {
@@ -67,6 +68,7 @@ impl Wgpu {
             // The table takes one binding.
             windows: driver.limits.max_storage_buffers_per_shader_stage.saturating_sub(1) as usize,
             table_words: recorder::table_bytes(&driver.limits) as usize / 4,
+            is_software: driver.is_software,
         };
         let table_layout = driver.layout(1, true)?;
         let recorder = Recorder::new(driver.clone(), table_layout.clone(), counters.clone())?;
@@ -75,10 +77,27 @@ impl Wgpu {
             Arc::new(Mutex::new(Resources { heap: Heap::new(driver.clone()), pipelines }));
         let rations_loops = driver.device.adapter_info().name.contains("llvmpipe");
         let (recorder, is_shared) = (Mutex::new(recorder), false.into());
-        let mut backend = Self { driver, limits, resources, recorder, is_shared, loop_alarm: None };
+        let mut backend = Self {
+            driver,
+            limits,
+            resources,
+            recorder,
+            is_shared,
+            loop_alarm: None,
+            converts_f16: OnceLock::new(),
+        };
         let word = Request { bytes: 4, contents: Contents::Zeros, holds_values: true };
         backend.loop_alarm = rations_loops.then(|| backend.allocate(word)).transpose()?;
         Ok(backend)
+    }
+
+    /// For tests of the conversions that other adapters need.
+    pub fn distrusting_f16(self) -> Self {
+        Self { converts_f16: false.into(), ..self }
+    }
+
+    fn converts_f16(&self) -> bool {
+        *self.converts_f16.get_or_init(|| probe::converts_f16(&self.driver).unwrap_or(false))
     }
 
     fn locate(&self, address: u64) -> (wgpu::Buffer, u64) {
@@ -118,13 +137,7 @@ impl Wgpu {
             recorder.script(0)?.download(place, &staging);
             recorder.submit()?
         };
-        let (sender, receiver) = mpsc::channel();
-        let notify = move |outcome| drop(sender.send(outcome));
-        self.driver.checked(|_| staging.map_async(wgpu::MapMode::Read, .., notify))?;
-        self.driver.wait(submission)?;
-        receiver.recv().map_err(failure)?.map_err(failure)?;
-        bytes.copy_from_slice(&staging.get_mapped_range(..).map_err(failure)?[..bytes.len()]);
-        Ok(())
+        self.driver.download(&staging, submission, bytes)
     }
 }
 

@@ -1,8 +1,9 @@
 //! Caches of compiled programs and of bind groups.
 
-use std::collections::HashMap;
 use std::num::NonZeroU64;
 use std::sync::Arc;
+
+use rustc_hash::FxHashMap as HashMap;
 
 use super::driver::Driver;
 use super::heap::{Heap, window_bytes};
@@ -38,28 +39,10 @@ impl Pipelines {
         if let Some(pipeline) = self.pipelines.get(&program) {
             return Ok(pipeline.clone());
         }
-        let (label, bindings) = (Some(program.variant.def().name), self.layout(program.windows)?);
-        let source = wgpu::ShaderSource::Wgsl(program.source()?.into());
-        let pipeline = self.driver.checked(|device| {
-            let layout = device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
-                label,
-                bind_group_layouts: &[Some(&self.table_layout), Some(&bindings)],
-                immediate_size: 0,
-            });
-            device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
-                label,
-                layout: Some(&layout),
-                module: &device
-                    .create_shader_module(wgpu::ShaderModuleDescriptor { label, source }),
-                entry_point: None,
-                compilation_options: wgpu::PipelineCompilationOptions {
-                    // The template writes its workgroup memory before it reads it.
-                    zero_initialize_workgroup_memory: false,
-                    ..Default::default()
-                },
-                cache: None,
-            })
-        })?;
+        let windows = self.layout(program.windows)?;
+        let layouts = [Some(&self.table_layout), Some(&windows)];
+        let pipeline =
+            self.driver.pipeline(program.variant.def().name, program.source()?, &layouts)?;
         self.counters.compilations.increment();
         self.pipelines.insert(program, pipeline.clone());
         Ok(pipeline)

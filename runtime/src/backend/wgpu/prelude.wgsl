@@ -33,10 +33,13 @@ fn kw_place(at: u32) -> kw_Place { return kw_Place(kw_table[at], kw_table[at + 1
 
 fn kw_argument(launch: kw_Launch, at: u32) -> u32 { return kw_table[KW_FIRST_ARGUMENT + at]; }
 
-// A word of the value whose place is among the arguments.
-fn kw_fetch(launch: kw_Launch, at: u32, word: u32) -> u32 {
-    return kw_load_word(kw_place(KW_FIRST_ARGUMENT + at), word * 4u);
+// A word of one of the values, each of `words`, whose place is among the arguments.
+fn kw_fetch(launch: kw_Launch, at: u32, value: u32, words: u32, word: u32) -> u32 {
+    let place = kw_place(KW_FIRST_ARGUMENT + at);
+    return kw_read_value(place.x, place.y / 4u + value * words + word);
 }
+
+fn kw_store_value(place: kw_Place, at: u32, word: u32) { kw_write_value(place.x, place.y / 4u + at, word); }
 
 fn kw_index32(row: kw_Row, at: u32) -> u32 { return row.first_index.x + at; }
 fn kw_index64(row: kw_Row, at: u32) -> vec2<u32> { return kw_sum_u64(row.first_index, vec2(at, 0u)); }
@@ -44,6 +47,10 @@ fn kw_index64(row: kw_Row, at: u32) -> vec2<u32> { return kw_sum_u64(row.first_i
 fn kw_load_word(place: kw_Place, offset: u32) -> u32 { return kw_read(place.x, (place.y + offset) / 4u); }
 
 fn kw_store_word(place: kw_Place, offset: u32, word: u32) { kw_write(place.x, (place.y + offset) / 4u, word); }
+
+fn kw_load_four(place: kw_Place, offset: u32) -> vec4<u32> { return kw_read_four(place.x, (place.y + offset) / 4u); }
+
+fn kw_store_four(place: kw_Place, offset: u32, words: vec4<u32>) { kw_write_four(place.x, (place.y + offset) / 4u, words); }
 
 // For an element narrower than a word. The bits above it are a neighbour's.
 fn kw_load_narrow(place: kw_Place, offset: u32) -> u32 {
@@ -64,7 +71,6 @@ fn kw_with_bits(word: u32, value: u32, shift: u32, bits: u32) -> u32 {
 }
 
 fn kw_decode_f32(bits: u32) -> f32 { return bitcast<f32>(bits); }
-fn kw_decode_bf16(bits: u32) -> f32 { return bitcast<f32>(bits << 16u); }
 fn kw_decode_u32(bits: u32) -> u32 { return bits; }
 fn kw_decode_u16(bits: u32) -> u32 { return bits; }
 fn kw_decode_u8(bits: u32) -> u32 { return bits; }
@@ -72,15 +78,6 @@ fn kw_decode_i32(bits: u32) -> i32 { return i32(bits); }
 fn kw_decode_i16(bits: u32) -> i32 { return i32(bits << 16u) >> 16u; }
 fn kw_decode_i8(bits: u32) -> i32 { return i32(bits << 24u) >> 24u; }
 fn kw_decode_bool(bits: u32) -> bool { return bits != 0u; }
-
-// `unpack2x16float` and `pack2x16float` may flush subnormals, round either way or be optimised
-// away, so f16 is converted with integers.
-fn kw_decode_f16(bits: u32) -> f32 {
-    let size = bits & 0x7fffu;
-    let rebias = select(0x38000000u, 0x70000000u, size >= 0x7c00u);
-    let wide = select((size << 13u) + rebias, bitcast<u32>(f32(size) * 0x1p-24f), size < 0x400u);
-    return bitcast<f32>(wide | ((bits & 0x8000u) << 16u));
-}
 
 fn kw_encode_f32(value: f32) -> u32 { return bitcast<u32>(value); }
 fn kw_encode_u32(value: u32) -> u32 { return value; }
@@ -90,25 +87,6 @@ fn kw_encode_i32(value: i32) -> u32 { return u32(value); }
 fn kw_encode_i16(value: i32) -> u32 { return u32(value); }
 fn kw_encode_i8(value: i32) -> u32 { return u32(value); }
 fn kw_encode_bool(value: bool) -> u32 { return u32(value); }
-
-fn kw_holds_nan(value: f32) -> bool { return (bitcast<u32>(value) & 0x7fffffffu) > 0x7f800000u; }
-
-// Drops the low `shift` bits, rounding to nearest and ties to even.
-fn kw_round_off(bits: u32, shift: u32) -> u32 {
-    return (bits + (1u << (shift - 1u)) - 1u + ((bits >> shift) & 1u)) >> shift;
-}
-
-fn kw_encode_bf16(value: f32) -> u32 {
-    return select(kw_round_off(bitcast<u32>(value), 16u), 0x7fc0u, kw_holds_nan(value));
-}
-
-fn kw_encode_f16(value: f32) -> u32 {
-    let size = bitcast<u32>(value) & 0x7fffffffu;
-    let normal = min(kw_round_off(size - 0x38000000u, 13u), 0x7c00u);
-    let subnormal = kw_round_off((size & 0x7fffffu) | 0x800000u, clamp(126u - (size >> 23u), 1u, 25u));
-    let narrow = select(select(normal, subnormal, size < 0x38800000u), 0x7e00u, kw_holds_nan(value));
-    return narrow | ((bitcast<u32>(value) >> 16u) & 0x8000u);
-}
 
 // Selects between bits, which a driver cannot turn into a `max` that drops the NaN.
 fn kw_prefer(a: f32, b: f32, a_wins: bool) -> f32 {

@@ -21,6 +21,7 @@ pub struct Recorder {
     counters: Arc<Counters>,
     table_layout: wgpu::BindGroupLayout,
     inbox: Inbox,
+    last_posted: Vec<u8>,
     script: Script,
     /// What each thread is recording for a caller's encoder.
     recordings: HashMap<ThreadId, Script>,
@@ -66,12 +67,13 @@ impl Recorder {
     ) -> Result<Self> {
         let inbox =
             Inbox::new(&driver, &table_layout, INBOX_BYTES as u64, table_bytes(&driver.limits))?;
-        let (script, recordings, batches, in_flight, failure) = Default::default();
+        let (last_posted, script, recordings, batches, in_flight, failure) = Default::default();
         Ok(Self {
             driver,
             counters,
             table_layout,
             inbox,
+            last_posted,
             script,
             recordings,
             batches,
@@ -146,7 +148,10 @@ impl Recorder {
         self.submit()?;
         let promise = Promise(script.sets_memory().then(|| self.failure.clone()));
         encoder.on_submitted_work_done(move || promise.keep());
-        self.driver.checked(|_| script.encode(&self.driver.queue, &inbox, encoder))
+        self.driver.checked(|_| {
+            self.driver.queue.write_buffer(&inbox.buffer, 0, &script.posted);
+            script.encode(&inbox, encoder);
+        })
     }
 
     /// Submits what has been recorded, and returns the latest submission.
@@ -155,7 +160,12 @@ impl Recorder {
             let (script, queue) = (std::mem::take(&mut self.script), &self.driver.queue);
             let submitted = self.driver.checked(|device| {
                 let mut encoder = device.create_command_encoder(&Default::default());
-                script.encode(queue, &self.inbox, &mut encoder);
+                // A loop that repeats its launches finds their tables already there.
+                if script.posted != self.last_posted {
+                    queue.write_buffer(&self.inbox.buffer, 0, &script.posted);
+                }
+                script.encode(&self.inbox, &mut encoder);
+                self.last_posted = script.posted;
                 queue.submit([encoder.finish()])
             });
             self.counters.submits.increment();

@@ -1,24 +1,25 @@
 //! Packs the tensors of a launch into as few dispatches as the limit on bindings allows.
 
-use super::source::{LAUNCH_WORDS, Program, geometry, row_words};
-use crate::backend::gpu::{Geometry, LONGEST_RUN, Variant};
+use super::source::{Grain, LAUNCH_WORDS, Program, Quirks, geometry, row_words};
+use crate::backend::gpu::{Geometry, LONGEST_RUN, Variant, Variants};
 use crate::memory::Region;
+use crate::storage::Format;
 use crate::{Error, ErrorKind, Result};
 
-/// Each window is another case in every load, so a dispatch takes more only if one tensor must.
-const USUAL_WINDOWS: usize = 7;
+/// How many of the latest dispatches a piece tries to join.
+const OPEN_DISPATCHES: usize = 16;
 
 #[derive(Clone, Copy)]
 pub struct Limits {
     pub window_bytes: u64,
     pub windows: usize,
     pub table_words: usize,
+    pub is_software: bool,
 }
 
 /// One pass over a list.
 pub struct Pass<'a> {
-    pub variants: Vec<Variant>,
-    pub variant_of: Vec<usize>,
+    pub variants: Variants,
     pub streams: Vec<&'a [Region<'a>]>,
 }
 
@@ -30,12 +31,12 @@ pub struct Piece {
     len: usize,
     first_total: usize,
     rounds: usize,
-    ragged: bool,
+    grain: Grain,
 }
 
 pub struct Dispatch {
     variant: usize,
-    ragged: bool,
+    grain: Grain,
     rounds: usize,
     /// The address at which each window starts.
     pub windows: Vec<u64>,
@@ -62,7 +63,11 @@ impl Limits {
     /// The elements of `region` that lie in its first window.
     pub fn within_window(self, region: Region) -> usize {
         let room = self.window_of(region.address()) + self.window_bytes - region.address();
-        region.len().min(room as usize / region.format().size())
+        if region.bytes() as u64 <= room {
+            region.len()
+        } else {
+            room as usize / region.format().size()
+        }
     }
 }
 
@@ -71,31 +76,53 @@ pub fn too_large(what: &str) -> Error {
     Error::new(ErrorKind::Unsupported, message)
 }
 
+/// The coarsest grain that can reach a region and nothing beside it.
+fn grain(region: Region) -> Grain {
+    // Only our own allocations are padded to whole vectors.
+    let ends_well = region.loan().is_none() || region.bytes().is_multiple_of(16);
+    // A vector of bytes would take 16 copies of the kernel.
+    let suits = region.format().size() > 1 && !matches!(region.format(), Format::Words(_));
+    match region.address() % 16 {
+        0 if ends_well && suits => Grain::Vectors,
+        offset if offset % 4 == 0 => Grain::Words,
+        _ => Grain::Ragged,
+    }
+}
+
 impl Pass<'_> {
     /// The pieces, in the list's order. Their totals are numbered so too, wherever they lie.
     pub fn pieces(&self, limits: Limits) -> Result<Vec<Piece>> {
         let lens = self.streams[0].iter().map(Region::len);
         let elements: usize = lens.clone().sum();
-        let shapes = self.variants.iter().map(|variant| {
-            [false, true].map(|ragged| {
-                let geometry = geometry(variant, ragged);
+        let shapes = self.variants.all.iter().map(|variant| {
+            [Grain::Ragged, Grain::Words, Grain::Vectors].map(|grain| {
+                let geometry = geometry(variant, grain, limits.is_software);
                 (geometry, rounds(variant, geometry, elements))
             })
         });
         let shapes: Vec<_> = shapes.collect();
-        let reduces = self.variants[0].combiner.is_some();
+        let reduces = self.variants.all[0].combiner.is_some();
 
         let (mut pieces, mut first_total) = (Vec::with_capacity(lens.len()), 0);
         for (tensor, whole) in lens.enumerate() {
             let mut start = 0;
             loop {
                 let rests = self.streams.iter().map(|regions| regions[tensor].part(start, whole));
-                let len = rests.clone().map(|rest| limits.within_window(rest)).min().unwrap_or(0);
-                let ragged = len > 0 && rests.into_iter().any(|rest| rest.address() % 4 != 0);
-                let (geometry, rounds) = shapes[self.variant_of[tensor]][usize::from(ragged)];
+                let (len, finest) = rests.fold((whole, Grain::Vectors), |(len, finest), rest| {
+                    (len.min(limits.within_window(rest)), finest.min(grain(rest)))
+                });
+                let (geometry, rounds) = shapes[self.variants.index_of(tensor)][finest as usize];
                 let chunks = geometry.chunks(len, rounds, reduces);
                 if chunks > 0 {
-                    pieces.push(Piece { tensor, chunks, start, len, first_total, rounds, ragged });
+                    pieces.push(Piece {
+                        tensor,
+                        chunks,
+                        start,
+                        len,
+                        first_total,
+                        rounds,
+                        grain: finest,
+                    });
                 }
                 (start, first_total) = (start + len, first_total + chunks);
                 if start == whole {
@@ -108,43 +135,43 @@ impl Pass<'_> {
         Ok(pieces)
     }
 
-    /// Every dispatch binds `common` first, and has `argument_words` in its table.
+    /// Every dispatch binds `common` first, and has `argument_words` in its table. It binds more than
+    /// `usual` windows only if one tensor needs that.
     pub fn dispatches(
         &self,
         pieces: &[Piece],
         common: &[u64],
         argument_words: usize,
         limits: Limits,
+        usual: usize,
     ) -> Result<Vec<Dispatch>> {
         let room = limits.table_words.saturating_sub(LAUNCH_WORDS + argument_words);
         let most_rows = room / (1 + row_words(self.streams.len()));
         let mut dispatches: Vec<Dispatch> = Vec::new();
-        let mut needed = Vec::new();
+        let (mut addresses, mut needed) = (Vec::new(), Vec::new());
         for piece in pieces {
-            let variant = self.variant_of[piece.tensor];
-            let parts = self
-                .streams
-                .iter()
-                .map(|regions| regions[piece.tensor].part(piece.start, piece.len));
-            // An empty tensor has no memory, and so no window.
-            let addresses = parts.map(|part| (piece.len > 0).then(|| part.address()));
+            let variant = self.variants.index_of(piece.tensor);
+            addresses.clear();
             needed.clear();
-            for address in addresses.clone().flatten() {
-                limits.place(address, &mut needed);
+            // An empty tensor has no memory, and so no window.
+            for regions in self.streams.iter().filter(|_| piece.len > 0) {
+                addresses.push(regions[piece.tensor].part(piece.start, piece.len).address());
+                limits.place(addresses[addresses.len() - 1], &mut needed);
             }
 
             let fits = |dispatch: &Dispatch| {
                 let new = needed.iter().filter(|window| !dispatch.windows.contains(window)).count();
-                (dispatch.variant, dispatch.ragged) == (variant, piece.ragged)
-                    && (new == 0
-                        || dispatch.windows.len() + new <= USUAL_WINDOWS.min(limits.windows))
+                (dispatch.variant, dispatch.grain) == (variant, piece.grain)
+                    && (new == 0 || dispatch.windows.len() + new <= usual.min(limits.windows))
                     && dispatch.first_workgroups.len() < most_rows
                     && dispatch.workgroups + piece.chunks <= i32::MAX as usize
             };
-            let index = dispatches.iter().rposition(fits).unwrap_or_else(|| {
+            let open = dispatches.len().saturating_sub(OPEN_DISPATCHES);
+            let index = dispatches[open..].iter().rposition(fits).map(|index| open + index);
+            let index = index.unwrap_or_else(|| {
                 dispatches.push(Dispatch {
                     variant,
-                    ragged: piece.ragged,
+                    grain: piece.grain,
                     rounds: piece.rounds,
                     windows: common.to_vec(),
                     workgroups: 0,
@@ -160,10 +187,9 @@ impl Pass<'_> {
             *workgroups += piece.chunks;
             rows.extend([piece.len, piece.tensor, piece.first_total].map(|field| field as u32));
             rows.extend(bytemuck::cast::<_, [u32; 2]>(piece.start as u64));
-            rows.extend(
-                addresses
-                    .flat_map(|address| address.map_or([0; 2], |at| limits.place(at, windows))),
-            );
+            for stream in 0..self.streams.len() {
+                rows.extend(addresses.get(stream).map_or([0; 2], |&at| limits.place(at, windows)));
+            }
             if windows.len() > limits.windows {
                 return Err(Error::new(
                     ErrorKind::Unsupported,
@@ -180,14 +206,20 @@ impl Pass<'_> {
 }
 
 fn rounds(variant: &Variant, geometry: Geometry, elements: usize) -> usize {
+    // wgpu does not tell a GPU's size, and 2,048 workgroups fill any.
     // A fold is small, and another pass would cost more than its idle threads do.
-    if variant.folds { LONGEST_RUN } else { geometry.rounds(elements, variant.combiner.is_some()) }
+    if variant.folds {
+        LONGEST_RUN
+    } else {
+        geometry.rounds(elements, variant.combiner.is_some(), 2048)
+    }
 }
 
 impl Dispatch {
-    pub fn program(&self, pass: &Pass, rations_loops: bool) -> Program {
-        let variant = pass.variants[self.variant].clone();
-        Program { variant, windows: self.windows.len(), ragged: self.ragged, rations_loops }
+    /// The first `common` windows hold values.
+    pub fn program(&self, pass: &Pass, common: usize, quirks: Quirks) -> Program {
+        let variant = pass.variants.all[self.variant].clone();
+        Program { variant, windows: self.windows.len(), common, grain: self.grain, quirks }
     }
 
     /// The contents of `kw_table`. `places` are those of the totals and of the alarm.

@@ -113,9 +113,8 @@ impl Script {
         self.steps.push(Step::Dispatch { pipeline, bindings, table, grid });
     }
 
-    /// Queues the inbox's contents, and encodes the steps. Neighbouring dispatches share a pass.
-    pub fn encode(self, queue: &wgpu::Queue, inbox: &Inbox, encoder: &mut wgpu::CommandEncoder) {
-        queue.write_buffer(&inbox.buffer, 0, &self.posted);
+    /// Neighbouring dispatches share a pass.
+    pub fn encode(&self, inbox: &Inbox, encoder: &mut wgpu::CommandEncoder) {
         let is_dispatch = |step: &Step| matches!(step, Step::Dispatch { .. });
         for run in self.steps.chunk_by(|a, b| is_dispatch(a) && is_dispatch(b)) {
             match &run[0] {

@@ -10,6 +10,8 @@ use crate::{Error, ErrorKind, Result};
 const WORKGROUP_BYTES: usize = 16 * 1024;
 /// What a thread should have on its way from memory at once.
 const WORDS_IN_FLIGHT: usize = 16;
+/// Each is a copy of the kernel, for the driver to compile.
+const MOST_LANES: usize = 16;
 /// The words in `kw_Launch`.
 pub const LAUNCH_WORDS: usize = 7;
 
@@ -24,20 +26,42 @@ pub struct Program {
     pub variant: Variant,
     /// How many windows onto memory are bound.
     pub windows: usize,
-    /// Whether a tensor starts inside a word. Threads then share words, and store with atomics.
-    pub ragged: bool,
-    /// Whether the driver may end a loop early, which the program must then report.
-    pub rations_loops: bool,
+    /// How many of them, from the first, hold values and totals.
+    pub common: usize,
+    pub grain: Grain,
+    pub quirks: Quirks,
 }
 
-pub fn geometry(variant: &Variant, ragged: bool) -> Geometry {
-    // WGSL stores only whole words, so a pack fills a word of the narrowest stream.
+/// The units in which a dispatch reaches its tensors.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Grain {
+    /// A tensor starts inside a word. Threads then share words, and store with atomics.
+    Ragged,
+    Words,
+    /// 16 bytes. Writing part of one may rewrite it all, so no two tensors may share one.
+    Vectors,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Quirks {
+    pub is_software: bool,
+    /// Whether the driver may end a loop early, which the program must then report.
+    pub rations_loops: bool,
+    /// Whether its own f16 conversions are exact.
+    pub converts_f16: bool,
+}
+
+pub fn geometry(variant: &Variant, grain: Grain, is_software: bool) -> Geometry {
+    // A pack fills one unit of the narrowest stream.
     let narrowest = variant.streams().map(|stream| stream.format.size()).min().unwrap_or(4);
-    let width = if ragged { 1 } else { (4 / narrowest).max(1) };
+    let width = ([0, 4, 16][grain as usize] / narrowest).max(1);
     let loads = variant.streams().filter(|stream| stream.access.reads());
     let loaded: usize = loads.map(|stream| (stream.format.size() * width).div_ceil(4)).sum();
     let room = (WORKGROUP_BYTES / (4 * variant.total_words())).clamp(1, 256);
-    let unroll = (WORDS_IN_FLIGHT / loaded.max(1)).clamp(1, variant.most_unroll().min(8));
+    // A software adapter gains nothing from more copies, and is slow to compile them.
+    let lanes = if is_software { 1 } else { MOST_LANES };
+    let most = variant.most_unroll().min(8).min(lanes / width);
+    let unroll = gpu::unroll(WORDS_IN_FLIGHT / loaded.max(1), most);
     Geometry { threads: 1 << room.ilog2(), width, unroll }
 }
 
@@ -45,7 +69,8 @@ impl Program {
     pub fn source(&self) -> Result<String> {
         let variant = &self.variant;
         require_wgsl(variant.kernels())?;
-        let (geometry, streams) = (geometry(variant, self.ragged), variant.streams().count());
+        let (geometry, streams) =
+            (geometry(variant, self.grain, self.quirks.is_software), variant.streams().count());
         let constants = [
             ("THREADS", geometry.threads),
             ("WIDTH", geometry.width),
@@ -60,10 +85,12 @@ impl Program {
             .iter()
             .map(|(name, value)| format!("const KW_{name} = {value}u;\n"))
             .collect();
-        text += &format!("const KW_LOOPS_ARE_RATIONED = {};\n", self.rations_loops);
+        text += &format!("const KW_LOOPS_ARE_RATIONED = {};\n", self.quirks.rations_loops);
+        text += &format!("const KW_CONVERTS_F16 = {};\n", self.quirks.converts_f16);
         text += &format!("const KW_REDUCES = {};\n\n", variant.combiner.is_some());
         text += &self.windows();
         text += include_str!("prelude.wgsl");
+        text += include_str!("half.wgsl");
         text += &gpu::generate::<Wgsl>(variant, geometry);
         text += &row(streams);
         text += &turns(geometry);
@@ -74,26 +101,23 @@ impl Program {
 
     /// The bindings, and accessors that pick one at run time, since WGSL cannot point at them.
     fn windows(&self) -> String {
-        let (word, read, write, write_masked) = if self.ragged {
-            let masked = "atomicAnd(&@, ~mask); atomicOr(&@, word);";
-            ("atomic<u32>", "return atomicLoad(&@);", "atomicStore(&@, word);", masked)
-        } else {
-            ("u32", "return @;", "@ = word;", "@ = (@ & ~mask) | word;")
-        };
+        // Neighbouring values are written by different threads, so they are never in vectors.
+        let grain =
+            |window| if window < self.common { self.grain.min(Grain::Words) } else { self.grain };
         let mut text = String::new();
         for window in 0..self.windows {
+            let unit = ["atomic<u32>", "u32", "vec4<u32>"][grain(window) as usize];
             text += &format!("@group(1) @binding({window}) ");
-            text += &format!("var<storage, read_write> kw_window{window}: array<{word}>;\n");
+            text += &format!("var<storage, read_write> kw_window{window}: array<{unit}>;\n");
         }
-        for (signature, statement) in [
-            ("kw_read(window: u32, at: u32) -> u32", read),
-            ("kw_write(window: u32, at: u32, word: u32)", write),
-            ("kw_write_masked(window: u32, at: u32, word: u32, mask: u32)", write_masked),
-        ] {
+        for (signature, forms) in ACCESSORS {
+            let count =
+                if signature.contains("_value") { self.common.max(1) } else { self.windows };
             text += &format!("\nfn {signature} {{\n    switch window {{\n");
-            for window in 0..self.windows {
+            for window in 0..count {
                 let label = if window == 0 { "default".into() } else { format!("case {window}u") };
-                let statement = statement.replace('@', &format!("kw_window{window}[at]"));
+                let statement =
+                    forms[grain(window) as usize].replace('@', &format!("kw_window{window}"));
                 text += &format!("        {label} {{ {statement} }}\n");
             }
             text += "    }\n}\n";
@@ -101,6 +125,43 @@ impl Program {
         text + "\n"
     }
 }
+
+const READ: [&str; 3] =
+    ["return atomicLoad(&@[at]);", "return @[at];", "return @[at / 4u][at % 4u];"];
+const WRITE: [&str; 3] =
+    ["atomicStore(&@[at], word);", "@[at] = word;", "@[at / 4u][at % 4u] = word;"];
+
+/// Each with its statement for a window of each [`Grain`]. `at` counts words.
+const ACCESSORS: [(&str, [&str; 3]); 7] = [
+    ("kw_read_value(window: u32, at: u32) -> u32", READ),
+    ("kw_write_value(window: u32, at: u32, word: u32)", WRITE),
+    ("kw_read(window: u32, at: u32) -> u32", READ),
+    ("kw_write(window: u32, at: u32, word: u32)", WRITE),
+    (
+        "kw_write_masked(window: u32, at: u32, word: u32, mask: u32)",
+        [
+            "atomicAnd(&@[at], ~mask); atomicOr(&@[at], word);",
+            "@[at] = (@[at] & ~mask) | word;",
+            "@[at / 4u][at % 4u] = (@[at / 4u][at % 4u] & ~mask) | word;",
+        ],
+    ),
+    (
+        "kw_read_four(window: u32, at: u32) -> vec4<u32>",
+        [
+            "return vec4(atomicLoad(&@[at]), atomicLoad(&@[at + 1u]), atomicLoad(&@[at + 2u]), atomicLoad(&@[at + 3u]));",
+            "return vec4(@[at], @[at + 1u], @[at + 2u], @[at + 3u]);",
+            "return @[at / 4u];",
+        ],
+    ),
+    (
+        "kw_write_four(window: u32, at: u32, words: vec4<u32>)",
+        [
+            "for (var word = 0u; word < 4u; word++) { atomicStore(&@[at + word], words[word]); }",
+            "@[at] = words.x; @[at + 1u] = words.y; @[at + 2u] = words.z; @[at + 3u] = words.w;",
+            "@[at / 4u] = words;",
+        ],
+    ),
+];
 
 /// Refuses kernels that use a type that WGSL lacks, or call one that does.
 fn require_wgsl(mut kernels: Vec<&'static Def>) -> Result<()> {
@@ -192,22 +253,32 @@ impl Dialect for Wgsl {
     }
 
     fn load(words: &str, stream: usize, size: usize, width: usize) -> Vec<String> {
-        let start = format!("row.place[{stream}], at * {size}u");
-        match size * width / 4 {
-            0 => vec![format!("{words}[0] = kw_load_narrow({start});")],
-            count => (0..count)
-                .map(|word| format!("{words}[{word}] = kw_load_word({start} + {}u);", word * 4))
-                .collect(),
+        let start = |word: usize| format!("row.place[{stream}], at * {size}u + {}u", word * 4);
+        let count = size * width / 4;
+        if count == 0 {
+            return vec![format!("{words}[0] = kw_load_narrow({});", start(0))];
         }
+        let fours = (0..count / 4 * 4).step_by(4).map(|word| {
+            let parts = (0..4).map(|part| format!(" {words}[{}] = four[{part}];", word + part));
+            format!("{{ let four = kw_load_four({});{} }}", start(word), String::from_iter(parts))
+        });
+        let ones = (count / 4 * 4..count)
+            .map(|word| format!("{words}[{word}] = kw_load_word({});", start(word)));
+        fours.chain(ones).collect()
     }
 
     fn store(words: &str, stream: usize, size: usize, width: usize) -> Vec<String> {
-        let start = format!("row.place[{stream}], at * {size}u");
-        match size * width / 4 {
-            0 => vec![format!("kw_store_narrow({start}, {words}[0], {}u);", size * 8)],
-            count => (0..count)
-                .map(|word| format!("kw_store_word({start} + {}u, {words}[{word}]);", word * 4))
-                .collect(),
+        let start = |word: usize| format!("row.place[{stream}], at * {size}u + {}u", word * 4);
+        let count = size * width / 4;
+        if count == 0 {
+            return vec![format!("kw_store_narrow({}, {words}[0], {}u);", start(0), size * 8)];
         }
+        let fours = (0..count / 4 * 4).step_by(4).map(|word| {
+            let parts = [0, 1, 2, 3].map(|part| format!("{words}[{}]", word + part));
+            format!("kw_store_four({}, vec4({}));", start(word), parts.join(", "))
+        });
+        let ones = (count / 4 * 4..count)
+            .map(|word| format!("kw_store_word({}, {words}[{word}]);", start(word)));
+        fours.chain(ones).collect()
     }
 }

@@ -1,0 +1,80 @@
+//! Device memory that launches need for themselves: their tables, and room for partial totals.
+//!
+//! A training loop passes the same lists at every step, so it uploads their tables once. A launch
+//! that is being captured gets memory of its own, which lasts as long as the graph.
+
+use std::collections::VecDeque;
+
+use super::stream::Stream;
+use crate::Result;
+use crate::backend::{Block, Contents};
+
+const MOST_TABLES: usize = 16;
+
+pub struct Workspace {
+    stream: Stream,
+    /// The most recently used comes first.
+    tables: VecDeque<(Vec<u64>, Growing)>,
+    chunk_totals: Growing,
+    /// All zeros between reductions.
+    arrivals: Growing,
+}
+
+impl Workspace {
+    pub fn new(stream: Stream) -> Self {
+        let (tables, chunk_totals, arrivals) = Default::default();
+        Self { stream, tables, chunk_totals, arrivals }
+    }
+
+    /// The address of a copy of `table`, which lasts for the work queued before the next call.
+    pub fn table(&mut self, table: &[u64]) -> Result<u64> {
+        let bytes: &[u8] = bytemuck::cast_slice(table);
+        if let Some(capture) = self.stream.capture()? {
+            return capture.upload(bytes);
+        }
+        let known = self.tables.iter().position(|(known, _)| known == table);
+        let index = known.unwrap_or(MOST_TABLES - 1);
+        let (mut copy, mut memory) = self.tables.remove(index).unwrap_or_default();
+        let address = memory.reserve(&self.stream, bytes.len())?;
+        if known.is_none() {
+            // SAFETY: there is room, and the launches that used it before are ahead on the stream.
+            unsafe { self.stream.write(address, bytes) }?;
+            table.clone_into(&mut copy);
+        }
+        self.tables.push_front((copy, memory));
+        Ok(address)
+    }
+
+    /// The addresses of `totals_bytes` of any contents, and of a zeroed counter for each result.
+    pub fn scratch(&mut self, totals_bytes: usize, results: usize) -> Result<[u64; 2]> {
+        let counters = results * size_of::<u32>();
+        if let Some(capture) = self.stream.capture()? {
+            return Ok([
+                capture.upload(&vec![0; totals_bytes])?,
+                capture.upload(&vec![0; counters])?,
+            ]);
+        }
+        let totals = self.chunk_totals.reserve(&self.stream, totals_bytes)?;
+        Ok([totals, self.arrivals.reserve(&self.stream, counters)?])
+    }
+
+    pub fn forget_arrivals(&mut self) {
+        self.arrivals = Growing::default();
+    }
+}
+
+/// Memory that is used again and again. It starts as zeros.
+#[derive(Default)]
+struct Growing(Option<(Block, usize)>);
+
+impl Growing {
+    fn reserve(&mut self, stream: &Stream, bytes: usize) -> Result<u64> {
+        match &self.0 {
+            Some((block, capacity)) if *capacity >= bytes => Ok(block.address),
+            _ => {
+                let capacity = bytes.next_power_of_two();
+                Ok(self.0.insert((stream.allocate(capacity, Contents::Zeros)?, capacity)).0.address)
+            }
+        }
+    }
+}

@@ -1,11 +1,11 @@
-"""Sets the benchmark's rows against the targets, and draws the chart: `report.py ROWS CHART`."""
+"""Sets the benchmark's rows against the targets, and draws a chart: `report.py CHART ROWS...`."""
 
 import json
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-ROWS = json.loads(Path(sys.argv[1]).read_text())["rows"]
+ROWS = [row for path in sys.argv[2:] for row in json.loads(Path(path).read_text())["rows"]]
 WORKLOADS = ["flat", "gpt2", "resnet50", "llama1b", "lora", "many"]
 STEP = "clip+adamw"
 
@@ -111,7 +111,7 @@ def main() -> None:
         cells = ((f"{case} {it:.3g}", it >= least) for case, it in figures.items())
         cells = ", ".join(text if is_met else f"**{text}**" for text, is_met in cells)
         print(f"| {back_end} | {job} | {least:.3g} | {cells} |")
-    draw(sys.argv[2])
+    draw(sys.argv[1])
 
 
 if __name__ == "__main__":

@@ -73,7 +73,7 @@ def main() -> None:
         gap = max(abs(loss / other - 1) for loss, other in pairs)
         ms = statistics.median(column(log, "ms"))
         print(
-            f"| {' | '.join(run)} | {final:.4f} | {final / exact - 1:+.2%} | {gap:.3%} | {ms:.1f} |"
+            f"| {' | '.join(run)} | {final:.4f} | {final / exact - 1:+.2%} | {gap:.1e} | {ms:.1f} |"
         )
     plot(logs, Path(folder) / "training.png")
 

@@ -51,7 +51,9 @@ def checked(peer: str, job: str, call: Job, dtype: str, length: int) -> Callable
 
 
 def main() -> None:
-    for peer, jobs in (gpu_peers() if IS_GPU else {"torch": TORCH}).items():
+    # On the CPU, PyTorch's only accurate sum of squares makes a temporary, so it is left out.
+    on_cpu = {"torch": {job: TORCH[job] for job in ["axpy", "gelu"]}}
+    for peer, jobs in (gpu_peers() if IS_GPU else on_cpu).items():
         small = checked(peer, "axpy", jobs["axpy"], "f32", SMALL)
         report("small", "f32", "launch", peer, median_ms(small, LAUNCHES))
         for job, dtype in ((job, dtype) for job in jobs for dtype in DTYPES):

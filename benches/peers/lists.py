@@ -2,14 +2,17 @@
 
 import json
 import sys
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import torch
 from timing import DEVICE, DTYPES, IS_GPU, Call, median_ms, report
-from torch import optim
+from torch import Tensor, optim
 from torch.nn.utils import clip_grad_norm_, clip_grad_value_, get_total_norm
 
 WORKLOADS = json.loads((Path(__file__).parent.parent / "workloads.json").read_text())
+LR, MAX_NORM = 0.125, 2000.0
 
 
 def graphed(call: Call) -> Call:
@@ -20,31 +23,66 @@ def graphed(call: Call) -> Call:
     return graph.replay
 
 
+def jobs(is_fast: bool, max_norm: float) -> dict[str, Callable[[list[Tensor]], Call]]:
+    """For each job, what makes its call from the parameters. The slow forms are the reference."""
+    fused, each = {"fused": is_fast}, {"foreach": is_fast}
+    capturable = {"capturable": is_fast and IS_GPU}
+
+    def clip(params: list[Tensor]) -> Call:
+        return partial(clip_grad_norm_, params, max_norm, **each)
+
+    def adamw(params: list[Tensor]) -> Call:
+        return optim.AdamW(params, LR, **fused, **capturable).step
+
+    def both(first: Call, second: Call) -> Call:
+        return lambda: (first(), second())
+
+    return {
+        "clamp": lambda it: partial(clip_grad_value_, it, 3.0, **each),
+        "scale": lambda it: partial(torch._foreach_mul_, [param.grad for param in it], -1.0),
+        "clip": clip,
+        "adamw": adamw,
+        "clip+adamw": lambda it: both(clip(it), adamw(it)),
+        "adam": lambda it: optim.Adam(it, LR, **fused, **capturable).step,
+        "sgd": lambda it: optim.SGD(it, LR, momentum=0.9, **fused).step,
+        "rmsprop": lambda it: optim.RMSprop(it, LR, 0.75, **each, **capturable).step,
+        "adagrad": lambda it: optim.Adagrad(it, LR, **(each if IS_GPU else fused)).step,
+    }
+
+
+def check(job: str, found: Tensor, expected: Tensor) -> None:
+    error = (found - expected).norm() / expected.norm()
+    if not error < 0.02:
+        print(f"WRONG: PyTorch's {job} in {found.dtype} on {DEVICE} is off by {error:.1e}")
+
+
 def time_workload(name: str, dtype: str) -> None:
     params = [torch.randn(n, device=DEVICE, dtype=DTYPES[dtype]) for n in WORKLOADS[name]]
     for param in params:
         param.grad = torch.randn_like(param)
-    grads = [param.grad for param in params]
+    grads, last = [param.grad for param in params], params[-1]
 
-    def row(job: str, call: Call, can_be_captured: bool = True) -> None:
+    def exact_norm() -> Tensor:
+        return torch.stack(torch._foreach_norm(grads, dtype=torch.float64)).norm()
+
+    def row(job: str, call: Call) -> None:
         report(name, dtype, job, "torch", median_ms(call))
-        if IS_GPU and can_be_captured:
+        if IS_GPU and job != "adagrad":  # which cannot be captured
             report(name, dtype, job, "torch+graph", median_ms(graphed(call)))
 
-    def clip() -> None:
-        clip_grad_norm_(params, 2000.0, foreach=True)
-
-    row("norm", lambda: get_total_norm(grads, foreach=True))
-    row("clip", clip)
-    row("scale", lambda: torch._foreach_mul_(grads, -1.0))
-    row("clamp", lambda: clip_grad_value_(params, 3.0, foreach=True))
-    step = optim.AdamW(params, fused=True, capturable=IS_GPU).step
-    row("adamw", step)
-    row("clip+adamw", lambda: (clip(), step()))
-    row("adam", optim.Adam(params, fused=True, capturable=IS_GPU).step)
-    row("sgd", optim.SGD(params, momentum=0.9, fused=True).step)
-    row("rmsprop", optim.RMSprop(params, foreach=True, capturable=IS_GPU).step)
-    row("adagrad", optim.Adagrad(params, **{"foreach" if IS_GPU else "fused": True}).step, False)
+    norm = partial(get_total_norm, grads, foreach=True)
+    check("norm", norm(), exact_norm())
+    row("norm", norm)
+    for job, make in jobs(True, MAX_NORM).items():
+        reference = last.normal_().double()
+        reference.grad = last.grad.double()
+        share = (reference.grad.norm() / exact_norm()).item()
+        jobs(False, MAX_NORM * share)[job]([reference])()
+        call = make(params)
+        call()
+        check(job, last, reference)
+        check(job, last.grad, reference.grad)
+        row(job, call)
 
 
 def main() -> None:

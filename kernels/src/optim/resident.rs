@@ -32,7 +32,7 @@ pub struct Resident<S> {
     settings: PerTensor<S>,
     squares: Scalar<Squares>,
     layer_squares: PerTensor<LayerSquares>,
-    /// The oldest comes first. One that no `Step` still holds is used again.
+    /// One that no `Step` still holds is used again.
     verdicts: Vec<Arc<Scalar<Verdict>>>,
 }
 
@@ -139,7 +139,7 @@ impl<S: Value + PartialEq> Resident<S> {
             }
         }
         let verdict = guard.map(|(_, verdict)| Arc::new(verdict));
-        self.verdicts.extend(verdict.clone());
+        self.verdicts.extend(verdict.clone().filter(|_| self.verdicts.len() < VERDICTS));
         Ok(verdict)
     }
 
@@ -209,9 +209,7 @@ impl<S: Value + PartialEq> Resident<S> {
 
     fn spare_verdict(&mut self) -> Result<Scalar<Verdict>> {
         let spare = self.verdicts.iter().position(|verdict| Arc::strong_count(verdict) == 1);
-        let oldest = (self.verdicts.len() >= VERDICTS).then_some(0);
-        let reused =
-            spare.or(oldest).and_then(|index| Arc::into_inner(self.verdicts.remove(index)));
+        let reused = spare.and_then(|index| Arc::into_inner(self.verdicts.swap_remove(index)));
         reused.map_or_else(|| self.state.device.scalar(Verdict::unguarded(true)), Ok)
     }
 }

@@ -72,6 +72,9 @@ pub(crate) fn on_cpu(plan: &Plan, tensor: usize, work: &mut dyn FnMut()) -> Resu
 pub(crate) fn on_cuda(plan: &Plan, launch: impl FnOnce() -> Result<()>) -> Result<()> {
     let lenders = lenders(plan, 0..plan.lens().len())?;
     let is_tracked = plan.device().cuda_stream()?.context().is_managing_stream_synchronization();
+    // A launch that waits for a write lock would block another's readers, so they take turns.
+    static TURNS: std::sync::Mutex<()> = std::sync::Mutex::new(());
+    let _turn = is_tracked.then(|| crate::backend::lock(&TURNS));
     let written = lenders.iter().filter(|(_, writes)| *writes && is_tracked);
     let note =
         || written.clone().try_for_each(|(it, _)| it.tensor.inplace_op1(&storage::NoteWrite));

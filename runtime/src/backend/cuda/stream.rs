@@ -86,7 +86,7 @@ impl Stream {
         let mut last_thread = self.0.last_thread.as_ref().map(lock);
         if let Some(last) = &mut last_thread {
             let this = thread::current().id();
-            if last.replace(this).is_some_and(|last| last != this) {
+            if **last != Some(this) && !self.is_capturing()? && last.replace(this).is_some() {
                 // The legacy stream comes after all earlier work on every thread's stream.
                 let earlier = context.default_stream().record_event(None).map_err(failure)?;
                 self.native().wait(&earlier).map_err(failure)?;
@@ -108,10 +108,18 @@ impl Stream {
 
     /// The capture that the caller has begun on this stream, if any.
     pub fn capture(&self) -> Result<Option<Capture<'_>>> {
-        // SAFETY: the stream is alive.
-        let status = self.call(|raw| unsafe { result::stream::is_capturing(raw) })?;
-        let is_capturing = status != sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE;
-        Ok(is_capturing.then_some(Capture { stream: self }))
+        Ok(self.is_capturing()?.then_some(Capture { stream: self }))
+    }
+
+    fn is_capturing(&self) -> Result<bool> {
+        let status = self.native().capture_status().map_err(failure)?;
+        Ok(status != sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE)
+    }
+
+    /// Frees the memory of graphs that have been destroyed.
+    fn reclaim(&self) {
+        let unused = Vec::from_iter(self.kept().extract_if(.., |it| it.1.strong_count() == 0));
+        drop(unused);
     }
 
     pub fn refuse_in_capture(&self, what: &str) -> Result<()> {
@@ -132,11 +140,7 @@ impl Stream {
                 let memory = capture.allocate(bytes)?;
                 return Ok(Block { address: memory.address, _owner: Box::new(memory) });
             }
-            None => {
-                let unused =
-                    Vec::from_iter(self.kept().extract_if(.., |it| it.1.strong_count() == 0));
-                drop(unused);
-            }
+            None => self.reclaim(),
         }
         let is_pooled = self.native().context().has_async_alloc();
         // SAFETY: the stream is alive, and the memory is cleared or written before it is read.
@@ -195,6 +199,7 @@ impl Stream {
 
     pub fn synchronize(&self) -> Result<()> {
         self.refuse_in_capture("wait")?;
+        self.reclaim();
         // SAFETY: the stream is alive.
         self.call(|raw| unsafe { result::stream::synchronize(raw) })
     }

@@ -26,7 +26,7 @@ fn each_device(test: impl Fn(&Device) -> Result<()>) {
         devices.extend([Device::new_cuda(0).unwrap(), Device::new_cuda_with_stream(0).unwrap()]);
     } else {
         // The test harness would swallow `eprintln!`.
-        writeln!(std::io::stderr(), "SKIPPING candle on CUDA: it needs `candle-cuda`").unwrap();
+        std::io::stderr().write_all(b"SKIPPING candle on CUDA: it needs `candle-cuda`\n").unwrap();
     }
     devices.iter().for_each(|device| test(device).unwrap());
 }

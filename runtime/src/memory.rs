@@ -144,12 +144,6 @@ impl<'a> Region<'a> {
         self.loan
     }
 
-    /// Whether it has no loan, and the device and format of `other`.
-    #[inline]
-    pub fn is_plainly_like(&self, other: &Self) -> bool {
-        self.loan.is_none() && self.format == other.format && self.device == other.device
-    }
-
     #[inline]
     pub fn bytes(&self) -> usize {
         self.len * self.format.size()

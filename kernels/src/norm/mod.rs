@@ -56,13 +56,13 @@ pub fn reduce_sum_sq<F: Float>(tensors: impl Tensors<F>) -> Result<Scalar<F>> {
 ///
 /// If the power is not above 0, or the tensors are on different devices.
 pub fn grad_norm<F: Float>(grads: impl Tensors<F>, norm: Norm) -> Result<Scalar<F>> {
-    let grads = &grads.views();
     // The last `Sum` is of one value: it makes a new scalar with no upload.
     match norm.simplest()? {
         Norm::L1 => size::reduce(Sum, grads),
         Norm::L2 => root::reduce::<F>(Sum, &scaled_squares::reduce(Sum, grads)?),
         Norm::Inf => at_least_zero::reduce(Sum, &size::reduce(Max, grads)?),
         Norm::P(p) => {
+            let grads = &grads.views();
             let (peak, p) = (&size::reduce(Max, grads)?, F::from_f64(p));
             finish::reduce(Sum, &term::reduce(Sum, grads, peak, p)?, peak, p)
         }

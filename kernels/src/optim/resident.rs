@@ -132,7 +132,7 @@ impl<S: Value + PartialEq> Resident<S> {
             tick::launch(tickets, orders, Verdict::unguarded(abstains), rounding)?;
         }
         let mut done = Vec::new();
-        for &kind in kinds.iter().flatten() {
+        for &kind in kinds.chunk_by(|a, b| a == b).filter_map(|run| run[0].as_ref()) {
             if !done.contains(&kind) {
                 done.push(kind);
                 self.apply(kind, &mut params, &kinds)?;

@@ -1,5 +1,7 @@
 //! Whether a launch's arguments fit together, and what to say when they do not.
 
+use std::mem::discriminant;
+
 use super::{Domain, Plan};
 use crate::argument::Given;
 use crate::kernel::Shape;
@@ -25,10 +27,10 @@ pub(super) struct Survey {
 impl Survey {
     pub fn of(regions: &[Region]) -> Self {
         let mut survey = Self::default();
-        let Some(first) = regions.first() else { return survey };
-        for region in regions.iter().filter(|region| !region.is_plainly_like(first)) {
+        let Some(&first) = regions.first() else { return survey };
+        for region in regions {
             survey.has_loans |= region.loan().is_some();
-            survey.mixes_formats |= region.format() != first.format();
+            survey.mixes_formats |= discriminant(&region.format()) != discriminant(&first.format());
             survey.mixes_devices |= region.device() != first.device();
         }
         survey

@@ -230,11 +230,15 @@ fn append_table(
 ) -> usize {
     let (start, lens, mut blocks) = (table.len(), plan.lens(), 0);
     // A row of no chunks starts where the next does, and so is never found.
-    table.extend(tensors.clone().map(|tensor| {
-        let first = blocks;
-        blocks += chunks(lens[tensor]);
-        first as u64
-    }));
+    table.resize(start + tensors.clone().count(), 0);
+    let mut last = (0, chunks(0));
+    for (first_block, tensor) in table[start..].iter_mut().zip(tensors.clone()) {
+        // Neighbours often have one length, which saves a division.
+        if lens[tensor] != last.0 {
+            last = (lens[tensor], chunks(lens[tensor]));
+        }
+        (*first_block, blocks) = (blocks as u64, blocks + last.1);
+    }
     let first_blocks = start..table.len();
     table.extend(tensors.clone().map(|tensor| lens[tensor] as u64));
     table.extend(tensors.clone().map(|tensor| tensor as u64));

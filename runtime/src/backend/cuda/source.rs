@@ -15,12 +15,8 @@ pub fn geometry(variant: &Variant) -> Geometry {
         format => VECTOR_BYTES / format.size(),
     });
     let width = widths.min().unwrap_or(1);
-    let loads = variant.streams().filter(|stream| stream.access.reads());
-    let loaded: usize = loads.map(|stream| stream.format.size() * width).sum();
-    // The bytes that a thread has on their way. A reduction has no stores to keep memory busy.
-    let in_flight = if variant.combiner.is_some() { 64 } else { 32 };
-    let most = (LONGEST_RUN / width).min(4).min(variant.most_unroll());
-    let unroll = if width == 1 { 1 } else { gpu::unroll(in_flight / loaded.max(1), most) };
+    let most = if width == 1 { 1 } else { (LONGEST_RUN / width).min(4) };
+    let unroll = gpu::unroll(variant, width, most);
     Geometry { threads: THREADS, width, unroll }
 }
 

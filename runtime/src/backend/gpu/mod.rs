@@ -47,9 +47,13 @@ impl Geometry {
     }
 }
 
-/// The greatest power of two within `1..=most` that is not above `wanted`.
-pub fn unroll(wanted: usize, most: usize) -> usize {
-    1 << wanted.min(most).max(1).ilog2()
+/// The packs that a thread takes in a round: a power of two, and at most `most` unless that is 0.
+pub fn unroll(variant: &Variant, width: usize, most: usize) -> usize {
+    // The bytes that a thread has on their way. A reduction has no stores to keep memory busy.
+    let in_flight = if variant.combiner.is_some() { 64 } else { 32 };
+    let loads = variant.streams().filter(|stream| stream.access.reads());
+    let loaded: usize = loads.map(|stream| (stream.format.size() * width).max(4)).sum();
+    1 << (in_flight / loaded.max(1)).min(most).min(variant.most_unroll()).max(1).ilog2()
 }
 
 /// Appends the words that the generated `kw_uniforms` reads: each host value, and for each value on

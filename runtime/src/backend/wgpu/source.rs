@@ -8,8 +8,6 @@ use crate::{Error, ErrorKind, Result};
 
 /// The workgroup memory that every adapter has.
 const WORKGROUP_BYTES: usize = 16 * 1024;
-/// What a thread should have on its way from memory at once.
-const WORDS_IN_FLIGHT: usize = 16;
 /// Each is a copy of the kernel, for the driver to compile.
 const MOST_LANES: usize = 16;
 /// The words in `kw_Launch`.
@@ -55,13 +53,10 @@ pub fn geometry(variant: &Variant, grain: Grain, is_software: bool) -> Geometry 
     // A pack fills one unit of the narrowest stream.
     let narrowest = variant.streams().map(|stream| stream.format.size()).min().unwrap_or(4);
     let width = ([0, 4, 16][grain as usize] / narrowest).max(1);
-    let loads = variant.streams().filter(|stream| stream.access.reads());
-    let loaded: usize = loads.map(|stream| (stream.format.size() * width).div_ceil(4)).sum();
     let room = (WORKGROUP_BYTES / (4 * variant.total_words())).clamp(1, 256);
     // A software adapter gains nothing from more copies, and is slow to compile them.
     let lanes = if is_software { 1 } else { MOST_LANES };
-    let most = variant.most_unroll().min(8).min(lanes / width);
-    let unroll = gpu::unroll(WORDS_IN_FLIGHT / loaded.max(1), most);
+    let unroll = gpu::unroll(variant, width, (lanes / width).min(8));
     Geometry { threads: 1 << room.ilog2(), width, unroll }
 }
 

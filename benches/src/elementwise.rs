@@ -1,6 +1,6 @@
 //! Single kernels on one large tensor.
 
-use kernwise::kernel;
+use kernwise::{f16, kernel};
 use kernwise_kernels::math::{cast, gelu_tanh};
 use kernwise_kernels::reduce_sum_sq;
 
@@ -13,6 +13,10 @@ const LARGE: usize = 1 << 26;
 #[kernel]
 pub fn axpy(y: &mut f32, x: f32, a: f32) {
     *y += a * x;
+}
+
+pub fn gelu(x: f64) -> f64 {
+    0.5 * x * (1.0 + (std::f64::consts::FRAC_2_PI.sqrt() * (x + 0.044715 * x.powi(3))).tanh())
 }
 
 /// Copies 1 GiB, as PyTorch's side does.
@@ -44,8 +48,15 @@ pub fn time<S: Element>(bench: &mut Bench) -> Result<()> {
     }
     if bench.wants("gelu") {
         bench.time(case("gelu", 2), true, || gelu_tanh::map_into::<f32>(&mut *y, x))?;
-        let inner = |x: f64| std::f64::consts::FRAC_2_PI.sqrt() * (x + 0.044715 * x.powi(3));
-        check_tensor::<S>("gelu", y.view(), |_, x| 0.5 * x * (1.0 + inner(x).tanh()))?;
+        check_tensor::<S>("gelu", y.view(), |_, x| gelu(x))?;
+    }
+    // These two take bf16's gelu apart on wgpu: without its arithmetic, and without its rounding.
+    if bench.wants("gelu") && bench.is("wgpu") && S::NAME == "bf16" {
+        bench.time(case("cast", 2), true, || cast::map_into::<f32>(&mut *y, x))?;
+        check_tensor::<S>("cast", y.view(), |_, x| x)?;
+        let halves = &mut bench.device.zeros::<f16>(LARGE)?;
+        bench.time(case("gelu to f16", 2), true, || gelu_tanh::map_into::<f32>(&mut *halves, x))?;
+        check_tensor::<f16>("gelu to f16", halves.view(), |_, x| gelu(x))?;
     }
     if bench.wants("sum_sq") {
         let exact = workload.grad_norm.powi(2);

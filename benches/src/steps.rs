@@ -11,6 +11,8 @@ use crate::timing::{Bench, Case};
 
 /// Large enough for a step to show in bf16.
 const LR: f64 = 0.125;
+/// The job whose gradients lie at addresses that the last thousand steps' did not.
+const MOVING: &str = "clip+adamw new gradients";
 
 struct Steps<'a, 'b, S> {
     bench: &'a mut Bench<'b>,
@@ -82,7 +84,7 @@ pub fn time<S: Element>(bench: &mut Bench, workload: &Workload) -> Result<()> {
     if size_of::<S>() == 2 {
         steps.time("clip+adamw exact", 14, Optimizer::new(adamw).clip_norm(1.0), clipped, one)?;
     } else if workload.name == "many" {
-        steps.time_moving(Optimizer::new(adamw).clip_norm(1.0), clipped)?;
+        steps.time(MOVING, 8, Optimizer::new(adamw).clip_norm(1.0), clipped, one)?;
         steps.time_separate(Optimizer::new(adamw), unclipped)?;
     }
     Ok(())
@@ -107,6 +109,7 @@ impl<'a, S: Element> Steps<'a, '_, S> {
         }
         let (case, Self { bench, names, weights, grads, .. }) = (self.case(job, passes), self);
         let mut call = |weights: &mut [Buffer<S>]| {
+            grads.rotate_left(usize::from(job == MOVING));
             step(
                 &mut optimizer,
                 names,
@@ -121,32 +124,6 @@ impl<'a, S: Element> Steps<'a, '_, S> {
             check_tensor::<S>(job, tensor.view(), |w, g| w - rate * direction(w, g))?;
         }
         bench.time(case, job == "clip+adamw", || call(weights))
-    }
-
-    /// Each step's gradients lie at addresses that the last thousand steps' did not.
-    fn time_moving(
-        &mut self,
-        mut optimizer: Optimizer<AdamW>,
-        direction: impl Fn(f64, f64) -> f64,
-    ) -> Result<()> {
-        let job = "clip+adamw new gradients";
-        if !self.bench.wants(job) {
-            return Ok(());
-        }
-        let (case, Self { bench, names, weights, grads, .. }) = (self.case(job, 8), self);
-        let mut call = |weights: &mut [Buffer<S>]| {
-            grads.rotate_left(1);
-            step(
-                &mut optimizer,
-                names,
-                weights.iter_mut().map(Into::into),
-                grads.iter().map(Into::into),
-            )
-        };
-        noise::map_into(&mut *weights, Index, WEIGHTS)?;
-        call(weights)?;
-        check_tensor::<S>(job, weights[0].view(), |w, g| w - LR * direction(w, g))?;
-        bench.time(case, false, || call(weights))
     }
 
     /// Each tensor of weights or gradients is a wgpu buffer of the caller's.

@@ -56,17 +56,21 @@ pub struct Unused;
 /// An argument with its type erased. One made by [`Output`] borrows its memory exclusively.
 pub struct Argument<'a>(pub(crate) Given<'a>);
 
-/// A single tensor needs no allocation.
+/// A single tensor needs no allocation, and a list of views no copy.
 pub(crate) enum Regions<'a> {
     One(Region<'a>),
     Many(Vec<Region<'a>>),
+    Lent(&'a [Region<'a>]),
 }
 
-impl<'a> FromIterator<Region<'a>> for Regions<'a> {
-    fn from_iter<I: IntoIterator<Item = Region<'a>>>(regions: I) -> Self {
-        let mut regions = regions.into_iter();
-        let only = (regions.size_hint() == (1, Some(1))).then(|| regions.next());
-        only.flatten().map_or_else(|| Self::Many(regions.collect()), Self::One)
+impl<'a> Argument<'a> {
+    pub(crate) fn of_tensors(mut regions: impl Iterator<Item = Region<'a>>) -> Self {
+        let only = (regions.size_hint() == (1, Some(1))).then(|| regions.next()).flatten();
+        Self(Given::Tensors(only.map_or_else(|| Regions::Many(regions.collect()), Regions::One)))
+    }
+
+    pub(crate) fn of_list(regions: &'a [Region<'a>]) -> Self {
+        Self(Given::Tensors(Regions::Lent(regions)))
     }
 }
 

@@ -40,6 +40,7 @@ impl Allocation {
             })?,
         };
         device.counters().allocations.increment();
+        device.counters().allocated_bytes.add(bytes);
         Ok(Self { block, device: device.clone(), format, len })
     }
 

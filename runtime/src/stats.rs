@@ -17,6 +17,8 @@ pub struct Stats {
     pub reads: u64,
     /// Blocks of memory allocated.
     pub allocations: u64,
+    /// The bytes in those blocks, whether or not they have been freed since.
+    pub allocated_bytes: u64,
 }
 
 #[derive(Default)]
@@ -26,6 +28,7 @@ pub(crate) struct Counters {
     pub submits: Counter,
     pub reads: Counter,
     pub allocations: Counter,
+    pub allocated_bytes: Counter,
 }
 
 impl Counters {
@@ -36,6 +39,7 @@ impl Counters {
             submits: self.submits.get(),
             reads: self.reads.get(),
             allocations: self.allocations.get(),
+            allocated_bytes: self.allocated_bytes.get(),
         }
     }
 }
@@ -45,7 +49,11 @@ pub(crate) struct Counter(AtomicU64);
 
 impl Counter {
     pub fn increment(&self) {
-        self.0.fetch_add(1, Ordering::Relaxed);
+        self.add(1);
+    }
+
+    pub fn add(&self, count: usize) {
+        self.0.fetch_add(count as u64, Ordering::Relaxed);
     }
 
     fn get(&self) -> u64 {

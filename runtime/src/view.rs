@@ -4,18 +4,26 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::ops::RangeBounds;
 
+use bytemuck::TransparentWrapper;
+
 use crate::memory::Region;
 use crate::{Buffer, Device, Holds, Result};
 
 /// Borrowed elements that a kernel reads as `V`.
 ///
 /// How they are stored is not part of the type, so one list of views can mix f32, f16 and bf16.
+#[derive(TransparentWrapper)]
+#[repr(transparent)]
+#[transparent(Region<'a>)]
 pub struct View<'a, V> {
     pub(crate) region: Region<'a>,
     value: PhantomData<V>,
 }
 
 /// Like [`View`], but exclusive, so that a kernel can write to it.
+#[derive(TransparentWrapper)]
+#[repr(transparent)]
+#[transparent(Region<'a>)]
 pub struct ViewMut<'a, V> {
     pub(crate) region: Region<'a>,
     value: PhantomData<V>,

@@ -56,6 +56,14 @@ pub fn each_device(mut test: impl FnMut(&Device) -> Result<()>) {
     }
 }
 
+/// The same, without the two that stand in for limits and for a compiler, which size only slows.
+pub fn each_real_device(mut test: impl FnMut(&Device) -> Result<()>) {
+    each_device(|device| match device.name() {
+        "wgpu-limited" | "nvrtc" => Ok(()),
+        _ => test(device),
+    });
+}
+
 /// Whether arithmetic follows WGSL's bounds, and is not Rust's bit for bit.
 pub fn is_wgpu(device: &Device) -> bool {
     device.name().starts_with("wgpu")

@@ -31,6 +31,7 @@ mod roster;
 mod rounding;
 mod rule;
 mod rules;
+mod seats;
 mod state;
 mod ticket;
 

@@ -9,6 +9,7 @@ use super::groups::Groups;
 use super::guard::Guard;
 use super::resident::Resident;
 use super::roster::Roster;
+use super::seats::Seats;
 use super::state::{Mode, State};
 use super::{LossScale, Param, Rule, SkipReason, Step, checkpoint};
 use crate::{invalid, prefixed, require};
@@ -203,11 +204,10 @@ impl<R: Rule> Optimizer<R> {
         let resident = Self::up_to_date(&mut self.resident, self.mode, &self.guard)?;
         let State { device: home, roster, .. } = &resident.state;
         let device = first_device.filter(|_| !self.knows_device).unwrap_or_else(|| home.clone());
-        let seats = roster.seat(params, &device)?;
+        let seats = Seats::new(roster, params, &device)?;
         let members = roster.members().iter().map(|member| member.name.as_str());
-        let newcomers = seats.params[members.len()..].iter().flatten().map(|param| param.name);
         self.groups.forget_from(members.len());
-        let group_of = self.groups.assign(members.chain(newcomers));
+        let group_of = self.groups.assign(members.chain(seats.newcomers.iter().copied()));
 
         let is_home = device == *home;
         let verdict = device.batch(|| {
@@ -241,7 +241,7 @@ impl<R: Rule> Optimizer<R> {
         };
         let saved = match &self.resident {
             Some(resident) => whole(resident).and_then(|()| write(&resident.state)),
-            None => new_state::<R>(self.mode, &self.guard).and_then(|state| write(&state)),
+            None => new_state::<R>(None, self.mode, &self.guard).and_then(|state| write(&state)),
         };
         saved.map_err(|error| prefixed(format_args!("cannot save `{}`", path.display()), error))
     }
@@ -269,9 +269,7 @@ impl<R: Rule> Optimizer<R> {
         let met = known.map(|known| &known.roster).filter(|roster| !roster.is_unconfirmed);
         let met = met.unwrap_or(&self.met_before_loading);
         let load = || {
-            let device = known.map_or_else(|| Device::open("cpu"), |it| Ok(it.device.clone()))?;
-            let blank =
-                State::new(&device, R::UPDATE.moments.len(), self.mode, self.guard.schedule()?)?;
+            let blank = new_state::<R>(known.map(|it| &it.device), self.mode, &self.guard)?;
             let takes_scale = self.guard.loss_scale.is_some() || !is_strict;
             let mut state = checkpoint::load::<R>(blank, takes_scale, path)?;
             if is_strict {
@@ -303,7 +301,7 @@ impl<R: Rule> Optimizer<R> {
     ) -> Result<&'a mut Resident<R::Settings>> {
         let resident = match resident {
             Some(resident) => resident,
-            vacant => vacant.insert(Resident::new(new_state::<R>(mode, guard)?, R::UPDATE)?),
+            vacant => vacant.insert(Resident::new(new_state::<R>(None, mode, guard)?, R::UPDATE)?),
         };
         whole(resident)?;
         resident.state.follow(mode, guard.schedule()?)?;
@@ -311,8 +309,10 @@ impl<R: Rule> Optimizer<R> {
     }
 }
 
-fn new_state<R: Rule>(mode: Mode, guard: &Guard) -> Result<State> {
-    State::new(&Device::open("cpu")?, R::UPDATE.moments.len(), mode, guard.schedule()?)
+/// It waits on the CPU if the device is not known.
+fn new_state<R: Rule>(device: Option<&Device>, mode: Mode, guard: &Guard) -> Result<State> {
+    let device = device.cloned().map_or_else(|| Device::open("cpu"), Ok)?;
+    State::new(&device, R::UPDATE.moments.len(), mode, guard.schedule()?)
 }
 
 fn whole<S>(resident: &Resident<S>) -> Result<()> {

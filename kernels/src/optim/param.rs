@@ -68,17 +68,12 @@ impl<'a> Param<'a> {
 
     #[inline]
     pub(super) fn kind(&self) -> Kind {
-        Kind { stored: self.layout().stored, is_zeroing: matches!(self.grads, Grads::Zeroed(_)) }
-    }
-
-    #[inline]
-    pub(super) fn layout(&self) -> Layout {
         let stored = match &self.weights {
             weights if weights.is_stored_as::<f16>() => Stored::F16,
             weights if weights.is_stored_as::<bf16>() => Stored::Bf16,
             _ => Stored::F32,
         };
-        Layout { len: self.weights.len(), stored }
+        Kind { stored, is_zeroing: matches!(self.grads, Grads::Zeroed(_)) }
     }
 }
 

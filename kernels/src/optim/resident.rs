@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use kernwise::{PerTensor, Result, Scalar, Sum, Value, View, ViewMut};
+use kernwise::{Device, Holds, PerTensor, Result, Scalar, Sum, Value, ViewMut};
 
 use super::fuse::{LayerSquares, Pass, Update};
 use super::groups::Resolved;
 use super::guard::{Terms, Verdict, decide};
-use super::param::{Grads, Kind, Param};
-use super::roster::Seats;
+use super::param::Kind;
 use super::rounding::Keeping;
-use super::state::{Mode, Moment, State};
+use super::seats::{Lineup, Seats};
+use super::state::{Mode, State};
 use super::ticket::{Order, note_norms, tick};
 use crate::norm::euclidean::{Squares, scaled_squares};
 use crate::require;
@@ -66,7 +66,7 @@ impl<S: Value + PartialEq> Resident<S> {
         if *kinds != seats.kinds || !known.iter().map(needs).eq(groups.iter().map(needs)) {
             self.prepared = Default::default();
             let (device, len) = (&self.state.device, group_of.len());
-            if self.orders.len() != len || self.settings.len() != len {
+            if self.orders.len() != len {
                 let squares = if self.update.measure.is_some() { len } else { 0 };
                 (self.layer_squares, self.settings, self.orders) = (
                     device.per_tensor(&vec![LayerSquares::default(); squares])?,
@@ -75,7 +75,7 @@ impl<S: Value + PartialEq> Resident<S> {
                 );
             }
             self.uses = group_of.iter().fold(0, |uses, &group| uses | groups[group].uses);
-            self.state.provide(&seats.params, self.uses)?;
+            self.state.provide(seats, self.uses)?;
             self.prepared.0.clone_from(&seats.kinds);
         }
         self.retune(groups, group_of)
@@ -111,15 +111,13 @@ impl<S: Value + PartialEq> Resident<S> {
     /// `is_torn` for the caller to clear.
     pub fn queue(
         &mut self,
-        Seats { mut params, kinds }: Seats,
+        seats: Seats,
         terms: Option<Terms>,
         abstains: bool,
     ) -> Result<Option<Arc<Scalar<Verdict>>>> {
         let mut guard = terms.map(|terms| Ok((terms, self.spare_verdict()?))).transpose()?;
         if guard.is_some() {
-            let mut grads = Vec::with_capacity(params.len());
-            grads.extend(params.iter().filter_map(|seat| Some(seat.as_ref()?.grads.view())));
-            scaled_squares::reduce_into(&mut self.squares, Sum, grads)?;
+            scaled_squares::reduce_into(&mut self.squares, Sum, &*seats.grads())?;
         }
         self.is_torn = true;
         let State { tickets, scale, clean_steps, mode, .. } = &mut self.state;
@@ -131,62 +129,21 @@ impl<S: Value + PartialEq> Resident<S> {
         } else {
             tick::launch(tickets, orders, Verdict::unguarded(abstains), rounding)?;
         }
-        let mut done = Vec::new();
-        for &kind in kinds.chunk_by(|a, b| a == b).filter_map(|run| run[0].as_ref()) {
-            if !done.contains(&kind) {
-                done.push(kind);
-                self.apply(kind, &mut params, &kinds)?;
-            }
+        for lineup in seats.lineups {
+            self.apply(lineup, &seats.kinds)?;
         }
         let verdict = guard.map(|(_, verdict)| Arc::new(verdict));
         self.verdicts.extend(verdict.clone().filter(|_| self.verdicts.len() < VERDICTS));
         Ok(verdict)
     }
 
-    /// Updates the parameters of one kind.
-    fn apply(
-        &mut self,
-        kind: Kind,
-        params: &mut [Option<Param>],
-        kinds: &[Option<Kind>],
-    ) -> Result<()> {
+    fn apply(&mut self, lineup: Lineup, kinds: &[Option<Kind>]) -> Result<()> {
+        let Lineup { kind, weights, kept, zeroed } = lineup;
         let State { device, mode, tensors, tickets, .. } = &mut self.state;
-        let takes_part = || kinds.iter().map(|other| *other == Some(kind));
-        let empty = || ViewMut::empty(device);
-
-        let len = params.len();
-        let (mut weights, mut kept, mut zeroed) = (Vec::with_capacity(len), Vec::new(), Vec::new());
-        if kind.is_zeroing {
-            zeroed.reserve(len)
-        } else {
-            kept.reserve(len)
-        }
-        for (seat, takes_part) in params.iter_mut().zip(takes_part()) {
-            let Some(param) = seat.as_mut().filter(|_| takes_part) else {
-                weights.push(empty());
-                if kind.is_zeroing {
-                    zeroed.push(empty())
-                } else {
-                    kept.push(View::empty(device))
-                }
-                continue;
-            };
-            weights.push(param.weights.view_mut());
-            match &mut param.grads {
-                Grads::Kept(grads) => kept.push(grads.clone()),
-                Grads::Zeroed(grads) => zeroed.push(grads.view_mut()),
-            }
-        }
-        let low = mode.has_low_part(kind.stored).then(|| {
-            let low = tensors.low.iter_mut().zip(takes_part());
-            let low = low.map(|(low, takes_part)| low.as_mut().filter(|_| takes_part));
-            low.map(|low| low.map_or_else(|| ViewMut::empty(device), ViewMut::from)).collect()
-        });
+        let low = mode.has_low_part(kind.stored);
+        let low = low.then(|| line_up(&mut tensors.low, kinds, kind, device));
         let moments = tensors.moments.iter_mut().enumerate().map(|(bit, list)| {
-            let list = list.iter_mut().zip(takes_part());
-            let list = list.map(|(moment, takes_part)| moment.as_mut().filter(|_| takes_part));
-            (self.uses >> bit & 1 == 1)
-                .then(|| list.map(|it| it.map_or_else(empty, Moment::view_mut)).collect())
+            (self.uses >> bit & 1 == 1).then(|| line_up(list, kinds, kind, device))
         });
         let mut pass = Pass {
             weights,
@@ -212,4 +169,21 @@ impl<S: Value + PartialEq> Resident<S> {
         let reused = spare.and_then(|index| Arc::into_inner(self.verdicts.swap_remove(index)));
         reused.map_or_else(|| self.state.device.scalar(Verdict::unguarded(true)), Ok)
     }
+}
+
+/// The tensors at the places that have this `kind`, with empty views between them.
+fn line_up<'a, T, V: Holds<V>>(
+    tensors: &'a mut [Option<T>],
+    kinds: &[Option<Kind>],
+    kind: Kind,
+    device: &'a Device,
+) -> Vec<ViewMut<'a, V>>
+where
+    &'a mut T: Into<ViewMut<'a, V>>,
+{
+    let views = tensors.iter_mut().zip(kinds).map(|(tensor, &other)| match tensor {
+        Some(tensor) if other == Some(kind) => tensor.into(),
+        _ => ViewMut::empty(device),
+    });
+    views.collect()
 }

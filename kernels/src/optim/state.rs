@@ -2,10 +2,11 @@
 
 use kernwise::{Buffer, Device, PerTensor, Result, Scalar, Storage, ViewMut, bf16};
 
+use super::LossScale;
 use super::param::{Layout, Stored};
 use super::roster::Roster;
+use super::seats::Seats;
 use super::ticket::{Rounding, Ticket};
-use super::{LossScale, Param};
 use crate::require;
 
 /// How weights and moments are kept.
@@ -55,12 +56,12 @@ impl Mode {
     }
 }
 
-impl Moment {
+impl<'a> From<&'a mut Moment> for ViewMut<'a, f32> {
     #[inline]
-    pub fn view_mut(&mut self) -> ViewMut<'_, f32> {
-        match self {
-            Self::Exact(buffer) => buffer.view_mut(),
-            Self::Compact(buffer) => buffer.view_mut(),
+    fn from(moment: &'a mut Moment) -> Self {
+        match moment {
+            Moment::Exact(buffer) => buffer.view_mut(),
+            Moment::Compact(buffer) => buffer.view_mut(),
         }
     }
 }
@@ -138,16 +139,14 @@ impl State {
 
     /// Gives each of the step's parameters its low part, and the moments that have a bit in `uses`.
     /// If memory runs out, nothing has changed.
-    pub fn provide(&mut self, seats: &[Option<Param>], uses: u32) -> Result<()> {
+    pub fn provide(&mut self, seats: &Seats, uses: u32) -> Result<()> {
         let (mut changed, mut moments) = (Vec::new(), Vec::new());
-        for (place, param) in seats.iter().enumerate() {
-            let Some(param) = param else { continue };
-            let layout = param.layout();
+        for (place, layout) in seats.layouts() {
             // A low part means nothing beside weights of another type.
             if self.roster.members().get(place).is_none_or(|known| known.layout != layout) {
                 let low =
                     self.mode.has_low_part(layout.stored).then(|| self.device.zeros(layout.len));
-                changed.push((place, param, low.transpose()?));
+                changed.push((place, layout, low.transpose()?));
             }
             for (bit, list) in self.tensors.moments.iter().enumerate() {
                 if uses >> bit & 1 == 1 && list.get(place).is_none_or(Option::is_none) {
@@ -155,19 +154,20 @@ impl State {
                 }
             }
         }
-        self.tickets
-            .extend_from_slice(&vec![Ticket::default(); seats.len() - self.tickets.len()])?;
+        self.tickets.extend_from_slice(&vec![Ticket::default(); seats.newcomers.len()])?;
 
-        self.tensors.low.resize_with(seats.len(), || None);
-        self.tensors.moments.iter_mut().for_each(|list| list.resize_with(seats.len(), || None));
-        for (place, param, low) in changed {
-            self.roster.enter(place, param.name, param.layout());
+        let len = seats.kinds.len();
+        self.tensors.low.resize_with(len, || None);
+        self.tensors.moments.iter_mut().for_each(|list| list.resize_with(len, || None));
+        for (place, layout, low) in changed {
+            let name = seats.name(place, &self.roster).to_owned();
+            self.roster.enter(place, &name, layout);
             self.tensors.low[place] = low;
         }
         for (bit, place, moment) in moments {
             self.tensors.moments[bit][place] = Some(moment);
         }
-        self.roster.is_unconfirmed &= seats.iter().all(Option::is_none);
+        self.roster.is_unconfirmed &= seats.lineups.is_empty();
         Ok(())
     }
 

@@ -77,6 +77,7 @@ impl Given<'_> {
     fn regions(&self) -> &[Region<'_>] {
         match self {
             Self::Tensors(Regions::Many(regions)) => regions,
+            Self::Tensors(Regions::Lent(regions)) => regions,
             Self::Tensors(Regions::One(region))
             | Self::PerTensor(region)
             | Self::Scalar(region) => slice::from_ref(region),

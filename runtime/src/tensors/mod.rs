@@ -3,7 +3,7 @@
 mod member;
 
 use self::member::{Item, ItemMut, MemberMut};
-use crate::argument::{Argument, Given};
+use crate::argument::Argument;
 use crate::{Borrowed, BorrowedMut, Buffer, Holds, Input, Output, View, ViewMut};
 
 /// A buffer, a view or a list, to be read as `V`s.
@@ -47,8 +47,7 @@ macro_rules! readable {
         #[diagnostic::do_not_recommend]
         impl<V, $($generics)*> Input<V> for $ty {
             fn input(&$this) -> Argument<'_> {
-                let views = Item::<V>::lend_all($items);
-                Argument(Given::Tensors(views.map(|view| view.region).collect()))
+                Item::<V>::input($items)
             }
         }
     )*};
@@ -66,8 +65,7 @@ macro_rules! writable {
         #[diagnostic::do_not_recommend]
         impl<V, $($generics)*> Output<V> for $ty {
             fn output(&mut $this) -> Argument<'_> {
-                let views = ItemMut::<V>::lend_all_mut($items);
-                Argument(Given::Tensors(views.map(|view| view.region).collect()))
+                ItemMut::<V>::output($items)
             }
         }
     )*};

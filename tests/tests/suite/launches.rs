@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use kernwise::{Buffer, Device, Index, Result, Sum, View, ViewMut, bf16, f16, kernel};
-use kernwise_tests::{SMALL_BINDING, assert_same, each_device};
+use kernwise_tests::{SMALL_BINDING, assert_same, each_device, each_real_device};
 
 #[kernel]
 fn axpy(y: &mut f32, x: f32, a: f32) {
@@ -179,11 +179,7 @@ fn a_tensor_as_large_as_gpt2s_embedding() {
         *y = i + a + b + c + d + e + f + g + h + j;
     }
     const LEN: usize = 50_257 * 768;
-    each_device(|device| {
-        // These two stand in for limits and for a compiler; the size would only slow them.
-        if device.name() == "wgpu-limited" || device.name() == "nvrtc" {
-            return Ok(());
-        }
+    each_real_device(|device| {
         let (mut y, z) = (device.zeros::<u32>(LEN)?, device.zeros::<u32>(LEN)?);
         mark::launch(&mut y, Index, &z, &z, &z, &z, &z, &z, &z, &z, &z)?;
         assert!(y.to_vec()?.into_iter().eq(0..LEN as u32));

@@ -96,7 +96,7 @@ pub fn load<R: Rule>(mut state: State, takes_scale: bool, path: &Path) -> Result
     let mut tickets = Vec::new();
     for (place, listed) in params.iter().enumerate() {
         let name = &listed.name;
-        if state.roster.contains(name) {
+        if state.roster.place_of(name).is_some() {
             return Err(damaged(&format!("it lists `{name}` twice")));
         }
         read_tensors::<R>(&mut file, &mut state, listed)?;

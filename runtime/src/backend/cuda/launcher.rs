@@ -1,5 +1,6 @@
 //! Turns a plan into one launch for each combination of storage types.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use cudarc::driver::CudaFunction;
@@ -115,49 +116,29 @@ impl Launcher {
         // One tensor can be cut to fill the GPU just once. A list's chunks are uneven.
         let blocks = self.resident_blocks * lens.len().min(2);
         self.groups.clear();
-        self.table.clear();
-        let mut all_chunks = 0;
+        let mut start = 0;
         for (index, variant) in variants.all.iter().enumerate() {
-            let compiled = self.compile(variant)?;
-            let (geometry, start) = (compiled.geometry, self.table.len());
-            let rounds = geometry.rounds(elements, reduces, blocks);
-            let chunks = |len| geometry.chunks(len, rounds, reduces);
-            let all = 0..lens.len();
-            let blocks = match variants.all.len() {
-                1 => append_table(&mut self.table, plan, all, chunks),
-                _ => append_table(
-                    &mut self.table,
-                    plan,
-                    all.filter(|&it| variants.index_of(it) == index),
-                    chunks,
-                ),
-            };
-            let rows = (self.table.len() - start) / (1 + ROW_FIELDS + plan.streams().count());
-            self.groups.push(Group { compiled, rounds, start, rows, blocks });
-            all_chunks += blocks;
+            let runs = variants.runs(lens.len()).filter(|run| run.0 == index);
+            let (compiled, rows) = (self.compile(variant)?, runs.map(|run| run.1.len()).sum());
+            let rounds = compiled.geometry.rounds(elements, reduces, blocks);
+            self.groups.push(Group { compiled, rounds, start, rows, blocks: 0 });
+            start += rows * (1 + ROW_FIELDS + plan.streams().count());
         }
-        if variants.all.len() > 1 {
-            self.number_totals(&variants, lens, reduces);
+        self.table.resize(start, 0);
+
+        // Totals are numbered in the list's order, across all groups.
+        let (mut all_chunks, mut filled) = (0, vec![0; self.groups.len()]);
+        for (index, tensors) in variants.runs(lens.len()) {
+            let group = &mut self.groups[index];
+            all_chunks +=
+                group.fill(&mut self.table, filled[index], plan, tensors.clone(), all_chunks);
+            filled[index] += tensors.len();
         }
         if all_chunks > i32::MAX as usize {
             let message = "it needs more blocks than a CUDA grid holds; launch on part of the list";
             return Err(Error::new(ErrorKind::Unsupported, message));
         }
         Ok(all_chunks)
-    }
-
-    /// Numbers the chunks' totals in the list's order, across all groups.
-    fn number_totals(&mut self, variants: &Variants, lens: &[usize], reduces: bool) {
-        let mut places =
-            Vec::from_iter(self.groups.iter().map(|it| it.start + ROW_FIELDS * it.rows));
-        let mut first_total = 0;
-        for (tensor, &len) in lens.iter().enumerate() {
-            let index = variants.index_of(tensor);
-            let Group { compiled, rounds, .. } = &self.groups[index];
-            self.table[places[index]] = first_total as u64;
-            places[index] += 1;
-            first_total += compiled.geometry.chunks(len, *rounds, reduces);
-        }
     }
 
     fn compile(&mut self, variant: &Variant) -> Result<Arc<Compiled>> {
@@ -221,30 +202,41 @@ impl Launcher {
     }
 }
 
-/// Appends the table of some of a plan's tensors, and returns their blocks.
-fn append_table(
-    table: &mut Vec<u64>,
-    plan: &Plan,
-    tensors: impl Iterator<Item = usize> + Clone,
-    chunks: impl Fn(usize) -> usize,
-) -> usize {
-    let (start, lens, mut blocks) = (table.len(), plan.lens(), 0);
-    // A row of no chunks starts where the next does, and so is never found.
-    table.resize(start + tensors.clone().count(), 0);
-    let mut last = (0, chunks(0));
-    for (first_block, tensor) in table[start..].iter_mut().zip(tensors.clone()) {
-        // Neighbours often have one length, which saves a division.
-        if lens[tensor] != last.0 {
-            last = (lens[tensor], chunks(lens[tensor]));
+impl Group {
+    /// Writes the rows of consecutive tensors from `first_row` on, and returns their chunks.
+    fn fill(
+        &mut self,
+        table: &mut [u64],
+        first_row: usize,
+        plan: &Plan,
+        tensors: Range<usize>,
+        first_total: usize,
+    ) -> usize {
+        let columns = table[self.start..].chunks_exact_mut(self.rows);
+        let mut columns = columns.map(|column| &mut column[first_row..][..tensors.len()]);
+        let [first_blocks, lens, numbers, first_totals] =
+            std::array::from_fn(|_| columns.next().unwrap_or_default());
+        let chunks_in =
+            |len| self.compiled.geometry.chunks(len, self.rounds, plan.reduction().is_some());
+
+        let (mut chunks, mut last) = (0, (0, chunks_in(0)));
+        for (row, &len) in plan.lens()[tensors.clone()].iter().enumerate() {
+            // Neighbours often have one length, which saves a division.
+            if len != last.0 {
+                last = (len, chunks_in(len));
+            }
+            // A row of no chunks starts where the next does, and so is never found.
+            (first_blocks[row], lens[row]) = ((self.blocks + chunks) as u64, len as u64);
+            (numbers[row], first_totals[row]) =
+                ((tensors.start + row) as u64, (first_total + chunks) as u64);
+            chunks += last.1;
         }
-        (*first_block, blocks) = (blocks as u64, blocks + last.1);
+        for (regions, column) in plan.streams().zip(columns) {
+            for (address, region) in column.iter_mut().zip(&regions[tensors.clone()]) {
+                *address = region.address();
+            }
+        }
+        self.blocks += chunks;
+        chunks
     }
-    let first_blocks = start..table.len();
-    table.extend(tensors.clone().map(|tensor| lens[tensor] as u64));
-    table.extend(tensors.clone().map(|tensor| tensor as u64));
-    table.extend_from_within(first_blocks);
-    for regions in plan.streams() {
-        table.extend(tensors.clone().map(|tensor| regions[tensor].address()));
-    }
-    blocks
 }

@@ -73,6 +73,17 @@ impl Variants {
         Self { all: vec![variant], indices: Vec::new() }
     }
 
+    /// Each run of a list's `len` tensors that share a variant, after its index.
+    #[cfg(feature = "cuda")]
+    pub fn runs(&self, len: usize) -> impl Iterator<Item = (usize, std::ops::Range<usize>)> {
+        let runs = self.indices.chunk_by(|a, b| a == b).scan(0, |start, run| {
+            *start += run.len();
+            Some((run[0], *start - run.len()..*start))
+        });
+        runs.chain(self.indices.is_empty().then_some((0, 0..len)))
+    }
+
+    #[cfg(feature = "wgpu")]
     #[inline]
     pub fn index_of(&self, tensor: usize) -> usize {
         self.indices.get(tensor).copied().unwrap_or(0)

@@ -6,6 +6,7 @@ mod data;
 mod elementwise;
 mod launches;
 mod lists;
+mod long_lists;
 mod peers;
 mod results;
 mod steps;
@@ -107,6 +108,7 @@ fn run() -> Result<()> {
             elementwise::time::<bf16>(&mut bench)?;
             elementwise::time::<f16>(&mut bench)?;
             launches::time(&mut bench)?;
+            long_lists::time(&mut bench)?;
         }
     }
     let outcome = peers.run(&devices, &lists, has_elementwise, &mut results);

@@ -1,7 +1,9 @@
 //! Gradient clipping, with PyTorch's arithmetic.
 
-use kernwise::{Float, Result, Scalar, TensorsMut, kernel};
+use kernwise::{Float, Result, Scalar, Sum, TensorsMut, kernel};
 
+use crate::collective::Collective;
+use crate::collective::poll::{self, Stance};
 use crate::{Norm, clamp, grad_norm, require};
 
 /// Scales all gradients by `max_norm / (norm + 1e-6)`, if that is below 1, and returns their
@@ -31,6 +33,52 @@ pub fn clip_grad_norm<F: Float>(
     device.batch(|| {
         let before = grad_norm(&grads, norm)?;
         clip::launch(grads, &before, max_norm)?;
+        Ok(before)
+    })
+}
+
+/// Like [`clip_grad_norm`], for one rank's share of the gradients. It clips by, and returns, the
+/// norm over all ranks, which all get with the same bits on the same kind of device.
+///
+/// `is_replicated` picks, by their positions in the list, the tensors that are equal on all ranks.
+/// They count once.
+///
+/// # Errors
+///
+/// Also if the gradients are not on the collective's device. The other ranks do not hang then: they
+/// get a NaN, and their gradients stay as they are.
+pub fn clip_grad_norm_sharded(
+    mut grads: impl TensorsMut<f32>,
+    is_replicated: impl Fn(usize) -> bool,
+    max_norm: impl Into<f64>,
+    norm: Norm,
+    collective: &dyn Collective,
+) -> Result<Scalar<f32>> {
+    #[kernel]
+    fn unless_failed(norm: f32, stance: Stance) -> f32 {
+        if stance == Stance::Failed { f32::NAN } else { norm }
+    }
+
+    #[kernel]
+    fn clip(grads: &mut f32, norm: f32, max_norm: f32, stance: Stance) {
+        if stance != Stance::Failed {
+            *grads *= clip_factor(norm, max_norm);
+        }
+    }
+
+    let (grads, device) = (grads.views_mut(), collective.device());
+    poll::hold(collective, &mut None, |poll| {
+        let max_norm: f32 = checked_limit("max_norm", max_norm.into())?;
+        require(grads.iter().all(|grads| grads.device() == device), || {
+            format!("cannot clip: the collective is on {}; put the gradients there", device.name())
+        })?;
+        let [shards, replicas] = [false, true].map(|wanted| {
+            let picked = grads.iter().enumerate().filter(|(at, _)| is_replicated(*at) == wanted);
+            grad_norm(Vec::from_iter(picked.map(|(_, grads)| grads.view())), norm)
+        });
+        let tally = poll.vote(&shards?, &replicas?, Stance::Ready)?;
+        let before = unless_failed::reduce(Sum, &grad_norm(tally.norms, norm)?, &tally.stance)?;
+        clip::launch(grads, &before, max_norm, &tally.stance)?;
         Ok(before)
     })
 }

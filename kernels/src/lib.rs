@@ -19,13 +19,14 @@
 #[cfg(feature = "candle")]
 pub mod candle;
 mod clip;
+pub mod collective;
 mod elementwise;
 pub mod math;
 mod norm;
 pub mod optim;
 pub mod random;
 
-pub use clip::{clip_grad_norm, clip_grad_value};
+pub use clip::{clip_grad_norm, clip_grad_norm_sharded, clip_grad_value};
 pub use elementwise::{clamp, scale};
 pub use norm::{Norm, grad_norm, reduce_sum_sq, tensor_norms};
 

@@ -46,13 +46,14 @@ impl Device {
     /// Opens `"cpu"`, `"cuda"` or `"wgpu"`. A number picks among several, as in `"cuda:1"`.
     ///
     /// wgpu's adapters are numbered from the fastest kind to the slowest, so `"wgpu"` gives a
-    /// software adapter where there is no other.
+    /// software adapter where there is no other. One that has been lost is opened anew.
     pub fn open(name: &str) -> Result<Self> {
         let choice = Choice::parse(name)?;
         if choice == Choice::Cpu {
             return Ok(Self::cpu().clone());
         }
         let mut opened = lock(&OPENED);
+        opened.retain(|(known, device)| *known != choice || !device.backend().is_lost());
         if let Some((_, device)) = opened.iter().find(|(known, _)| *known == choice) {
             return Ok(device.clone());
         }

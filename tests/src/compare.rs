@@ -53,8 +53,14 @@ pub fn relative_error(found: &[f32], expected: &[f64]) -> f64 {
 /// Panics unless `result` is an invalid argument, whose message holds all of `phrases`.
 #[track_caller]
 pub fn assert_refused<T: Debug>(result: Result<T>, phrases: &[&str]) {
-    let error = result.expect_err("this should be refused");
-    assert_eq!(error.kind(), ErrorKind::InvalidArgument, "{error}");
+    assert_fails(result, ErrorKind::InvalidArgument, phrases);
+}
+
+/// The same for any kind of error.
+#[track_caller]
+pub fn assert_fails<T: Debug>(result: Result<T>, kind: ErrorKind, phrases: &[&str]) {
+    let error = result.expect_err("this should fail");
+    assert_eq!(error.kind(), kind, "{error}");
     for phrase in phrases {
         assert!(error.to_string().contains(phrase), "{phrase:?} is not in {error:?}");
     }

@@ -1,10 +1,13 @@
 //! What the tests share: the devices to run on, and kernels that live in another crate.
 
+mod child;
 mod compare;
 mod devices;
 pub mod library;
+pub mod meter;
 
-pub use compare::{Same, assert_close, assert_refused, assert_same, relative_error};
+pub use child::{child, output_of};
+pub use compare::{Same, assert_close, assert_fails, assert_refused, assert_same, relative_error};
 pub use devices::{SMALL_BINDING, each_device, each_real_device, is_wgpu};
 
 /// Seeded values in -1..1.
@@ -30,4 +33,6 @@ mod manual {
     struct Checkpoints;
     #[doc = include_str!("../../docs/borrowing.md")]
     struct Borrowing;
+    #[doc = include_str!("../../docs/sharding.md")]
+    struct Sharding;
 }

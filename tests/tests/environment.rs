@@ -1,9 +1,9 @@
 //! Environment variables. Each case needs its own, and so a process.
 
-use std::process::Command;
+use std::path::Path;
 
 use kernwise::{Device, kernel};
-use kernwise_tests::each_device;
+use kernwise_tests::{child, each_device, output_of};
 
 const MARK: &str = "best device: ";
 
@@ -15,15 +15,8 @@ fn print_best() {
 }
 
 fn best_with(variables: &[(&str, &str)]) -> String {
-    output_of("print_best", variables).split_once(MARK).unwrap().1.to_owned()
-}
-
-fn output_of(test: &str, variables: &[(&str, &str)]) -> String {
-    let mut child = Command::new(std::env::current_exe().unwrap());
-    child.args([test, "--ignored", "--nocapture"]).env_remove("KERNWISE_DEVICE");
-    let output = child.envs(variables.iter().copied()).output().unwrap();
-    assert!(output.status.success(), "{output:?}");
-    String::from_utf8(output.stdout).unwrap()
+    let printed = output_of(child(&[], "print_best").envs(variables.iter().copied()));
+    printed.split_once(MARK).unwrap().1.to_owned()
 }
 
 #[test]
@@ -56,7 +49,7 @@ fn launch_everywhere() {
 #[test]
 fn each_gpu_program_is_dumped_whole() {
     let folder = std::env::temp_dir().join(format!("kernwise-dump-{}", std::process::id()));
-    let printed = output_of("launch_everywhere", &[("KERNWISE_DUMP", folder.to_str().unwrap())]);
+    let printed = output_of(child(&[], "launch_everywhere").env("KERNWISE_DUMP", &folder));
     let files = std::fs::read_dir(&folder).into_iter().flatten();
     let texts: Vec<_> =
         files.map(|file| std::fs::read_to_string(file.unwrap().path()).unwrap()).collect();
@@ -67,4 +60,36 @@ fn each_gpu_program_is_dumped_whole() {
             texts.iter().any(|text| text.contains("fn_dumped(") && text.contains(entry));
         assert_eq!(is_dumped, devices.iter().any(|device| printed.contains(device)), "{entry}");
     }
+}
+
+#[test]
+#[ignore = "run by the other tests here, in a child process"]
+fn launch_on_cuda() {
+    let device = Device::open("cuda").unwrap();
+    let total = kernwise_kernels::reduce_sum_sq(&device.upload(&[3.0_f32, 4.0]).unwrap());
+    assert_eq!(total.unwrap().read(), Ok(25.0));
+}
+
+#[test]
+fn a_cache_that_is_raced_damaged_or_unwritable_costs_only_time() {
+    each_device(|device| {
+        if device.name() != "cuda:0" {
+            return Ok(());
+        }
+        let folder = tempfile::tempdir().unwrap();
+        let run =
+            |cache: &Path| output_of(child(&[], "launch_on_cuda").env("KERNWISE_CACHE", cache));
+        std::thread::scope(|scope| (0..3).for_each(|_| drop(scope.spawn(|| run(folder.path())))));
+        let entries =
+            Vec::from_iter(folder.path().read_dir().unwrap().map(|it| it.unwrap().path()));
+        assert_eq!(entries.len(), 1);
+
+        let whole = std::fs::read(&entries[0]).unwrap();
+        std::fs::write(&entries[0], &whole[..whole.len() - 100]).unwrap();
+        run(folder.path());
+        assert_eq!(std::fs::read(&entries[0]).unwrap(), whole);
+        // Not even root can make a folder inside a file.
+        run(&entries[0].join("cache"));
+        Ok(())
+    });
 }

@@ -1,87 +1,104 @@
 //! What the process holds and wakes. It watches the whole process, so it is one test.
 
-#![allow(unsafe_code, reason = "it counts allocations")]
-
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
-
-use kernwise::cudarc::driver::sys;
-use kernwise::cudarc::driver::sys::CUmemPool_attribute::{
-    CU_MEMPOOL_ATTR_USED_MEM_CURRENT as USED, CU_MEMPOOL_ATTR_USED_MEM_HIGH as USED_AT_MOST,
-};
-use kernwise::{Device, Result};
+use kernwise::{Device, Index, Max, Result, bf16, kernel};
+use kernwise_kernels::math::cast;
 use kernwise_kernels::optim::{
-    Adagrad, Adam, AdamW, Lamb, Lars, Lion, Optimizer, Param, RmsProp, Rule, Sgd,
+    Adagrad, Adam, AdamW, Lamb, Lars, Lion, LossScale, Optimizer, Param, RmsProp, Rule, Sgd,
 };
 use kernwise_kernels::scale;
-use kernwise_tests::{each_real_device, is_wgpu};
-
-static HELD: AtomicUsize = AtomicUsize::new(0);
-static PEAK: AtomicUsize = AtomicUsize::new(0);
-
-struct Counting;
-
-// SAFETY: it passes every call on to the system's allocator.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        PEAK.fetch_max(HELD.fetch_add(layout.size(), Relaxed) + layout.size(), Relaxed);
-        // SAFETY: the caller's promises are the same.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        HELD.fetch_sub(layout.size(), Relaxed);
-        // SAFETY: the caller's promises are the same.
-        unsafe { System.dealloc(pointer, layout) }
-    }
-}
+use kernwise_tests::meter::{Meter, process_bytes, reserved_on};
+use kernwise_tests::{assert_close, each_real_device, noise};
 
 #[global_allocator]
-static ALLOCATOR: Counting = Counting;
-
-/// The most device memory that `work` holds at once, or a bound on it.
-fn peak_during(device: &Device, work: impl FnOnce() -> Result<()>) -> Result<usize> {
-    if is_wgpu(device) {
-        let before = device.stats().allocated_bytes;
-        return work().map(|()| (device.stats().allocated_bytes - before) as usize);
-    }
-    let Ok(stream) = device.cuda_stream() else {
-        let before = HELD.load(Relaxed);
-        PEAK.store(before, Relaxed);
-        return work().map(|()| PEAK.load(Relaxed) - before);
-    };
-    device.synchronize()?;
-    let (mut pool, [mut before, mut peak]) = (std::ptr::null_mut(), [0_u64; 2]);
-    // SAFETY: the pool is the GPU's own, and both attributes are 64-bit counts.
-    unsafe {
-        sys::cuDeviceGetMemPool(&raw mut pool, stream.context().cu_device()).result().unwrap();
-        sys::cuMemPoolSetAttribute(pool, USED_AT_MOST, (&raw mut peak).cast()).result().unwrap();
-        sys::cuMemPoolGetAttribute(pool, USED, (&raw mut before).cast()).result().unwrap();
-        work().and_then(|()| device.synchronize())?;
-        sys::cuMemPoolGetAttribute(pool, USED_AT_MOST, (&raw mut peak).cast()).result().unwrap();
-    }
-    Ok((peak - before) as usize)
-}
+static METER: Meter = Meter::new();
 
 /// A copy of the weights, even at one byte each, would be above the bound.
 fn assert_lean<R: Rule>(device: &Device, rule: R, moments: usize) -> Result<()> {
     let len = 5 << 20;
     let (mut w, g) = (device.zeros::<f32>(len)?, device.zeros::<f32>(len)?);
     let mut optimizer = Optimizer::new(rule).clip_norm(1.0);
-    let peak = peak_during(device, || optimizer.step([Param::new("w", &mut w, &g)]).map(drop))?;
-    let beyond_state = peak - moments * 4 * len;
+    let step = || optimizer.step([Param::new("w", &mut w, &g)]).map(drop);
+    let beyond_state = METER.device_peak(device, step)? - moments * 4 * len;
     println!("{} holds {beyond_state} bytes beyond its state", R::NAME);
     assert!(beyond_state < 4 * len / 200 + (4 << 20));
     Ok(())
 }
 
+/// The host memory that it takes to make `count` tensors and step them.
+fn cost_of_a_list(device: &Device, count: usize) -> Result<usize> {
+    METER.host_peak(|| {
+        let names = Vec::from_iter((0..count).map(|at| at.to_string()));
+        let list = |value| (0..count).map(move |at| device.upload(&[value; 3][at % 3..]));
+        let mut weights = list(1.0_f32).collect::<Result<Vec<_>>>()?;
+        let grads = list(2.0).collect::<Result<Vec<_>>>()?;
+        let params = names.iter().zip(&mut weights).zip(&grads);
+        let step = Optimizer::new(Sgd { lr: 1.0, ..Sgd::default() })
+            .skip_non_finite()
+            .step(params.map(|((name, w), g)| Param::new(name, w, g)))?;
+        let elements: usize = grads.iter().map(|it| it.len()).sum();
+        assert_close(step.report()?.grad_norm.unwrap(), 2.0 * (elements as f64).sqrt(), 1e-6);
+        assert_eq!(cast::reduce::<f32>(Max, &weights)?.read()?, -1.0);
+        Ok(())
+    })
+}
+
+/// Compares the most memory in the last tenth of the turns with that in the second. Nothing is read.
+fn assert_flat(
+    device: &Device,
+    turns: usize,
+    mut work: impl FnMut(usize) -> Result<()>,
+) -> Result<()> {
+    let mut peaks = [[0; 3]; 10];
+    for turn in 0..turns {
+        work(turn)?;
+        if turn % (turns / 200) == 0 {
+            let now = [METER.held(), process_bytes("VmRSS").unwrap_or(0), reserved_on(device)];
+            let peak = &mut peaks[10 * turn / turns];
+            *peak = std::array::from_fn(|at| peak[at].max(now[at]));
+        }
+    }
+    let (early, late) = (peaks[1], peaks[9]);
+    println!("heap, process and GPU bytes went from {early:?} to {late:?} in {turns} turns");
+    for (at, slack) in [256 << 10, 8 << 20, 0].into_iter().enumerate() {
+        assert!(late[at] <= early[at] + slack);
+    }
+    device.synchronize()
+}
+
+fn assert_no_leak(device: &Device, turns: usize) -> Result<()> {
+    #[kernel]
+    fn stir(y: &mut f32, x: f32, index: u32) -> f32 {
+        *y = x + index as f32;
+        *y
+    }
+
+    let mut optimizer = Optimizer::new(Lamb::default()).loss_scale(LossScale::dynamic(2.0));
+    let (mut a, mut b) = (device.zeros::<f32>(300)?, device.zeros::<bf16>(7)?);
+    let grads = device.upload(&noise(2000, 0))?;
+    assert_flat(device, turns, |turn| {
+        optimizer.rule_mut().lr = 1.0 / (1 + turn) as f64;
+        let grads = |len| grads.slice(turn % 1009..turn % 1009 + len);
+        let params = [Param::new("a", &mut a, grads(300)?), Param::new("b", &mut b, grads(7)?)];
+        optimizer.step(params).map(drop)
+    })?;
+
+    let (mut random, mut alive) = (fastrand::Rng::with_seed(1), Vec::new());
+    assert_flat(device, turns, |_| {
+        alive.push(device.zeros::<f32>(random.usize(..1500))?);
+        if alive.len() > 8 {
+            alive.swap_remove(random.usize(..8));
+        }
+        stir::reduce(Max, &mut alive, 1.0, Index).map(drop)
+    })
+}
+
 #[test]
-fn tiny_launches_wake_no_thread_and_steps_hold_no_copy() -> Result<()> {
+fn memory_is_lean_and_flat_and_tiny_launches_wake_no_thread() -> Result<()> {
     scale(&mut [1.0_f32; 1000], 2.0)?;
     let pool = rayon::ThreadPoolBuilder::new().build_global();
     assert!(pool.is_ok(), "the launch has started the pool");
 
+    let turns = std::env::var("KERNWISE_TURNS").map_or(1000, |turns| turns.parse().unwrap());
     each_real_device(|device| {
         assert_lean(device, Sgd::default(), 0)?;
         assert_lean(device, Adam::default(), 2)?;
@@ -90,7 +107,16 @@ fn tiny_launches_wake_no_thread_and_steps_hold_no_copy() -> Result<()> {
         assert_lean(device, RmsProp::default(), 1)?;
         assert_lean(device, Lion::default(), 1)?;
         assert_lean(device, Lamb::default(), 2)?;
-        assert_lean(device, Lars::default(), 1)
+        assert_lean(device, Lars::default(), 1)?;
+
+        assert_no_leak(device, turns)?;
+
+        // The first compiles.
+        let [_, few, many] = [10, 10_000, 100_000].map(|count| cost_of_a_list(device, count));
+        let (few, many) = (few?, many?);
+        println!("10,000 tensors take {few} bytes of the host, and 100,000 take {many}");
+        assert!(many <= 20 * few);
+        Ok(())
     });
     Ok(())
 }

@@ -4,6 +4,7 @@ use kernwise::{Result, kernel};
 
 use super::loss_scale::{LossScale, adjust};
 use crate::clip::{checked_limit, clip_factor};
+use crate::collective::poll::Stance;
 use crate::norm::euclidean::{Squares, root};
 
 /// What the caller has asked for.
@@ -21,22 +22,25 @@ impl Guard {
         self.loss_scale.unwrap_or(LossScale::fixed(1.0)).checked()
     }
 
-    /// None if there is nothing to decide, so that the gradients need no pass of their own.
-    pub fn terms(&self, abstains: bool) -> Result<Option<Terms>> {
-        let max_norm = checked_limit("max_norm", self.max_norm.unwrap_or(f64::INFINITY))?;
-        let terms = Terms { max_norm, schedule: self.schedule()?, abstains };
-        let is_on = self.max_norm.is_some() || self.loss_scale.is_some() || self.skips_non_finite;
-        Ok(is_on.then_some(terms))
+    pub fn terms(&self) -> Result<Terms> {
+        Ok(Terms {
+            max_norm: checked_limit("max_norm", self.max_norm.unwrap_or(f64::INFINITY))?,
+            schedule: self.schedule()?,
+            needs_norm: self.max_norm.is_some()
+                || self.loss_scale.is_some()
+                || self.skips_non_finite,
+        })
     }
 }
 
+/// The same, checked.
 #[kernel]
 #[derive(Clone, Copy)]
 pub struct Terms {
     max_norm: f32,
-    schedule: LossScale,
-    /// Whether the host has already decided to skip the step.
-    abstains: bool,
+    pub schedule: LossScale,
+    /// Whether the gradients need a pass of their own.
+    pub needs_norm: bool,
 }
 
 #[kernel]
@@ -47,11 +51,12 @@ pub struct Verdict {
     pub clip_factor: f32,
     pub loss_scale: f32,
     pub skip: bool,
+    pub stance: Stance,
 }
 
 impl Verdict {
-    pub fn unguarded(skip: bool) -> Self {
-        Self { norm: 0.0, clip_factor: 1.0, loss_scale: 1.0, skip }
+    pub fn unguarded(stance: Stance) -> Self {
+        Self { norm: 0.0, clip_factor: 1.0, loss_scale: 1.0, skip: stance != Stance::Ready, stance }
     }
 }
 
@@ -61,15 +66,16 @@ pub(super) fn decide(
     clean_steps: &mut u32,
     squares: Squares,
     terms: Terms,
+    stance: Stance,
 ) -> Verdict {
     let (loss_scale, scaled_norm) = (*scale, root(squares));
     let norm = scaled_norm / loss_scale;
     // WGSL may turn the division of a NaN into anything.
     let is_clean = scaled_norm.is_finite() && norm.is_finite();
-    if !terms.abstains {
+    if stance == Stance::Ready {
         adjust(scale, clean_steps, is_clean, terms.schedule);
     }
-    let skip = terms.abstains || !is_clean;
+    let skip = stance != Stance::Ready || !is_clean;
     let clip_factor = if skip { 1.0 } else { clip_factor(norm, terms.max_norm) };
-    Verdict { norm, clip_factor, loss_scale, skip }
+    Verdict { norm, clip_factor, loss_scale, skip, stance }
 }

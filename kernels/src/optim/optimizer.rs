@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::Path;
 
-use kernwise::{Device, Result, Scalar};
+use kernwise::{Buffer, Device, Result, Scalar};
 
 use super::groups::Groups;
 use super::guard::Guard;
@@ -11,7 +11,9 @@ use super::resident::Resident;
 use super::roster::Roster;
 use super::seats::Seats;
 use super::state::{Mode, State};
-use super::{LossScale, Param, Rule, SkipReason, Step, checkpoint};
+use super::{LossScale, Param, Rule, Step, checkpoint};
+use crate::collective::Collective;
+use crate::collective::poll::{self, Poll, Stance};
 use crate::{invalid, prefixed, require};
 
 /// Applies a [`Rule`] to named parameters, and keeps its state.
@@ -38,6 +40,8 @@ pub struct Optimizer<R: Rule> {
     knows_device: bool,
     /// What to compare a checkpoint with, while the roster is that of another checkpoint.
     met_before_loading: Roster,
+    /// Kept, so that a rank that has run out of memory can still tell the others.
+    poll_slots: Option<Buffer<f32>>,
 }
 
 impl<R: Rule> Optimizer<R> {
@@ -52,6 +56,7 @@ impl<R: Rule> Optimizer<R> {
             resident: None,
             knows_device: false,
             met_before_loading: Roster::default(),
+            poll_slots: None,
         }
     }
 
@@ -165,16 +170,20 @@ impl<R: Rule> Optimizer<R> {
     ///
     /// If the optimizer is on another device. One that is on none yet settles on this one.
     pub fn current_scale(&mut self, device: &Device) -> Result<&Scalar<f32>> {
-        let resident = Self::up_to_date(&mut self.resident, self.mode, &self.guard)?;
+        Ok(&self.settle_on(device, "ask for its scale there")?.scale)
+    }
+
+    fn settle_on(&mut self, device: &Device, advice: &str) -> Result<&State> {
+        let resident = Self::up_to_date(&mut self.resident, self.mode, self.guard.schedule()?)?;
         if resident.state.device != *device {
             require(!self.knows_device, || {
                 let (home, asked) = (resident.state.device.name(), device.name());
-                format!("the optimizer is on {home}, not on {asked}; ask for its scale there")
+                format!("the optimizer is on {home}, not on {asked}; {advice}")
             })?;
             *resident = Resident::new(resident.state.copy_to(device)?, R::UPDATE)?;
         }
         self.knows_device = true;
-        Ok(&resident.state.scale)
+        Ok(&resident.state)
     }
 
     /// Queues an update of `params`, and returns without waiting for it.
@@ -187,24 +196,64 @@ impl<R: Rule> Optimizer<R> {
     /// If the device fails part of the way through, every later step and save is an error, until a
     /// [`load`](Self::load).
     pub fn step<'a>(&mut self, params: impl IntoIterator<Item = Param<'a>>) -> Result<Step> {
-        self.try_step(params.into_iter()).map_err(|error| prefixed("cannot step", error))
+        self.try_step(params.into_iter(), None).map_err(|error| prefixed("cannot step", error))
     }
 
-    fn try_step<'a>(&mut self, params: impl Iterator<Item = Param<'a>>) -> Result<Step> {
+    /// Like [`step`](Self::step), for one rank's share of the parameters, which may be none.
+    ///
+    /// The norm, the loss scale and the decision to skip are those of all ranks together, from one
+    /// all-reduce. Give each rank's optimizer the same guard. A parameter is taken to be a piece of
+    /// a tensor, unless it is marked as [replicated](Param::replicated) or [whole](Param::whole).
+    ///
+    /// # Errors
+    ///
+    /// As for `step`, or if a layer-wise rule such as LAMB is given a piece. The other ranks do not
+    /// hang then: they skip the step, as [`RankFailed`](super::SkipReason::RankFailed).
+    pub fn step_sharded<'a>(
+        &mut self,
+        params: impl IntoIterator<Item = Param<'a>>,
+        collective: &dyn Collective,
+    ) -> Result<Step> {
+        let mut slots = self.poll_slots.take();
+        let step = poll::hold(collective, &mut slots, |poll| {
+            self.try_step(params.into_iter(), Some(poll))
+        });
+        self.poll_slots = slots;
+        step.map_err(|error| prefixed("cannot step", error))
+    }
+
+    fn try_step<'a>(
+        &mut self,
+        params: impl Iterator<Item = Param<'a>>,
+        poll: Option<&mut Poll>,
+    ) -> Result<Step> {
         let mut params = params.peekable();
+        let stance = match params.peek() {
+            _ if self.skips_next => Stance::Skipping,
+            None => Stance::Empty,
+            Some(_) => Stance::Ready,
+        };
+        let (groups, terms) = (self.groups.resolve()?, self.guard.terms()?);
+        if let Some(poll) = &poll {
+            self.settle_on(poll.collective.device(), "use a collective on that device")?;
+        }
         let first_device = params.peek().map(|first| first.weights.device().clone());
         let is_empty = first_device.is_none();
-        let skipped_by_host = self
-            .skips_next
-            .then_some(SkipReason::Requested)
-            .or(is_empty.then_some(SkipReason::Empty));
-        let groups = self.groups.resolve()?;
-        let terms = self.guard.terms(skipped_by_host.is_some())?;
 
-        let resident = Self::up_to_date(&mut self.resident, self.mode, &self.guard)?;
+        let resident = Self::up_to_date(&mut self.resident, self.mode, terms.schedule)?;
         let State { device: home, roster, .. } = &resident.state;
         let device = first_device.filter(|_| !self.knows_device).unwrap_or_else(|| home.clone());
         let seats = Seats::new(roster, params, &device)?;
+        if poll.is_some()
+            && R::UPDATE.measure.is_some()
+            && let Some(name) = seats.first_split(roster)
+        {
+            return Err(invalid(format!(
+                "{} needs the norms of whole tensors, and `{name}` may be a piece of one; give each \
+                 tensor to one rank and mark it `whole`, or mark it `replicated`",
+                R::NAME
+            )));
+        }
         let members = roster.members().iter().map(|member| member.name.as_str());
         self.groups.forget_from(members.len());
         let group_of = self.groups.assign(members.chain(seats.newcomers.iter().copied()));
@@ -219,12 +268,13 @@ impl<R: Rule> Optimizer<R> {
                 *resident = moved;
             }
             self.knows_device |= !is_empty;
-            resident.queue(seats, terms, skipped_by_host.is_some())
+            resident.queue(seats, terms, stance, poll)
         })?;
         // Only now has the batch been submitted.
         resident.is_torn = false;
         self.skips_next = false;
-        Ok(Step { verdict, skipped_by_host, reports_errors: self.guard.reports_errors })
+        let (has_norm, reports_errors) = (terms.needs_norm, self.guard.reports_errors);
+        Ok(Step { verdict, stance, has_norm, reports_errors })
     }
 
     /// Waits for the device, and writes the state to a safetensors file: the moments, low bits, step
@@ -241,7 +291,9 @@ impl<R: Rule> Optimizer<R> {
         };
         let saved = match &self.resident {
             Some(resident) => whole(resident).and_then(|()| write(&resident.state)),
-            None => new_state::<R>(None, self.mode, &self.guard).and_then(|state| write(&state)),
+            None => {
+                self.guard.schedule().and_then(|it| write(&new_state::<R>(None, self.mode, it)?))
+            }
         };
         saved.map_err(|error| prefixed(format_args!("cannot save `{}`", path.display()), error))
     }
@@ -269,7 +321,8 @@ impl<R: Rule> Optimizer<R> {
         let met = known.map(|known| &known.roster).filter(|roster| !roster.is_unconfirmed);
         let met = met.unwrap_or(&self.met_before_loading);
         let load = || {
-            let blank = new_state::<R>(known.map(|it| &it.device), self.mode, &self.guard)?;
+            let blank =
+                new_state::<R>(known.map(|it| &it.device), self.mode, self.guard.schedule()?)?;
             let takes_scale = self.guard.loss_scale.is_some() || !is_strict;
             let mut state = checkpoint::load::<R>(blank, takes_scale, path)?;
             if is_strict {
@@ -294,25 +347,27 @@ impl<R: Rule> Optimizer<R> {
     }
 
     /// The resident, made if there is none, and told of settings that were chosen since.
-    fn up_to_date<'a>(
-        resident: &'a mut Option<Resident<R::Settings>>,
+    fn up_to_date(
+        resident: &mut Option<Resident<R::Settings>>,
         mode: Mode,
-        guard: &Guard,
-    ) -> Result<&'a mut Resident<R::Settings>> {
+        schedule: LossScale,
+    ) -> Result<&mut Resident<R::Settings>> {
         let resident = match resident {
             Some(resident) => resident,
-            vacant => vacant.insert(Resident::new(new_state::<R>(None, mode, guard)?, R::UPDATE)?),
+            vacant => {
+                vacant.insert(Resident::new(new_state::<R>(None, mode, schedule)?, R::UPDATE)?)
+            }
         };
         whole(resident)?;
-        resident.state.follow(mode, guard.schedule()?)?;
+        resident.state.follow(mode, schedule)?;
         Ok(resident)
     }
 }
 
 /// It waits on the CPU if the device is not known.
-fn new_state<R: Rule>(device: Option<&Device>, mode: Mode, guard: &Guard) -> Result<State> {
+fn new_state<R: Rule>(device: Option<&Device>, mode: Mode, schedule: LossScale) -> Result<State> {
     let device = device.cloned().map_or_else(|| Device::open("cpu"), Ok)?;
-    State::new(&device, R::UPDATE.moments.len(), mode, guard.schedule()?)
+    State::new(&device, R::UPDATE.moments.len(), mode, schedule)
 }
 
 fn whole<S>(resident: &Resident<S>) -> Result<()> {

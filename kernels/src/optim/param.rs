@@ -12,12 +12,21 @@ pub struct Param<'a> {
     pub(super) name: &'a str,
     pub(super) weights: ViewMut<'a, f32>,
     pub(super) grads: Grads<'a>,
+    placement: Placement,
 }
 
 #[derive(Debug)]
 pub(super) enum Grads<'a> {
     Kept(View<'a, f32>),
     Zeroed(ViewMut<'a, f32>),
+}
+
+/// How a tensor is spread over the ranks of a sharded step.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Placement {
+    Split,
+    Whole,
+    Replicated,
 }
 
 /// How weights are stored. Checkpoints spell it as safetensors does.
@@ -43,6 +52,7 @@ pub(super) struct Layout {
 pub(super) struct Kind {
     pub stored: Stored,
     pub is_zeroing: bool,
+    pub placement: Placement,
 }
 
 impl<'a> Param<'a> {
@@ -54,7 +64,8 @@ impl<'a> Param<'a> {
         weights: impl Into<ViewMut<'a, f32>>,
         grads: impl Into<View<'a, f32>>,
     ) -> Self {
-        Self { name, weights: weights.into(), grads: Grads::Kept(grads.into()) }
+        let (weights, grads) = (weights.into(), Grads::Kept(grads.into()));
+        Self { name, weights, grads, placement: Placement::Split }
     }
 
     /// Like [`new`](Self::new), but the step also sets the gradient to zero, even if it is skipped.
@@ -63,7 +74,24 @@ impl<'a> Param<'a> {
         weights: impl Into<ViewMut<'a, f32>>,
         grads: impl Into<ViewMut<'a, f32>>,
     ) -> Self {
-        Self { name, weights: weights.into(), grads: Grads::Zeroed(grads.into()) }
+        let (weights, grads) = (weights.into(), Grads::Zeroed(grads.into()));
+        Self { name, weights, grads, placement: Placement::Split }
+    }
+
+    /// In a [sharded step](super::Optimizer::step_sharded), says that all ranks have this tensor and
+    /// the same gradient for it. It then counts once in the norm.
+    ///
+    /// A rank must pass all of the replicated parameters, or none.
+    #[must_use]
+    pub fn replicated(self) -> Self {
+        Self { placement: Placement::Replicated, ..self }
+    }
+
+    /// In a [sharded step](super::Optimizer::step_sharded), says that this rank alone has the
+    /// tensor, and all of it. A layer-wise rule such as LAMB needs to know.
+    #[must_use]
+    pub fn whole(self) -> Self {
+        Self { placement: Placement::Whole, ..self }
     }
 
     #[inline]
@@ -73,7 +101,8 @@ impl<'a> Param<'a> {
             weights if weights.is_stored_as::<bf16>() => Stored::Bf16,
             _ => Stored::F32,
         };
-        Kind { stored, is_zeroing: matches!(self.grads, Grads::Zeroed(_)) }
+        let is_zeroing = matches!(self.grads, Grads::Zeroed(_));
+        Kind { stored, is_zeroing, placement: self.placement }
     }
 }
 

@@ -5,13 +5,15 @@ use std::sync::Arc;
 use kernwise::{Error, ErrorKind, Result, Scalar};
 
 use super::guard::Verdict;
+use crate::collective::poll::Stance;
 
 /// A step that has been queued. Drop it, or ask for its report now or later.
 #[derive(Clone, Debug)]
 pub struct Step {
-    /// None if the optimizer has no guard.
+    /// None if the device had nothing to decide.
     pub(super) verdict: Option<Arc<Scalar<Verdict>>>,
-    pub(super) skipped_by_host: Option<SkipReason>,
+    pub(super) stance: Stance,
+    pub(super) has_norm: bool,
     pub(crate) reports_errors: bool,
 }
 
@@ -34,13 +36,15 @@ pub struct Report {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum SkipReason {
-    /// It was given no parameters.
+    /// It was given no parameters, on any rank.
     Empty,
     /// The gradients' norm was infinite or NaN.
     NonFinite,
     /// The caller asked, with [`Optimizer::skip_next_step`](super::Optimizer::skip_next_step).
-    /// This reason goes before the others.
+    /// This reason goes before the two above.
     Requested,
+    /// The step was sharded, and gave an error on another rank.
+    RankFailed,
 }
 
 impl Step {
@@ -52,9 +56,14 @@ impl Step {
     /// asked.
     pub fn report(&self) -> Result<Report> {
         let verdict = self.verdict.as_ref().map(|verdict| verdict.read()).transpose()?;
-        let Verdict { norm, clip_factor, loss_scale, skip } =
-            verdict.unwrap_or(Verdict::unguarded(false));
-        let skipped = self.skipped_by_host.or(skip.then_some(SkipReason::NonFinite));
+        let Verdict { norm, clip_factor, loss_scale, skip, stance } =
+            verdict.unwrap_or(Verdict::unguarded(self.stance));
+        let skipped = skip.then_some(match stance {
+            Stance::Empty => SkipReason::Empty,
+            Stance::Ready => SkipReason::NonFinite,
+            Stance::Skipping => SkipReason::Requested,
+            Stance::Failed => SkipReason::RankFailed,
+        });
         if self.reports_errors && skipped == Some(SkipReason::NonFinite) {
             let message = format!(
                 "the gradients' norm is {norm}, so the step was skipped; look for the cause with \
@@ -62,6 +71,6 @@ impl Step {
             );
             return Err(Error::new(ErrorKind::NonFinite, message));
         }
-        Ok(Report { grad_norm: verdict.map(|_| norm), clip_factor, loss_scale, skipped })
+        Ok(Report { grad_norm: self.has_norm.then_some(norm), clip_factor, loss_scale, skipped })
     }
 }

@@ -7,13 +7,14 @@ use kernwise::{Device, Holds, PerTensor, Result, Scalar, Sum, Value, ViewMut};
 use super::fuse::{LayerSquares, Pass, Update};
 use super::groups::Resolved;
 use super::guard::{Terms, Verdict, decide};
-use super::param::Kind;
+use super::param::{Kind, Placement};
 use super::rounding::Keeping;
 use super::seats::{Lineup, Seats};
 use super::state::{Mode, State};
 use super::ticket::{Order, note_norms, tick};
+use crate::collective::poll::{Poll, Stance};
 use crate::norm::euclidean::{Squares, scaled_squares};
-use crate::require;
+use crate::{Norm, grad_norm, require};
 
 /// Enough for a caller who reads each report a few steps late.
 const VERDICTS: usize = 8;
@@ -39,7 +40,8 @@ pub struct Resident<S> {
 impl<S: Value + PartialEq> Resident<S> {
     pub fn new(state: State, update: Update<S>) -> Result<Self> {
         let device = &state.device;
-        let verdicts = (0..VERDICTS).map(|_| device.scalar(Verdict::unguarded(true)).map(Arc::new));
+        let verdicts =
+            (0..VERDICTS).map(|_| device.scalar(Verdict::unguarded(Stance::Empty)).map(Arc::new));
         Ok(Self {
             is_torn: false,
             update,
@@ -107,34 +109,65 @@ impl<S: Value + PartialEq> Resident<S> {
         Ok(())
     }
 
-    /// Queues the step that has been prepared, and returns its verdict if it has a guard. It leaves
-    /// `is_torn` for the caller to clear.
+    /// Queues the step that has been prepared, and returns its verdict if the device makes one. It
+    /// leaves `is_torn` for the caller to clear.
     pub fn queue(
         &mut self,
         seats: Seats,
-        terms: Option<Terms>,
-        abstains: bool,
+        terms: Terms,
+        stance: Stance,
+        poll: Option<&mut Poll>,
     ) -> Result<Option<Arc<Scalar<Verdict>>>> {
-        let mut guard = terms.map(|terms| Ok((terms, self.spare_verdict()?))).transpose()?;
-        if guard.is_some() {
-            scaled_squares::reduce_into(&mut self.squares, Sum, &*seats.grads())?;
-        }
+        let is_judged = terms.needs_norm || poll.is_some();
+        let mut verdict = is_judged.then(|| self.spare_verdict()).transpose()?;
+        let shared_stance = self.measure(&seats, terms, stance, poll)?;
+
         self.is_torn = true;
-        let State { tickets, scale, clean_steps, mode, .. } = &mut self.state;
-        let rounding = mode.rounding();
-        let orders = &self.orders;
-        if let Some((terms, verdict)) = &mut guard {
-            decide::map_into(&mut *verdict, scale, clean_steps, &self.squares, *terms)?;
-            tick::launch(tickets, orders, &*verdict, rounding)?;
+        let Self { state, squares, orders, .. } = self;
+        let State { tickets, scale, clean_steps, mode, .. } = state;
+        if let Some(verdict) = &mut verdict {
+            match &shared_stance {
+                Some(it) => {
+                    decide::map_into(&mut *verdict, scale, clean_steps, &*squares, terms, it)
+                }
+                None => {
+                    decide::map_into(&mut *verdict, scale, clean_steps, &*squares, terms, stance)
+                }
+            }?;
+            tick::launch(tickets, &*orders, &*verdict, mode.rounding())?;
         } else {
-            tick::launch(tickets, orders, Verdict::unguarded(abstains), rounding)?;
+            tick::launch(tickets, &*orders, Verdict::unguarded(stance), mode.rounding())?;
         }
         for lineup in seats.lineups {
             self.apply(lineup, &seats.kinds)?;
         }
-        let verdict = guard.map(|(_, verdict)| Arc::new(verdict));
+        let verdict = verdict.map(Arc::new);
         self.verdicts.extend(verdict.clone().filter(|_| self.verdicts.len() < VERDICTS));
         Ok(verdict)
+    }
+
+    /// Sums the gradients' squares, if they are needed. With a poll that is over all ranks, and this
+    /// returns the stance of them all.
+    fn measure(
+        &mut self,
+        seats: &Seats,
+        terms: Terms,
+        stance: Stance,
+        poll: Option<&mut Poll>,
+    ) -> Result<Option<Scalar<Stance>>> {
+        let Some(poll) = poll else {
+            if terms.needs_norm {
+                scaled_squares::reduce_into(&mut self.squares, Sum, &*seats.grads(|_| true))?;
+            }
+            return Ok(None);
+        };
+        let [shards, replicas] = [false, true].map(|is_replicated| {
+            let counts = |kind: Kind| (kind.placement == Placement::Replicated) == is_replicated;
+            grad_norm(&*seats.grads(|kind| terms.needs_norm && counts(kind)), Norm::L2)
+        });
+        let tally = poll.vote(&shards?, &replicas?, stance)?;
+        scaled_squares::reduce_into(&mut self.squares, Sum, tally.norms)?;
+        Ok(Some(tally.stance))
     }
 
     fn apply(&mut self, lineup: Lineup, kinds: &[Option<Kind>]) -> Result<()> {
@@ -167,7 +200,7 @@ impl<S: Value + PartialEq> Resident<S> {
     fn spare_verdict(&mut self) -> Result<Scalar<Verdict>> {
         let spare = self.verdicts.iter().position(|verdict| Arc::strong_count(verdict) == 1);
         let reused = spare.and_then(|index| Arc::into_inner(self.verdicts.swap_remove(index)));
-        reused.map_or_else(|| self.state.device.scalar(Verdict::unguarded(true)), Ok)
+        reused.map_or_else(|| self.state.device.scalar(Verdict::unguarded(Stance::Empty)), Ok)
     }
 }
 

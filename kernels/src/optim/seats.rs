@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use kernwise::{Device, Result, View, ViewMut, find_overlap};
 
 use super::Param;
-use super::param::{Grads, Kind, Layout};
+use super::param::{Grads, Kind, Layout, Placement};
 use super::roster::Roster;
 use crate::invalid;
 
@@ -142,16 +142,22 @@ impl<'a> Seats<'a> {
         })
     }
 
-    /// In the roster's order, so that their norm has the same bits however they were listed.
-    pub fn grads(&self) -> Cow<'_, [View<'_, f32>]> {
-        if let [Lineup { kept, .. }] = &self.lineups[..]
-            && kept.len() == self.count
-        {
-            return kept.into();
+    /// Those of the `wanted` kinds. They are in the roster's order, so that their norm has the same
+    /// bits however they were listed.
+    pub fn grads(&self, wanted: impl Fn(Kind) -> bool) -> Cow<'_, [View<'_, f32>]> {
+        match &self.lineups[..] {
+            [Lineup { kind, kept, .. }] if wanted(*kind) && kept.len() == self.count => kept.into(),
+            _ => {
+                let picked = self.taken().filter(|(_, lineup)| wanted(lineup.kind));
+                picked.map(|(place, lineup)| lineup.grads(place)).collect()
+            }
         }
-        let mut grads = Vec::with_capacity(self.kinds.len());
-        grads.extend(self.taken().map(|(place, lineup)| lineup.grads(place)));
-        grads.into()
+    }
+
+    /// The name of a parameter that may be a piece of a larger tensor, if there is one.
+    pub fn first_split<'n>(&'n self, roster: &'n Roster) -> Option<&'n str> {
+        let (place, _) = self.taken().find(|(_, it)| it.kind.placement == Placement::Split)?;
+        Some(self.name(place, roster))
     }
 
     pub fn name<'n>(&'n self, place: usize, roster: &'n Roster) -> &'n str {

@@ -36,6 +36,11 @@ pub(crate) trait Backend: Any + Send + Sync {
     fn run(&self, plan: &Plan) -> Result<()>;
     fn synchronize(&self) -> Result<()>;
 
+    /// Whether it can do no more work, but a new one on the same hardware could.
+    fn is_lost(&self) -> bool {
+        false
+    }
+
     /// Holds back this thread's [`Self::submit`] until the matching [`Self::end_batch`].
     fn begin_batch(&self) {}
     fn end_batch(&self) {}

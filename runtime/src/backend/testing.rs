@@ -19,3 +19,10 @@ pub fn wgpu_with_binding_limit(bytes: u32) -> crate::Result<crate::Device> {
         ))
     })
 }
+
+/// What wgpu's allocator has taken from the driver, where it says.
+#[cfg(feature = "wgpu")]
+pub fn wgpu_reserved_bytes(device: &crate::Device) -> Option<u64> {
+    let driver = &device.backend_as::<super::wgpu::Wgpu>()?.driver;
+    Some(driver.device.generate_allocator_report()?.total_reserved_bytes)
+}

@@ -196,6 +196,17 @@ impl<'a> Plan<'a> {
         })
     }
 
+    /// All the memory that it uses.
+    #[cfg(feature = "cuda")]
+    pub fn regions(&self) -> impl Iterator<Item = &Region<'a>> {
+        let regions = self.operands.iter().flat_map(|operand| match operand {
+            Operand::Stream(regions) => regions,
+            Operand::PerTensor(region) | Operand::Scalar(region) => slice::from_ref(region),
+            Operand::Host(_) | Operand::Index | Operand::Unused => &[],
+        });
+        regions.chain(self.reduce.as_ref().map(|reduce| &reduce.out))
+    }
+
     pub fn reduction(&self) -> Option<Reduce<'a>> {
         self.reduce
     }

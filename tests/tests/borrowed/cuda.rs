@@ -164,17 +164,19 @@ fn a_captured_step_replays_as_if_it_were_called() {
 }
 
 #[test]
-fn a_capture_keeps_temporaries_and_refuses_what_it_would_repeat() {
+fn a_graph_keeps_its_memory_and_a_capture_refuses_what_it_would_repeat() {
     each_capturable_stream(|stream, device| {
         let (mut y, x) = (device.zeros::<f32>(2)?, device.upload(&[1.0_f32, 2.0])?);
+        let unused = device.zeros::<f32>(2)?;
         let (graph, ()) = capture(stream, || {
             axpy::launch(&mut y, &x, &reduce_sum_sq(&x).unwrap()).unwrap();
             assert_refused(x.to_vec(), &["being captured"]);
             assert_refused(device.upload(&[1.0_f32]), &["being captured"]);
             let first_step = Optimizer::new(Lamb::default()).step([Param::new("y", &mut y, &x)]);
             assert_refused(first_step, &["once before the capture"]);
-            drop(x);
+            drop(unused);
         });
+        drop(x);
         let others = (0..100).map(|_| device.upload(&[7.0_f32; 2])).collect::<Result<Vec<_>>>()?;
         (0..2).for_each(|_| graph.launch().unwrap());
         assert_eq!(y.to_vec()?, [10.0, 20.0]);

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use kernwise::{Buffer, Device, Index, Result, Sum, View, ViewMut, bf16, f16, kernel};
-use kernwise_tests::{SMALL_BINDING, assert_same, each_device, each_real_device};
+use kernwise::{Buffer, Device, Holds, Index, Result, Sum, View, ViewMut, bf16, f16, kernel};
+use kernwise_tests::{SMALL_BINDING, assert_same, each_device};
 
 #[kernel]
 fn axpy(y: &mut f32, x: f32, a: f32) {
@@ -157,36 +157,6 @@ fn operands_cross_the_binding_limit_at_different_places() {
     });
 }
 
-/// Above the 128 MiB that a software adapter binds, and, at 256 elements to a workgroup, above
-/// the 65,535 workgroups of one dimension.
-#[test]
-fn a_tensor_as_large_as_gpt2s_embedding() {
-    #[kernel]
-    #[allow(clippy::too_many_arguments)]
-    fn mark(
-        y: &mut u32,
-        i: u32,
-        a: u32,
-        b: u32,
-        c: u32,
-        d: u32,
-        e: u32,
-        f: u32,
-        g: u32,
-        h: u32,
-        j: u32,
-    ) {
-        *y = i + a + b + c + d + e + f + g + h + j;
-    }
-    const LEN: usize = 50_257 * 768;
-    each_real_device(|device| {
-        let (mut y, z) = (device.zeros::<u32>(LEN)?, device.zeros::<u32>(LEN)?);
-        mark::launch(&mut y, Index, &z, &z, &z, &z, &z, &z, &z, &z, &z)?;
-        assert!(y.to_vec()?.into_iter().eq(0..LEN as u32));
-        Ok(())
-    });
-}
-
 #[test]
 fn reused_memory_starts_as_zeros_and_work_outlives_its_buffers() {
     each_device(|device| {
@@ -204,23 +174,62 @@ fn reused_memory_starts_as_zeros_and_work_outlives_its_buffers() {
 }
 
 #[test]
-fn threads_share_a_device() {
+fn random_integer_views_between_sentinels() {
     #[kernel]
-    fn value(x: u32) -> u32 {
-        x
+    fn mix(y: &mut u32, x: u32, i: u32) -> u32 {
+        *y += 3 * x + i;
+        *y
+    }
+
+    fn check<Y, X>(device: &Device, random: &mut fastrand::Rng) -> Result<()>
+    where
+        Y: Holds<u32> + From<u8> + Into<u32>,
+        X: Holds<u32> + From<u8> + Into<u32>,
+    {
+        let mut pair = || {
+            let len = random.usize(..9000) >> random.u8(..14);
+            let [y, x] = [(); 2].map(|()| {
+                let start = random.usize(..18) * random.usize(..2);
+                let all = (0..start + len + random.usize(..18)).map(|_| random.u8(..));
+                (Vec::from_iter(all), start..start + len)
+            });
+            (y, x)
+        };
+        let (ys, xs): (Vec<_>, Vec<_>) = (0..12).map(|_| pair()).unzip();
+        let y_buffers = ys
+            .iter()
+            .map(|(all, _)| device.upload(&Vec::from_iter(all.iter().map(|&it| Y::from(it)))));
+        let x_buffers = xs
+            .iter()
+            .map(|(all, _)| device.upload(&Vec::from_iter(all.iter().map(|&it| X::from(it)))));
+        let mut y_buffers = y_buffers.collect::<Result<Vec<_>>>()?;
+        let x_buffers = x_buffers.collect::<Result<Vec<_>>>()?;
+        let outputs =
+            y_buffers.iter_mut().zip(&ys).map(|(it, (_, range))| it.slice_mut(range.clone()));
+        let inputs = x_buffers.iter().zip(&xs).map(|(it, (_, range))| it.slice(range.clone()));
+        let (outputs, inputs) =
+            (outputs.collect::<Result<Vec<_>>>()?, inputs.collect::<Result<Vec<_>>>()?);
+        let total = mix::reduce(Sum, outputs, inputs, Index)?.read()?;
+
+        let (mut expected_total, kept_bits) = (0_u32, u32::MAX >> (32 - 8 * size_of::<Y>()));
+        for (((y, range), (x, from)), buffer) in ys.into_iter().zip(xs).zip(y_buffers) {
+            let mut y = Vec::from_iter(y.into_iter().map(u32::from));
+            for (i, (y, &x)) in (0..).zip(y[range].iter_mut().zip(&x[from])) {
+                expected_total += mix(y, x.into(), i);
+                *y &= kept_bits;
+            }
+            assert_eq!(Vec::from_iter(buffer.to_vec()?.into_iter().map(Y::into)), y);
+        }
+        assert_eq!(total, expected_total);
+        Ok(())
     }
     each_device(|device| {
-        let work = |len: u32| {
-            let mut y = device.zeros::<u32>(len as usize)?;
-            for _ in 0..10 {
-                ramp::launch(&mut y, Index)?;
-                assert_eq!(value::reduce(Sum, &y)?.read()?, len * (len + 1) / 2);
-            }
-            Ok(())
-        };
-        std::thread::scope(|scope| {
-            let threads: Vec<_> = (1..=4).map(|n| scope.spawn(move || work(n * 5000))).collect();
-            threads.into_iter().try_for_each(|thread| thread.join().unwrap())
+        let random = &mut fastrand::Rng::with_seed(11);
+        (0..4).try_for_each(|_| {
+            check::<u8, u8>(device, random)?;
+            check::<u8, u32>(device, random)?;
+            check::<u16, u8>(device, random)?;
+            check::<u32, u16>(device, random)
         })
     });
 }

@@ -9,7 +9,9 @@ mod library;
 mod mistakes;
 mod norms;
 mod reductions;
+mod sizes;
 mod storage;
+mod threads;
 mod types;
 
 /// Checks that a kernel gives on every device just what the plain function gives, on the elements

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
+use std::io::{Read, Seek, SeekFrom, Write};
 use std::path::Path;
 
 use bytemuck::Pod;
 use kernwise::{Error, ErrorKind, Result, bf16};
 use miniserde::{Deserialize, Serialize, json};
 
+use super::{draft, failure};
 use crate::{invalid, require};
 
 /// The longest header that safetensors' own readers take.
@@ -23,10 +24,6 @@ macro_rules! elements {
 }
 
 elements!(i64: "I64", f32: "F32", bf16: "BF16", i16: "I16");
-
-fn failure(error: io::Error) -> Error {
-    Error::new(ErrorKind::Io, error.to_string())
-}
 
 /// A tensor in the header. The fields are optional because `__metadata__` stands among those.
 #[derive(Serialize, Deserialize)]
@@ -75,7 +72,6 @@ impl<'a> Entry<'a> {
     }
 }
 
-/// Writes a file beside `path`, and renames it once it is on disk.
 pub fn write(path: &Path, metadata: BTreeMap<&str, String>, mut entries: Vec<Entry>) -> Result<()> {
     // The widest come first, so that all are aligned.
     entries.sort_by_key(|entry| std::cmp::Reverse(entry.width));
@@ -93,23 +89,11 @@ pub fn write(path: &Path, metadata: BTreeMap<&str, String>, mut entries: Vec<Ent
         "the names take more than safetensors' 100 MB; split them among optimizers".into()
     })?;
 
-    let folder = path.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    // Not `tempfile_in`, which would hide the file from other users.
-    let create = |path: &Path| File::create_new(path);
-    let draft = tempfile::Builder::new().prefix(".kernwise-").make_in(folder, create);
-    let draft = draft.map_err(failure)?;
-    let mut file = BufWriter::new(draft.as_file());
-    file.write_all(&[&(header.len() as u64).to_le_bytes(), &header[..]].concat())
-        .map_err(failure)?;
-    entries.into_iter().try_for_each(|entry| (entry.contents)(&mut file))?;
-    file.into_inner()
-        .map_err(|error| error.into_error())
-        .and_then(File::sync_all)
-        .map_err(failure)?;
-    draft.persist(path).map_err(|error| failure(error.error))?;
-    // This makes the rename last. Not every system can, and either file would be whole.
-    let _ = File::open(folder).and_then(|folder| folder.sync_all());
-    Ok(())
+    draft::replace(path, |file| {
+        file.write_all(&[&(header.len() as u64).to_le_bytes(), &header[..]].concat())
+            .map_err(failure)?;
+        entries.into_iter().try_for_each(|entry| (entry.contents)(file))
+    })
 }
 
 pub struct Reader {

@@ -1,11 +1,12 @@
 //! An optimizer's state in a file. `docs/checkpoints.md` describes the format.
 
+mod draft;
 mod file;
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use kernwise::{Buffer, Error, Result, Storage};
+use kernwise::{Buffer, Error, ErrorKind, Result, Storage};
 use miniserde::{Deserialize, Serialize, json};
 
 use self::file::{Element, Entry, Reader};
@@ -111,6 +112,10 @@ pub fn load<R: Rule>(mut state: State, takes_scale: bool, path: &Path) -> Result
     }
     state.tickets = state.device.per_tensor(&tickets)?;
     Ok(state)
+}
+
+fn failure(error: std::io::Error) -> Error {
+    Error::new(ErrorKind::Io, error.to_string())
 }
 
 fn damaged(how: &str) -> Error {

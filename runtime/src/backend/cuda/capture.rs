@@ -1,9 +1,10 @@
 //! What changes while the caller captures our stream in a CUDA graph.
 //!
-//! A graph replays addresses. So memory that a captured launch needs is allocated at once, outside
-//! the graph, and kept until the graph and all its instances have been destroyed.
+//! A graph replays addresses. So memory is allocated at once, outside the graph, and all that a
+//! captured launch uses is kept until the graph and its instances have been destroyed.
 
 use std::ffi::c_void;
+use std::ops::Range;
 use std::ptr;
 use std::sync::{Arc, Weak};
 
@@ -17,8 +18,25 @@ pub struct Capture<'a> {
     pub(super) stream: &'a Stream,
 }
 
-/// Memory, and the token that its graph holds.
-pub type Kept = (Arc<Memory>, Weak<()>);
+/// The addresses that a captured launch uses. The token dies with its graph.
+pub struct Claim {
+    token: Weak<()>,
+    /// Sorted.
+    addresses: Vec<u64>,
+    /// Those of their blocks that have been dropped by now.
+    pub orphans: Vec<Memory>,
+}
+
+impl Claim {
+    pub fn is_alive(&self) -> bool {
+        self.token.strong_count() > 0
+    }
+
+    pub fn covers(&self, block: &Range<u64>) -> bool {
+        let first = self.addresses.partition_point(|&address| address < block.start);
+        self.is_alive() && self.addresses.get(first).is_some_and(|it| block.contains(it))
+    }
+}
 
 pub fn refusal(what: &str) -> Error {
     Error::invalid(format!(
@@ -38,18 +56,18 @@ pub fn relaxed<T>(calls: impl FnOnce() -> Result<T, DriverError>) -> Result<T, D
 }
 
 impl Capture<'_> {
-    /// Memory that lives at least as long as the graph.
-    pub fn allocate(&self, bytes: usize) -> Result<Arc<Memory>> {
+    /// Memory that is not part of the graph.
+    pub fn allocate(&self, bytes: usize) -> Result<Memory> {
         // SAFETY: the memory is written before it is read.
         let address = self.stream.call(|_| relaxed(|| unsafe { result::malloc_sync(bytes) }))?;
-        let memory = Arc::new(Memory::outside_the_pool(address, self.stream));
-        self.keep(memory.clone())?;
-        Ok(memory)
+        Ok(Memory::outside_the_pool(address, bytes, self.stream))
     }
 
     /// The address of a copy of `bytes`, which is made now and lives as long as the graph.
     pub fn upload(&self, bytes: &[u8]) -> Result<u64> {
-        let address = self.allocate(bytes.len())?.address;
+        let memory = self.allocate(bytes.len())?;
+        let address = memory.address();
+        self.claim(vec![address])?;
         // SAFETY: the memory is new and as long as `bytes`, and the stream is used only here.
         let copy = || unsafe {
             let side = result::stream::create(result::stream::StreamKind::NonBlocking)?;
@@ -60,15 +78,17 @@ impl Capture<'_> {
         Ok(address)
     }
 
-    /// Keeps `memory` for as long as the graph.
-    pub fn keep(&self, memory: Arc<Memory>) -> Result<()> {
+    /// Keeps the blocks that hold these addresses for as long as the graph, even if they are dropped.
+    pub fn claim(&self, mut addresses: Vec<u64>) -> Result<()> {
         unsafe extern "C" fn release(token: *mut c_void) {
             // SAFETY: the driver calls this once, with the pointer from `into_raw` below.
             drop(unsafe { Arc::from_raw(token.cast::<()>()) });
         }
 
         let token = Arc::new(());
-        self.stream.kept().push((memory, Arc::downgrade(&token)));
+        addresses.sort_unstable();
+        let claim = Claim { token: Arc::downgrade(&token), addresses, orphans: Vec::new() };
+        self.stream.claims().push(claim);
         let flags = sys::CUuserObject_flags::CU_USER_OBJECT_NO_DESTRUCTOR_SYNC as u32;
         let moves = sys::CUuserObjectRetain_flags::CU_GRAPH_USER_OBJECT_MOVE as u32;
         // SAFETY: the graph is that of the capture under way. It takes over the new object's one

@@ -84,6 +84,9 @@ impl Launcher {
     pub fn run(&mut self, plan: &Plan) -> Result<()> {
         let row_fields = ROW_FIELDS + plan.streams().count();
         let chunks = self.tabulate(plan)?;
+        if let Some(capture) = self.stream.capture()? {
+            capture.claim(plan.regions().map(|region| region.address()).collect())?;
+        }
         let reduction = match plan.reduction() {
             None => [0; 4],
             Some(reduce) => {

@@ -44,19 +44,18 @@ fn failure(error: NvrtcError) -> Error {
 
 impl Nvrtc {
     pub fn load() -> Result<Self> {
-        if find_symbol("nvrtc", "nvrtcGetSupportedArchs").is_none() {
+        if find_symbol("nvrtc", "nvrtcVersion").is_none() {
             return Err(Error::unavailable(format!("NVRTC (libnvrtc) was not found; {INSTALL}")));
         }
         let (mut major, mut minor, mut count) = (0, 0, 0);
-        // SAFETY: the library is there, and each call writes only the integers that it is given.
-        unsafe {
-            sys::nvrtcVersion(&raw mut major, &raw mut minor).result().map_err(failure)?;
-            sys::nvrtcGetNumSupportedArchs(&raw mut count).result().map_err(failure)?;
-        }
+        // SAFETY: the function is there, and writes two integers.
+        unsafe { sys::nvrtcVersion(&raw mut major, &raw mut minor) }.result().map_err(failure)?;
         if major < OLDEST_CUDA {
             let message = format!("NVRTC {major}.{minor} is older than {OLDEST_CUDA}.0; {INSTALL}");
             return Err(Error::unavailable(message));
         }
+        // SAFETY: this version has the function, which writes one integer.
+        unsafe { sys::nvrtcGetNumSupportedArchs(&raw mut count) }.result().map_err(failure)?;
         let mut architectures = vec![0; count as usize];
         // SAFETY: it writes the `count` integers that it announced.
         unsafe { sys::nvrtcGetSupportedArchs(architectures.as_mut_ptr()) }

@@ -1,12 +1,13 @@
 //! The one stream that orders all of a device's work, its allocations and frees included.
 
+use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::thread::{self, ThreadId};
 
 use cudarc::driver::{CudaFunction, CudaStream, DriverError, result, sys};
 use cudarc::nvrtc::Ptx;
 
-use super::capture::{Capture, Kept, refusal, relaxed};
+use super::capture::{Capture, Claim, refusal, relaxed};
 use crate::backend::{Block, Contents, lock};
 use crate::{Error, ErrorKind, Result};
 
@@ -25,20 +26,25 @@ struct Shared {
     stream: Arc<CudaStream>,
     /// CUDA's per-thread handle is another stream on each thread. For it, this is the last to call.
     last_thread: Option<Mutex<Option<ThreadId>>>,
-    kept: Mutex<Vec<Kept>>,
+    claims: Mutex<Vec<Claim>>,
 }
 
 /// Freed, in the stream's order, when it is dropped. A `CudaSlice` would also make two events.
 pub struct Memory {
-    pub address: u64,
+    range: Range<u64>,
     is_pooled: bool,
     /// Weak, since the stream keeps some memory itself. It outlives all other.
     stream: Weak<Shared>,
 }
 
 impl Memory {
-    pub fn outside_the_pool(address: u64, stream: &Stream) -> Self {
-        Self { address, is_pooled: false, stream: Arc::downgrade(&stream.0) }
+    pub fn outside_the_pool(address: u64, bytes: usize, stream: &Stream) -> Self {
+        let range = address..address + bytes as u64;
+        Self { range, is_pooled: false, stream: Arc::downgrade(&stream.0) }
+    }
+
+    pub fn address(&self) -> u64 {
+        self.range.start
     }
 }
 
@@ -46,11 +52,16 @@ impl Memory {
 impl Drop for Memory {
     fn drop(&mut self) {
         let Some(stream) = self.stream.upgrade().map(Stream) else { return };
-        let Self { address, is_pooled, .. } = *self;
-        if let Ok(Some(capture)) = stream.capture() {
-            let stream = std::mem::take(&mut self.stream);
-            let _ = capture.keep(Arc::new(Self { address, is_pooled, stream }));
+        let (address, is_pooled) = (self.address(), self.is_pooled);
+        // A free would be captured too, and repeated at each replay.
+        if let Ok(Some(capture)) = stream.capture()
+            && capture.claim(vec![address]).is_err()
+        {
             return;
+        }
+        if let Some(claim) = stream.claims().iter_mut().rfind(|claim| claim.covers(&self.range)) {
+            let (range, stream) = (self.range.clone(), std::mem::take(&mut self.stream));
+            return claim.orphans.push(Self { range, is_pooled, stream });
         }
         // SAFETY: this is the memory's only owner, and all work on it is ahead on the stream.
         let _ = stream.call(|raw| unsafe {
@@ -71,7 +82,7 @@ impl Stream {
         Self(Arc::new(Shared {
             stream,
             last_thread: is_per_thread.then(Mutex::default),
-            kept: Mutex::default(),
+            claims: Mutex::default(),
         }))
     }
 
@@ -118,7 +129,7 @@ impl Stream {
 
     /// Frees the memory of graphs that have been destroyed.
     fn reclaim(&self) {
-        let unused = Vec::from_iter(self.kept().extract_if(.., |it| it.1.strong_count() == 0));
+        let unused = Vec::from_iter(self.claims().extract_if(.., |claim| !claim.is_alive()));
         drop(unused);
     }
 
@@ -126,9 +137,8 @@ impl Stream {
         self.capture()?.map_or(Ok(()), |_| Err(refusal(what)))
     }
 
-    /// The memory that graphs use.
-    pub fn kept(&self) -> MutexGuard<'_, Vec<Kept>> {
-        lock(&self.0.kept)
+    pub fn claims(&self) -> MutexGuard<'_, Vec<Claim>> {
+        lock(&self.0.claims)
     }
 
     pub fn allocate(&self, bytes: usize, contents: Contents) -> Result<Block> {
@@ -138,7 +148,7 @@ impl Stream {
             }
             Some(capture) => {
                 let memory = capture.allocate(bytes)?;
-                return Ok(Block { address: memory.address, _owner: Box::new(memory) });
+                return Ok(Block { address: memory.address(), _owner: Box::new(memory) });
             }
             None => self.reclaim(),
         }
@@ -151,7 +161,8 @@ impl Stream {
             ErrorKind::OutOfMemory => Error::out_of_memory(bytes, "the GPU"),
             _ => error,
         })?;
-        let memory = Memory { address, is_pooled, stream: Arc::downgrade(&self.0) };
+        let range = address..address + bytes as u64;
+        let memory = Memory { range, is_pooled, stream: Arc::downgrade(&self.0) };
         if contents == Contents::Zeros {
             // SAFETY: these are the bytes that were just allocated.
             self.call(|raw| unsafe { result::memset_d8_async(address, 0, bytes, raw) })?;

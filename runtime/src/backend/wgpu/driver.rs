@@ -20,6 +20,10 @@ pub fn failure(cause: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::Driver, format!("wgpu failed: {cause}"))
 }
 
+pub fn lost() -> Error {
+    failure("the device was lost; open a new one, and load a checkpoint")
+}
+
 impl Driver {
     /// Opens an adapter with no optional features, at `limits` or else the best that it has.
     pub fn open(number: usize, limits: Option<wgpu::Limits>) -> Result<Self> {
@@ -69,12 +73,17 @@ impl Driver {
         }
     }
 
+    /// wgpu reports a loss only to a handler, which is the caller's to set, and by refusing a submit.
+    pub fn require_alive(&self) -> Result<()> {
+        self.checked(|_| self.queue.submit([]))?.map(drop).ok_or_else(lost)
+    }
+
     /// Waits for a submission, or for all of them.
     pub fn wait(&self, submission_index: Option<wgpu::SubmissionIndex>) -> Result<()> {
         let wait = wgpu::PollType::Wait { submission_index, timeout: None };
         // `poll` panics when the driver reports a lost device.
         let polled = catch_unwind(AssertUnwindSafe(|| self.device.poll(wait)));
-        polled.map_err(|_| failure("the device was lost"))?.map(drop).map_err(failure)
+        polled.map_err(|_| lost())?.map(drop).map_err(failure)
     }
 
     pub fn buffer(&self, size: u64, usage: wgpu::BufferUsages) -> Result<wgpu::Buffer> {

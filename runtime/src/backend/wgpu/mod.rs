@@ -33,7 +33,7 @@ const READ_BYTES: usize = 64 << 20;
 
 /// No function holds both locks at once.
 pub struct Wgpu {
-    driver: Driver,
+    pub(super) driver: Driver,
     limits: schedule::Limits,
     resources: Arc<Mutex<Resources>>,
     recorder: Mutex<Recorder>,
@@ -194,7 +194,12 @@ impl Backend for Wgpu {
     fn synchronize(&self) -> Result<()> {
         lock(&self.recorder).submit()?;
         // For all submissions, since the caller's may hold work of ours.
-        self.driver.wait(None)
+        self.driver.wait(None).and_then(|()| self.driver.require_alive())
+    }
+
+    fn is_lost(&self) -> bool {
+        let has_failed = lock(&self.recorder).has_failed();
+        has_failed || self.driver.require_alive().is_err()
     }
 
     fn begin_batch(&self) {

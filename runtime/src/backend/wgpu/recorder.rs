@@ -4,7 +4,7 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, OnceLock};
 use std::thread::{self, ThreadId};
 
-use super::driver::{Driver, failure};
+use super::driver::{Driver, failure, lost};
 use super::heap::window_bytes;
 use super::script::{Command, Inbox, Place, Script};
 use crate::stats::Counters;
@@ -84,7 +84,8 @@ impl Recorder {
 
     /// This thread's script, with room for `bytes` more in its inbox.
     pub fn script(&mut self, bytes: usize) -> Result<&mut Script> {
-        if !self.is_recording() && self.script.posted.len() + bytes > INBOX_BYTES {
+        let is_full = self.script.posted.len() + bytes > INBOX_BYTES || self.script.is_long();
+        if is_full && !self.is_recording() {
             self.submit()?;
         }
         match self.recordings.get_mut(&thread::current().id()) {
@@ -123,6 +124,10 @@ impl Recorder {
         if let Some(index) = self.batches.iter().position(|&thread| thread == this) {
             self.batches.swap_remove(index);
         }
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.failure.get().is_some()
     }
 
     pub fn is_batching(&self) -> bool {
@@ -169,7 +174,7 @@ impl Recorder {
                 queue.submit([encoder.finish()])
             });
             self.counters.submits.increment();
-            match submitted.and_then(|index| index.ok_or_else(|| failure("the device was lost"))) {
+            match submitted.and_then(|index| index.ok_or_else(lost)) {
                 Ok(index) => self.in_flight.push_back(index),
                 Err(error) => {
                     self.failure.get_or_init(|| failure(format!("queued work was lost: {error}")));

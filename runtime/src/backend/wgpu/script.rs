@@ -74,6 +74,11 @@ impl Script {
         self.steps.is_empty()
     }
 
+    /// Clearing posts nothing, so the inbox alone does not bound a script.
+    pub fn is_long(&self) -> bool {
+        self.steps.len() >= 1 << 14
+    }
+
     pub fn sets_memory(&self) -> bool {
         self.steps.iter().any(|step| !matches!(step, Step::Dispatch { .. }))
     }

@@ -1,0 +1,57 @@
+//! A collective over MPI.
+
+use std::fmt;
+
+use kernwise::{Buffer, Device, Result};
+use mpi::collective::SystemOperation;
+use mpi::traits::{Communicator, CommunicatorCollectives};
+
+use super::Collective;
+
+/// A [`Collective`] over a borrowed MPI communicator, for tensors on any device.
+///
+/// Its numbers go through the host, so on a GPU each call waits for the device.
+///
+/// ```no_run
+#[doc = include_str!("../../examples/sharded.rs")]
+/// ```
+pub struct Mpi<'a, C> {
+    communicator: &'a C,
+    device: Device,
+}
+
+impl<'a, C: Communicator> Mpi<'a, C> {
+    /// `device` is that of this rank's tensors.
+    pub fn new(communicator: &'a C, device: &Device) -> Self {
+        Self { communicator, device: device.clone() }
+    }
+}
+
+impl<C: Communicator> Collective for Mpi<'_, C> {
+    fn device(&self) -> &Device {
+        &self.device
+    }
+
+    fn rank(&self) -> usize {
+        self.communicator.rank() as usize
+    }
+
+    fn ranks(&self) -> usize {
+        self.communicator.size() as usize
+    }
+
+    fn all_reduce(&self, values: &mut Buffer<f32>) -> Result<()> {
+        let (own, mut sums) = (values.to_vec(), vec![0.0_f32; values.len()]);
+        // A rank whose device has failed still takes part, since the others would wait for ever.
+        let zeros = sums.clone();
+        let sent = own.as_ref().unwrap_or(&zeros);
+        self.communicator.all_reduce_into(&sent[..], &mut sums[..], SystemOperation::sum());
+        own.and_then(|_| values.write(&sums))
+    }
+}
+
+impl<C> fmt::Debug for Mpi<'_, C> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Mpi").field("device", &self.device).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,52 @@
+//! Processes that share the first GPU.
+
+use kernwise::cudarc::nccl::{Comm, Id};
+use kernwise::{Device, Result};
+use kernwise_kernels::collective::{Collective, Nccl};
+use kernwise_kernels::optim::{AdamW, Optimizer, Param};
+use kernwise_tests::{child, each_device, output_of};
+
+fn take_part(rank: usize, ranks: usize, id: Id) -> Result<()> {
+    let device = Device::open("cuda")?;
+    let comm = Comm::from_rank(device.cuda_stream()?.clone(), rank, ranks, id).unwrap();
+    let nccl = Nccl::new(&comm)?;
+    assert_eq!(*nccl.device(), device);
+    crate::scenario::run(&nccl)?;
+
+    let (mut w, g) = (device.zeros::<f32>(9)?, device.zeros::<f32>(9)?);
+    let mut optimizer = Optimizer::new(AdamW::default()).clip_norm(1.0);
+    let mut step = || optimizer.step_sharded([Param::new("w", &mut w, &g)], &nccl);
+    step()?;
+    let reads = device.stats().reads;
+    step()?;
+    assert_eq!(device.stats().reads, reads, "a step must not wait");
+    device.synchronize()
+}
+
+#[test]
+#[ignore = "run by the other test here, in child processes"]
+fn be_a_rank() -> Result<()> {
+    let (rank, ranks, id): (usize, usize, Vec<_>) =
+        serde_json::from_str(&std::env::var("PLACE").unwrap()).unwrap();
+    take_part(rank, ranks, Id::uninit(id.try_into().unwrap()))
+}
+
+/// NCCL takes one rank for each GPU of a host. Ranks with host ids of their own talk over loopback.
+#[test]
+fn one_and_two_ranks() {
+    each_device(|device| {
+        for ranks in [1, 2].into_iter().filter(|_| device.name() == "cuda:0") {
+            let id = Id::new().unwrap();
+            std::thread::scope(|scope| {
+                for rank in 0..ranks {
+                    let mut child = child(&["timeout", "100"], "nccl::be_a_rank");
+                    child.env("PLACE", format!("[{rank}, {ranks}, {:?}]", id.internal()));
+                    child.env("NCCL_HOSTID", format!("rank{rank}")).env("NCCL_SOCKET_IFNAME", "lo");
+                    child.env("NCCL_IB_DISABLE", "1");
+                    scope.spawn(move || output_of(&mut child));
+                }
+            });
+        }
+        Ok(())
+    });
+}

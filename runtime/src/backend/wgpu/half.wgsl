@@ -7,13 +7,9 @@ fn kw_round_off(bits: u32, shift: u32) -> u32 {
     return (bits + (1u << (shift - 1u)) - 1u + ((bits >> shift) & 1u)) >> shift;
 }
 
-// The bf16 is the high half. GPUs can shift left by multiplying, and so spare their integer units.
-fn kw_round_to_bf16(value: f32) -> u32 {
-    let bits = bitcast<u32>(value);
-    return select(bits + 0x7fffu + ((bits << 15u) >> 31u), 0x7fc00000u, (bits << 1u) > 0xff000000u);
+fn kw_encode_bf16(value: f32) -> u32 {
+    return select(kw_round_off(bitcast<u32>(value), 16u), 0x7fc0u, kw_holds_nan(value));
 }
-
-fn kw_encode_bf16(value: f32) -> u32 { return kw_round_to_bf16(value) >> 16u; }
 
 fn kw_narrow_f16(value: f32) -> u32 {
     let size = bitcast<u32>(value) & 0x7fffffffu;
@@ -46,6 +42,4 @@ fn kw_encode_two_f16(low: f32, high: f32) -> u32 {
 
 fn kw_decode_bf16(bits: u32) -> f32 { return bitcast<f32>(bits << 16u); }
 
-fn kw_encode_two_bf16(low: f32, high: f32) -> u32 {
-    return (kw_round_to_bf16(low) >> 16u) | (kw_round_to_bf16(high) & 0xffff0000u);
-}
+fn kw_encode_two_bf16(low: f32, high: f32) -> u32 { return kw_encode_bf16(low) | (kw_encode_bf16(high) << 16u); }

@@ -14,8 +14,8 @@ pub fn time(bench: &mut Bench) -> Result<()> {
     if !bench.wants("long list") {
         return Ok(());
     }
-    // The first only compiles the kernels.
-    for count in [1000, 10_000, 100_000] {
+    // The first two only compile the kernels.
+    for (round, count) in [100_000, 10_000, 10_000, 100_000].into_iter().enumerate() {
         let workload = Workload::new(&format!("{count} tensors"), &vec![16; count]);
         let names = Vec::from_iter((0..count).map(|at| format!("layers.{at}.weight")));
         let case = |job| Case { workload: &workload.name, dtype: "f32", job, bytes: 0 };
@@ -31,6 +31,9 @@ pub fn time(bench: &mut Bench) -> Result<()> {
         };
         step(&mut weights).and_then(|()| bench.device.synchronize())?;
         let ms = start.elapsed().as_secs_f64() * 1e3;
+        if round < 2 {
+            continue;
+        }
         bench.record(case("allocate and step"), &format!("kernwise-{}", family(bench.device)), ms);
 
         for tensor in sample(&weights) {

@@ -46,7 +46,7 @@ pub fn clip_grad_norm<F: Float>(
 /// # Errors
 ///
 /// Also if the gradients are not on the collective's device. The other ranks do not hang then: they
-/// get a NaN, and their gradients stay as they are.
+/// get a NaN, and their gradients stay as they are. So do all, if they pass different settings.
 pub fn clip_grad_norm_sharded(
     mut grads: impl TensorsMut<f32>,
     is_replicated: impl Fn(usize) -> bool,
@@ -55,13 +55,13 @@ pub fn clip_grad_norm_sharded(
     collective: &dyn Collective,
 ) -> Result<Scalar<f32>> {
     #[kernel]
-    fn unless_failed(norm: f32, stance: Stance) -> f32 {
-        if stance == Stance::Failed { f32::NAN } else { norm }
+    fn if_all_are_ready(norm: f32, stance: Stance) -> f32 {
+        if stance == Stance::Ready { norm } else { f32::NAN }
     }
 
     #[kernel]
     fn clip(grads: &mut f32, norm: f32, max_norm: f32, stance: Stance) {
-        if stance != Stance::Failed {
+        if stance == Stance::Ready {
             *grads *= clip_factor(norm, max_norm);
         }
     }
@@ -76,8 +76,9 @@ pub fn clip_grad_norm_sharded(
             let picked = grads.iter().enumerate().filter(|(at, _)| is_replicated(*at) == wanted);
             grad_norm(Vec::from_iter(picked.map(|(_, grads)| grads.view())), norm)
         });
-        let tally = poll.vote(&shards?, &replicas?, Stance::Ready)?;
-        let before = unless_failed::reduce(Sum, &grad_norm(tally.norms, norm)?, &tally.stance)?;
+        let tally =
+            poll.vote(&[shards?, replicas?], Stance::Ready, 1.0, [max_norm, norm.power()])?;
+        let before = if_all_are_ready::reduce(Sum, &grad_norm(tally.norms, norm)?, &tally.stance)?;
         clip::launch(grads, &before, max_norm, &tally.stance)?;
         Ok(before)
     })

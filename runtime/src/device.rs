@@ -46,7 +46,7 @@ impl Device {
     /// Opens `"cpu"`, `"cuda"` or `"wgpu"`. A number picks among several, as in `"cuda:1"`.
     ///
     /// wgpu's adapters are numbered from the fastest kind to the slowest, so `"wgpu"` gives a
-    /// software adapter where there is no other. One that has been lost is opened anew.
+    /// software adapter where there is no other. One that has reported its loss is opened anew.
     pub fn open(name: &str) -> Result<Self> {
         let choice = Choice::parse(name)?;
         if choice == Choice::Cpu {

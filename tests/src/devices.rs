@@ -1,9 +1,10 @@
 //! The back ends that this machine has.
 
 use std::io::Write;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use kernwise::__private::testing;
+use kernwise::cudarc::driver::{CudaGraph, CudaStream, sys};
 use kernwise::{Device, Result};
 
 /// The binding limit of the second wgpu device, low enough for small tensors to cross it.
@@ -67,4 +68,12 @@ pub fn each_real_device(mut test: impl FnMut(&Device) -> Result<()>) {
 /// Whether arithmetic follows WGSL's bounds, and is not Rust's bit for bit.
 pub fn is_wgpu(device: &Device) -> bool {
     device.name().starts_with("wgpu")
+}
+
+/// Captures `work` in a CUDA graph.
+pub fn capture<T>(stream: &Arc<CudaStream>, work: impl FnOnce() -> T) -> (CudaGraph, T) {
+    stream.begin_capture(sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL).unwrap();
+    let outcome = work();
+    let flags = sys::CUgraphInstantiate_flags::CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH;
+    (stream.end_capture(flags).unwrap().unwrap(), outcome)
 }

@@ -1,4 +1,5 @@
 //! What the process holds and wakes. It watches the whole process, so it is one test.
+//! `KERNWISE_TURNS` makes the search for leaks longer.
 
 use kernwise::{Device, Index, Max, Result, bf16, kernel};
 use kernwise_kernels::math::cast;
@@ -58,8 +59,8 @@ fn assert_flat(
         }
     }
     let (early, late) = (peaks[1], peaks[9]);
-    println!("heap, process and GPU bytes went from {early:?} to {late:?} in {turns} turns");
-    for (at, slack) in [256 << 10, 8 << 20, 0].into_iter().enumerate() {
+    println!("heap, process and GPU bytes in each tenth of {turns} turns: {peaks:?}");
+    for (at, slack) in [64 << 10, 8 << 20, 0].into_iter().enumerate() {
         assert!(late[at] <= early[at] + slack);
     }
     device.synchronize()

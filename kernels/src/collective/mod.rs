@@ -54,4 +54,10 @@ pub trait Collective {
 
     /// Replaces each of `values` with its sum over all ranks, in order with the device's other work.
     fn all_reduce(&self, values: &mut Buffer<f32>) -> Result<()>;
+
+    /// Takes part in an all-reduce with `len` zeros, so that the others do not wait for ever for a
+    /// rank that has failed. Replace it if that can be done with no new device memory.
+    fn abstain(&self, len: usize) -> Result<()> {
+        self.all_reduce(&mut self.device().zeros(len)?)
+    }
 }

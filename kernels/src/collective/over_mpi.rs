@@ -25,6 +25,12 @@ impl<'a, C: Communicator> Mpi<'a, C> {
     pub fn new(communicator: &'a C, device: &Device) -> Self {
         Self { communicator, device: device.clone() }
     }
+
+    fn sum(&self, own: &[f32]) -> Vec<f32> {
+        let mut sums = vec![0.0; own.len()];
+        self.communicator.all_reduce_into(own, &mut sums[..], SystemOperation::sum());
+        sums
+    }
 }
 
 impl<C: Communicator> Collective for Mpi<'_, C> {
@@ -41,12 +47,13 @@ impl<C: Communicator> Collective for Mpi<'_, C> {
     }
 
     fn all_reduce(&self, values: &mut Buffer<f32>) -> Result<()> {
-        let (own, mut sums) = (values.to_vec(), vec![0.0_f32; values.len()]);
-        // A rank whose device has failed still takes part, since the others would wait for ever.
-        let zeros = sums.clone();
-        let sent = own.as_ref().unwrap_or(&zeros);
-        self.communicator.all_reduce_into(&sent[..], &mut sums[..], SystemOperation::sum());
-        own.and_then(|_| values.write(&sums))
+        let own = values.to_vec().or_else(|error| self.abstain(values.len()).and(Err(error)))?;
+        values.write(&self.sum(&own))
+    }
+
+    fn abstain(&self, len: usize) -> Result<()> {
+        self.sum(&vec![0.0; len]);
+        Ok(())
     }
 }
 

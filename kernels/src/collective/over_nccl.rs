@@ -1,5 +1,6 @@
 //! A collective over NCCL.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 
 use cudarc::driver::{CudaStream, DevicePtrMut, DeviceSlice, SyncOnDrop};
@@ -7,6 +8,7 @@ use cudarc::nccl::{Comm, ReduceOp};
 use kernwise::{Buffer, Device, Error, ErrorKind, Result};
 
 use super::Collective;
+use super::poll::slot_count;
 use crate::require;
 
 /// A [`Collective`] over a borrowed NCCL communicator.
@@ -37,12 +39,15 @@ use crate::require;
 pub struct Nccl<'a> {
     comm: &'a Comm,
     device: Device,
+    /// For when there is no memory left to abstain with.
+    spare: RefCell<Buffer<f32>>,
 }
 
 impl<'a> Nccl<'a> {
     /// Make it once, since it holds the device and so its compiled kernels.
     pub fn new(comm: &'a Comm) -> Result<Self> {
-        Ok(Self { comm, device: Device::from_cuda(&comm.stream())? })
+        let device = Device::from_cuda(&comm.stream())?;
+        Ok(Self { comm, spare: device.zeros(slot_count(comm.world_size()))?.into(), device })
     }
 }
 
@@ -70,6 +75,16 @@ impl Collective for Nccl<'_> {
             let message = format!("NCCL failed with {:?}; `NCCL_DEBUG=WARN` says why", error.0);
             Error::new(ErrorKind::Driver, message)
         })
+    }
+
+    fn abstain(&self, len: usize) -> Result<()> {
+        let spare = &mut *self.spare.borrow_mut();
+        if spare.len() == len {
+            spare.write(&vec![0.0; len])?;
+        } else {
+            *spare = self.device.zeros(len)?;
+        }
+        self.all_reduce(spare)
     }
 }
 

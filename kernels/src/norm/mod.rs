@@ -25,6 +25,15 @@ pub enum Norm {
 }
 
 impl Norm {
+    pub(crate) fn power(self) -> f32 {
+        match self {
+            Self::L1 => 1.0,
+            Self::L2 => 2.0,
+            Self::Inf => f32::INFINITY,
+            Self::P(p) => p as f32,
+        }
+    }
+
     /// Checks the power, and gives a norm that has a name its name.
     fn simplest(self) -> Result<Self> {
         let Self::P(p) = self else { return Ok(self) };

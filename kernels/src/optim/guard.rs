@@ -37,7 +37,7 @@ impl Guard {
 #[kernel]
 #[derive(Clone, Copy)]
 pub struct Terms {
-    max_norm: f32,
+    pub max_norm: f32,
     pub schedule: LossScale,
     /// Whether the gradients need a pass of their own.
     pub needs_norm: bool,

@@ -40,7 +40,7 @@ pub struct Optimizer<R: Rule> {
     knows_device: bool,
     /// What to compare a checkpoint with, while the roster is that of another checkpoint.
     met_before_loading: Roster,
-    /// Kept, so that a rank that has run out of memory can still tell the others.
+    /// Kept, since a step that is being captured in a CUDA graph cannot make a buffer.
     poll_slots: Option<Buffer<f32>>,
 }
 
@@ -202,7 +202,7 @@ impl<R: Rule> Optimizer<R> {
     /// Like [`step`](Self::step), for one rank's share of the parameters, which may be none.
     ///
     /// The norm, the loss scale and the decision to skip are those of all ranks together, from one
-    /// all-reduce. Give each rank's optimizer the same guard. A parameter is taken to be a piece of
+    /// all-reduce. Give all ranks the same guard, and the same seed if they are compact. A parameter is taken to be a piece of
     /// a tensor, unless it is marked as [replicated](Param::replicated) or [whole](Param::whole).
     ///
     /// # Errors

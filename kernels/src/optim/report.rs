@@ -45,6 +45,8 @@ pub enum SkipReason {
     Requested,
     /// The step was sharded, and gave an error on another rank.
     RankFailed,
+    /// The step was sharded, and the ranks' guards or loss scales differ.
+    RanksDisagree,
 }
 
 impl Step {
@@ -62,6 +64,7 @@ impl Step {
             Stance::Empty => SkipReason::Empty,
             Stance::Ready => SkipReason::NonFinite,
             Stance::Skipping => SkipReason::Requested,
+            Stance::Disagreeing => SkipReason::RanksDisagree,
             Stance::Failed => SkipReason::RankFailed,
         });
         if self.reports_errors && skipped == Some(SkipReason::NonFinite) {

@@ -116,13 +116,15 @@ impl<S: Value + PartialEq> Resident<S> {
         seats: Seats,
         terms: Terms,
         stance: Stance,
-        poll: Option<&mut Poll>,
+        mut poll: Option<&mut Poll>,
     ) -> Result<Option<Arc<Scalar<Verdict>>>> {
         let is_judged = terms.needs_norm || poll.is_some();
         let mut verdict = is_judged.then(|| self.spare_verdict()).transpose()?;
-        let shared_stance = self.measure(&seats, terms, stance, poll)?;
+        let measured = self.measure(&seats, terms, stance, poll.as_deref_mut());
+        // After a vote the other ranks go on, whatever happens here.
+        self.is_torn = measured.is_ok() || poll.is_some_and(|poll| poll.has_voted);
+        let shared_stance = measured?;
 
-        self.is_torn = true;
         let Self { state, squares, orders, .. } = self;
         let State { tickets, scale, clean_steps, mode, .. } = state;
         if let Some(verdict) = &mut verdict {
@@ -165,7 +167,8 @@ impl<S: Value + PartialEq> Resident<S> {
             let counts = |kind: Kind| (kind.placement == Placement::Replicated) == is_replicated;
             grad_norm(&*seats.grads(|kind| terms.needs_norm && counts(kind)), Norm::L2)
         });
-        let tally = poll.vote(&shards?, &replicas?, stance)?;
+        let settings = [terms.max_norm, f32::from(u8::from(terms.needs_norm))];
+        let tally = poll.vote(&[shards?, replicas?], stance, &self.state.scale, settings)?;
         scaled_squares::reduce_into(&mut self.squares, Sum, tally.norms)?;
         Ok(Some(tally.stance))
     }

@@ -4,11 +4,11 @@
 
 use std::sync::Arc;
 
-use kernwise::cudarc::driver::{CudaContext, CudaGraph, CudaStream, DevicePtr, result, sys};
+use kernwise::cudarc::driver::{CudaContext, CudaStream, DevicePtr, result};
 use kernwise::{Buffer, Device, Result};
 use kernwise_kernels::optim::{Lamb, LossScale, Optimizer, Param, Sgd};
 use kernwise_kernels::reduce_sum_sq;
-use kernwise_tests::{assert_refused, assert_same, each_device, noise};
+use kernwise_tests::{assert_refused, assert_same, capture, each_device, noise};
 
 use crate::axpy;
 
@@ -111,13 +111,6 @@ fn each_capturable_stream(test: impl Fn(&Arc<CudaStream>, &Device) -> Result<()>
         let stream = CudaContext::new(0).unwrap().new_stream().unwrap();
         test(&stream, &Device::from_cuda(&stream)?)
     });
-}
-
-fn capture<T>(stream: &Arc<CudaStream>, work: impl FnOnce() -> T) -> (CudaGraph, T) {
-    stream.begin_capture(sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL).unwrap();
-    let outcome = work();
-    let flags = sys::CUgraphInstantiate_flags::CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH;
-    (stream.end_capture(flags).unwrap().unwrap(), outcome)
 }
 
 #[test]

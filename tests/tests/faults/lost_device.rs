@@ -52,6 +52,7 @@ fn every_call_says_so() {
 fn lose_and_reopen() -> Result<()> {
     let lost = Device::open("wgpu")?;
     lost.wgpu_handles()?.0.destroy();
+    assert!(lost.synchronize().is_err());
     let device = Device::open("wgpu")?;
     assert_eq!(reduce_sum_sq(&device.upload(&[3.0_f32])?)?.read()?, 9.0);
     assert!(device != lost && device == Device::open("wgpu")?);

@@ -2,7 +2,8 @@
 
 use std::process::Command;
 
-use kernwise::{Buffer, Device, ErrorKind, Result};
+use kernwise::{Buffer, Device, ErrorKind, Min, Result};
+use kernwise_kernels::math::cast;
 use kernwise_kernels::optim::{AdamW, LossScale, Optimizer, Param};
 use kernwise_tests::meter::process_bytes;
 use kernwise_tests::{assert_fails, assert_same, child, each_real_device, output_of};
@@ -18,7 +19,9 @@ fn run_out(device: &Device, fill: impl FnOnce() -> Vec<Buffer<u8>>) -> Result<()
     tried.step([Param::new("small", &mut small, &grads)])?;
     spared.step([Param::new("small", &mut twin, &grads)])?;
 
-    let [large_grads, mut large @ ..] = [(); 5].map(|()| device.zeros::<f32>(32 * MIB).unwrap());
+    let mut large = [(); 5].map(|()| device.zeros::<f32>(32 * MIB).unwrap());
+    cast::map_into(&mut large, 1.0)?;
+    let [large_grads, mut large @ ..] = large;
     let ballast = fill();
     let params = ["a", "b", "c", "d"].into_iter().zip(&mut large);
     let params = params.map(|(name, w)| Param::new(name, w, &large_grads));
@@ -29,6 +32,7 @@ fn run_out(device: &Device, fill: impl FnOnce() -> Vec<Buffer<u8>>) -> Result<()
 
     // What it had got is free again, and it has left no trace.
     drop((device.zeros::<f32>(32 * MIB)?, ballast));
+    assert_eq!(cast::reduce::<f32>(Min, &large)?.read()?, 1.0);
     tried.step([Param::new("small", &mut small, &grads)])?;
     spared.step([Param::new("small", &mut twin, &grads)])?;
     assert_same(&small.to_vec()?, &twin.to_vec()?);

@@ -1,8 +1,10 @@
 //! A save that is stopped while it writes, by a limit on the size of files.
 
+use std::fs::File;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::Command;
+use std::time::SystemTime;
 
 use kernwise::{ErrorKind, Result};
 use kernwise_kernels::optim::{AdamW, Optimizer, Param};
@@ -40,24 +42,18 @@ fn the_old_file_survives_and_no_draft_is_left_for_long() -> Result<()> {
     output_of(&mut limited("trap '' XFSZ", &path));
     assert_eq!((&std::fs::read(&path).unwrap(), files()), (&old, 1));
 
-    for _ in 0..2 {
-        assert!(limited("true", &path).output().unwrap().status.signal().is_some());
-        assert_eq!((&std::fs::read(&path).unwrap(), files()), (&old, 2));
-    }
+    assert!(limited("true", &path).output().unwrap().status.signal().is_some());
+    assert_eq!((&std::fs::read(&path).unwrap(), files()), (&old, 2));
     Optimizer::new(AdamW::default()).load(&path)?;
-    save(4, &path)?;
-    assert_eq!(files(), 1);
-    Ok(())
-}
 
-#[test]
-fn saves_at_once_spare_each_others_drafts() {
-    let folder = tempfile::tempdir().unwrap();
-    let path = &folder.path().join("optimizer");
-    std::thread::scope(|scope| {
-        for len in 1..5 {
-            scope.spawn(move || (0..10).for_each(|_| save(len * 10_000, path).unwrap()));
-        }
-    });
-    Optimizer::new(AdamW::default()).load(path).unwrap();
+    // A draft that is recent or locked may still be being written.
+    let save_and_count = || save(3, &path).map(|()| files());
+    assert_eq!(save_and_count()?, 2);
+    let mut paths = folder.path().read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let draft = File::open(paths.find(|it| *it != path).unwrap()).unwrap();
+    draft.set_modified(SystemTime::UNIX_EPOCH).and_then(|()| draft.lock()).unwrap();
+    assert_eq!(save_and_count()?, 2);
+    draft.unlock().unwrap();
+    assert_eq!(save_and_count()?, 1);
+    Ok(())
 }

@@ -3,8 +3,8 @@
 use kernwise::cudarc::nccl::{Comm, Id};
 use kernwise::{Device, Result};
 use kernwise_kernels::collective::{Collective, Nccl};
-use kernwise_kernels::optim::{AdamW, Optimizer, Param};
-use kernwise_tests::{child, each_device, output_of};
+use kernwise_kernels::optim::{Optimizer, Param, Sgd};
+use kernwise_tests::{assert_close, capture, child, each_device, output_of};
 
 fn take_part(rank: usize, ranks: usize, id: Id) -> Result<()> {
     let device = Device::open("cuda")?;
@@ -13,13 +13,15 @@ fn take_part(rank: usize, ranks: usize, id: Id) -> Result<()> {
     assert_eq!(*nccl.device(), device);
     crate::scenario::run(&nccl)?;
 
-    let (mut w, g) = (device.zeros::<f32>(9)?, device.zeros::<f32>(9)?);
-    let mut optimizer = Optimizer::new(AdamW::default()).clip_norm(1.0);
+    // Only work that never waits can be captured.
+    let (mut w, g) = (device.zeros::<f32>(1)?, device.upload(&[3.0_f32])?);
+    let mut optimizer = Optimizer::new(Sgd { lr: 1.0, ..Sgd::default() }).skip_non_finite();
     let mut step = || optimizer.step_sharded([Param::new("w", &mut w, &g)], &nccl);
     step()?;
-    let reads = device.stats().reads;
-    step()?;
-    assert_eq!(device.stats().reads, reads, "a step must not wait");
+    let (graph, step) = capture(device.cuda_stream()?, step);
+    (0..2).for_each(|_| graph.launch().unwrap());
+    assert_close(step?.report()?.grad_norm.unwrap(), 3.0 * (ranks as f64).sqrt(), 1e-6);
+    assert_eq!(w.to_vec()?, [-9.0]);
     device.synchronize()
 }
 

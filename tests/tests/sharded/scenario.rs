@@ -116,6 +116,14 @@ fn skips_reach_all_ranks(group: &dyn Collective) -> Result<()> {
         false => assert_eq!(step?.report()?.skipped, Some(SkipReason::RankFailed)),
     }
 
+    let scaled = |scale: f64| Optimizer::new(Sgd::default()).loss_scale(LossScale::fixed(scale));
+    for odd in [Optimizer::new(Sgd::default()), scaled(2.0), scaled(1.0).clip_norm(1.0)] {
+        let mut optimizer = if is_last(group) { odd } else { scaled(1.0) };
+        let report = optimizer.step_sharded([], group)?.report()?;
+        let reason = if group.ranks() > 1 { SkipReason::RanksDisagree } else { SkipReason::Empty };
+        assert_eq!(report.skipped, Some(reason));
+    }
+
     unguarded.step_sharded([Param::new("w", &mut w, &g)], group)?;
     assert_eq!(w.to_vec()?, [-1.0; 2]);
     Ok(())

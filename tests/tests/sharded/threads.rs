@@ -2,10 +2,10 @@
 
 use std::sync::mpsc::{Receiver, Sender, channel};
 
-use kernwise::{Buffer, Device, Result};
+use kernwise::{Buffer, Device, Error, ErrorKind, Result};
 use kernwise_kernels::collective::Collective;
 use kernwise_kernels::optim::{Optimizer, Param, Sgd, SkipReason};
-use kernwise_tests::{assert_refused, each_device};
+use kernwise_tests::{assert_fails, assert_refused, each_device};
 
 use crate::scenario;
 
@@ -82,4 +82,32 @@ fn a_collective_that_is_wrong_is_not_believed() {
         assert_eq!(w.to_vec()?, [0.0]);
         Ok(())
     });
+}
+
+#[test]
+fn a_rank_that_fails_after_its_vote_does_not_go_on_alone() -> Result<()> {
+    struct Cut(Device);
+
+    impl Collective for Cut {
+        fn device(&self) -> &Device {
+            &self.0
+        }
+
+        fn rank(&self) -> usize {
+            0
+        }
+
+        fn ranks(&self) -> usize {
+            2
+        }
+
+        fn all_reduce(&self, _: &mut Buffer<f32>) -> Result<()> {
+            Err(Error::new(ErrorKind::Driver, "the link is down"))
+        }
+    }
+
+    let (mut optimizer, cut) = (Optimizer::new(Sgd::default()), Cut(Device::open("cpu")?));
+    assert_fails(optimizer.step_sharded([], &cut), ErrorKind::Driver, &["the link is down"]);
+    assert_refused(optimizer.step_sharded([], &cut), &["part of the way through"]);
+    Ok(())
 }

@@ -1,26 +1,27 @@
 //! Replaces a file so that it is whole at every moment, whenever the process or the machine stops.
 
-use std::fs::{self, File};
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::fs::{self, DirEntry, File};
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
+use std::time::{Duration, SystemTime};
 
 use kernwise::Result;
 
 use super::failure;
 
+const PREFIX: &str = ".kernwise-";
+const STALE: Duration = Duration::from_secs(30 * 60);
+
 /// Has `write` fill a draft beside `path`, and renames that once it is on disk.
 pub fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
     let folder = path.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let mut name = DefaultHasher::new();
-    path.file_name().hash(&mut name);
-    let prefix = format!(".kernwise-{:016x}-", name.finish());
-    let _ = remove_abandoned(folder, &prefix);
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        let _ = remove_if_abandoned(&entry);
+    }
 
     // Not `tempfile_in`, which would hide the file from other users.
     let create = |path: &Path| File::create_new(path);
-    let draft =
-        tempfile::Builder::new().prefix(&prefix).make_in(folder, create).map_err(failure)?;
+    let draft = tempfile::Builder::new().prefix(PREFIX).make_in(folder, create).map_err(failure)?;
     // Where files cannot be locked, none is taken for abandoned either.
     let _ = draft.as_file().lock();
     let mut file = BufWriter::new(draft.as_file());
@@ -32,15 +33,14 @@ pub fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) ->
     Ok(())
 }
 
-/// A killed process leaves its draft, but not the lock that it took before it wrote anything.
-fn remove_abandoned(folder: &Path, prefix: &str) -> io::Result<()> {
-    for entry in fs::read_dir(folder)?.flatten() {
-        if entry.file_name().to_string_lossy().starts_with(prefix) {
-            let draft = File::options().write(true).open(entry.path())?;
-            if draft.metadata()?.len() > 0 && draft.try_lock().is_ok() {
-                fs::remove_file(entry.path())?;
-            }
-        }
+/// A killed process leaves its draft, but not its lock. Other hosts' locks may not show here.
+fn remove_if_abandoned(entry: &DirEntry) -> io::Result<()> {
+    let is_stale = |modified: SystemTime| modified.elapsed().is_ok_and(|age| age > STALE);
+    if entry.file_name().to_string_lossy().starts_with(PREFIX)
+        && is_stale(entry.metadata()?.modified()?)
+        && File::options().write(true).open(entry.path())?.try_lock().is_ok()
+    {
+        fs::remove_file(entry.path())?;
     }
     Ok(())
 }

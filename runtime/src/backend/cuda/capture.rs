@@ -28,6 +28,11 @@ pub struct Claim {
 }
 
 impl Claim {
+    /// One that only puts a free off.
+    pub fn expired(orphan: Memory) -> Self {
+        Self { token: Weak::new(), addresses: Vec::new(), orphans: vec![orphan] }
+    }
+
     pub fn is_alive(&self) -> bool {
         self.token.strong_count() > 0
     }

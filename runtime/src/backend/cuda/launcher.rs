@@ -52,6 +52,8 @@ struct Group {
     /// Where it lies in `Launcher::table`: a column of first blocks, and one for each field of `kw_Row`.
     start: usize,
     rows: usize,
+    /// These two grow as the table is filled.
+    filled: usize,
     blocks: usize,
 }
 
@@ -124,18 +126,15 @@ impl Launcher {
             let runs = variants.runs(lens.len()).filter(|run| run.0 == index);
             let (compiled, rows) = (self.compile(variant)?, runs.map(|run| run.1.len()).sum());
             let rounds = compiled.geometry.rounds(elements, reduces, blocks);
-            self.groups.push(Group { compiled, rounds, start, rows, blocks: 0 });
+            self.groups.push(Group { compiled, rounds, start, rows, filled: 0, blocks: 0 });
             start += rows * (1 + ROW_FIELDS + plan.streams().count());
         }
         self.table.resize(start, 0);
 
         // Totals are numbered in the list's order, across all groups.
-        let (mut all_chunks, mut filled) = (0, vec![0; self.groups.len()]);
+        let mut all_chunks = 0;
         for (index, tensors) in variants.runs(lens.len()) {
-            let group = &mut self.groups[index];
-            all_chunks +=
-                group.fill(&mut self.table, filled[index], plan, tensors.clone(), all_chunks);
-            filled[index] += tensors.len();
+            all_chunks += self.groups[index].fill(&mut self.table, plan, tensors, all_chunks);
         }
         if all_chunks > i32::MAX as usize {
             let message = "it needs more blocks than a CUDA grid holds; launch on part of the list";
@@ -206,17 +205,16 @@ impl Launcher {
 }
 
 impl Group {
-    /// Writes the rows of consecutive tensors from `first_row` on, and returns their chunks.
+    /// Adds the rows of consecutive tensors, and returns their chunks.
     fn fill(
         &mut self,
         table: &mut [u64],
-        first_row: usize,
         plan: &Plan,
         tensors: Range<usize>,
         first_total: usize,
     ) -> usize {
         let columns = table[self.start..].chunks_exact_mut(self.rows);
-        let mut columns = columns.map(|column| &mut column[first_row..][..tensors.len()]);
+        let mut columns = columns.map(|column| &mut column[self.filled..][..tensors.len()]);
         let [first_blocks, lens, numbers, first_totals] =
             std::array::from_fn(|_| columns.next().unwrap_or_default());
         let chunks_in =
@@ -239,7 +237,7 @@ impl Group {
                 *address = region.address();
             }
         }
-        self.blocks += chunks;
+        (self.filled, self.blocks) = (self.filled + tensors.len(), self.blocks + chunks);
         chunks
     }
 }

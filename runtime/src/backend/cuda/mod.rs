@@ -71,6 +71,12 @@ impl Cuda {
     }
 }
 
+impl Drop for Cuda {
+    fn drop(&mut self) {
+        self.stream.reclaim();
+    }
+}
+
 impl Backend for Cuda {
     fn hardware(&self) -> String {
         self.hardware.clone()

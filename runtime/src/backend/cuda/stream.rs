@@ -53,16 +53,19 @@ impl Drop for Memory {
     fn drop(&mut self) {
         let Some(stream) = self.stream.upgrade().map(Stream) else { return };
         let (address, is_pooled) = (self.address(), self.is_pooled);
-        // A free would be captured too, and repeated at each replay.
-        if let Ok(Some(capture)) = stream.capture()
-            && capture.claim(vec![address]).is_err()
-        {
-            return;
-        }
-        if let Some(claim) = stream.claims().iter_mut().rfind(|claim| claim.covers(&self.range)) {
+        let is_capturing = stream.is_capturing() == Ok(true);
+        let mut claims = stream.claims();
+        let claim = claims.iter().rposition(|claim| claim.covers(&self.range));
+        if claim.is_some() || is_capturing {
             let (range, stream) = (self.range.clone(), std::mem::take(&mut self.stream));
-            return claim.orphans.push(Self { range, is_pooled, stream });
+            let orphan = Self { range, is_pooled, stream };
+            return match claim {
+                Some(index) => claims[index].orphans.push(orphan),
+                // The free would be captured too, and repeated at each replay.
+                None => claims.push(Claim::expired(orphan)),
+            };
         }
+        drop(claims);
         // SAFETY: this is the memory's only owner, and all work on it is ahead on the stream.
         let _ = stream.call(|raw| unsafe {
             if is_pooled {
@@ -128,7 +131,7 @@ impl Stream {
     }
 
     /// Frees the memory of graphs that have been destroyed.
-    fn reclaim(&self) {
+    pub fn reclaim(&self) {
         let unused = Vec::from_iter(self.claims().extract_if(.., |claim| !claim.is_alive()));
         drop(unused);
     }

@@ -1,7 +1,7 @@
 //! Opens an adapter, and turns wgpu's errors and panics into ours.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::mpsc;
+use std::sync::{Arc, OnceLock, mpsc};
 
 use pollster::block_on;
 use wgpu::{DeviceType, ErrorFilter};
@@ -14,14 +14,12 @@ pub struct Driver {
     pub queue: wgpu::Queue,
     pub limits: wgpu::Limits,
     pub is_software: bool,
+    /// Once work that had been promised is lost, nothing after it can be trusted.
+    pub failure: Arc<OnceLock<Error>>,
 }
 
 pub fn failure(cause: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::Driver, format!("wgpu failed: {cause}"))
-}
-
-pub fn lost() -> Error {
-    failure("the device was lost; open a new one, and load a checkpoint")
 }
 
 impl Driver {
@@ -53,7 +51,11 @@ impl Driver {
 
     pub fn new(device: wgpu::Device, queue: wgpu::Queue) -> Self {
         let is_software = device.adapter_info().device_type == DeviceType::Cpu;
-        Self { limits: device.limits(), device, queue, is_software }
+        Self { limits: device.limits(), device, queue, is_software, failure: Arc::default() }
+    }
+
+    pub fn lost(&self) -> Error {
+        self.failure.get_or_init(|| failure("the device was lost; open a new one")).clone()
     }
 
     /// Runs `calls`, catching the errors that wgpu would otherwise panic with.
@@ -75,7 +77,7 @@ impl Driver {
 
     /// wgpu reports a loss only to a handler, which is the caller's to set, and by refusing a submit.
     pub fn require_alive(&self) -> Result<()> {
-        self.checked(|_| self.queue.submit([]))?.map(drop).ok_or_else(lost)
+        self.checked(|_| self.queue.submit([]))?.map(drop).ok_or_else(|| self.lost())
     }
 
     /// Waits for a submission, or for all of them.
@@ -83,7 +85,7 @@ impl Driver {
         let wait = wgpu::PollType::Wait { submission_index, timeout: None };
         // `poll` panics when the driver reports a lost device.
         let polled = catch_unwind(AssertUnwindSafe(|| self.device.poll(wait)));
-        polled.map_err(|_| lost())?.map(drop).map_err(failure)
+        polled.map_err(|_| self.lost())?.map(drop).map_err(failure)
     }
 
     pub fn buffer(&self, size: u64, usage: wgpu::BufferUsages) -> Result<wgpu::Buffer> {

@@ -9,10 +9,10 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::{Arc, Weak};
 
-use range_alloc::RangeAllocator;
 use wgpu::BufferUsages;
 
 use super::driver::Driver;
+use super::gaps::Gaps;
 use crate::{Error, ErrorKind, Result};
 
 const OFFSET_BITS: u32 = 40;
@@ -27,7 +27,8 @@ pub struct Heap {
     slabs: Vec<Option<(wgpu::Buffer, usize)>>,
     numbers: HashMap<wgpu::Buffer, usize>,
     vacant: Vec<usize>,
-    pools: Vec<Pool>,
+    /// For tensors, and for values.
+    pools: [Pools; 2],
     /// Commands in callers' encoders, each alive until it has run or been dropped.
     recordings: Vec<Weak<()>>,
     /// Freed ranges, each with the recordings that may still use it.
@@ -38,16 +39,15 @@ pub struct Heap {
     released: u64,
 }
 
-/// A slab of our own.
-struct Pool {
-    ranges: RangeAllocator<u64>,
-    holds_values: bool,
+/// The slabs of our own for one kind of memory.
+#[derive(Default)]
+struct Pools {
+    slabs: Vec<Range<u64>>,
+    gaps: Gaps,
 }
 
-impl Pool {
-    fn size(&self) -> u64 {
-        self.ranges.initial_range().end - self.ranges.initial_range().start
-    }
+fn size_of_range(range: &Range<u64>) -> u64 {
+    range.end - range.start
 }
 
 /// A power of two.
@@ -93,7 +93,8 @@ impl Heap {
 
     pub fn allocate(&mut self, bytes: u64, holds_values: bool) -> Result<Range<u64>> {
         let size = bytes.next_multiple_of(ALIGNMENT);
-        let limit = self.driver.limits.max_buffer_size.min(1 << OFFSET_BITS);
+        // So no slab ends where the next one starts.
+        let limit = self.driver.limits.max_buffer_size.min(1 << (OFFSET_BITS - 1));
         if size > limit {
             return Err(Error::new(
                 ErrorKind::Unsupported,
@@ -110,8 +111,7 @@ impl Heap {
             self.reuse(range);
         }
         loop {
-            let mut kin = self.pools.iter_mut().filter(|pool| pool.holds_values == holds_values);
-            match kin.find_map(|pool| pool.ranges.allocate_range(size).ok()) {
+            match self.pools[usize::from(holds_values)].gaps.take(size) {
                 Some(range) => return Ok(range),
                 None => self.grow(size, holds_values)?,
             }
@@ -120,16 +120,14 @@ impl Heap {
 
     /// Adds a pool with room for `size`. Pools grow with the heap, so that there are few.
     fn grow(&mut self, size: u64, holds_values: bool) -> Result<()> {
-        let kin = self.pools.iter().filter(|pool| pool.holds_values == holds_values);
-        let held: u64 = kin.map(Pool::size).sum();
+        let held: u64 = self.pools[usize::from(holds_values)].slabs.iter().map(size_of_range).sum();
         let roomy = (held / 2).next_multiple_of(ALIGNMENT).max(SMALLEST_SLAB);
         let roomy = roomy.min(window_bytes(&self.driver.limits)).max(size);
         let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
         let buffer =
             self.driver.buffer(roomy, usage).or_else(|_| self.driver.buffer(size, usage))?;
-        let start = self.enter(&buffer);
-        self.pools
-            .push(Pool { ranges: RangeAllocator::new(start..start + buffer.size()), holds_values });
+        let (start, pools) = (self.enter(&buffer), &mut self.pools[usize::from(holds_values)]);
+        pools.slabs.push(pools.gaps.give(start..start + buffer.size()));
         Ok(())
     }
 
@@ -178,24 +176,20 @@ impl Heap {
     }
 
     fn reuse(&mut self, range: Range<u64>) {
-        let mut pools = self.pools.iter_mut();
-        let Some(pool) = pools.find(|it| it.ranges.initial_range().contains(&range.start)) else {
-            return;
-        };
-        pool.ranges.free_range(range.clone());
-        if !pool.ranges.is_empty() {
+        let holds = |pools: &Pools| pools.slabs.iter().any(|slab| slab.contains(&range.start));
+        let Pools { slabs, gaps } = &mut self.pools[usize::from(holds(&self.pools[1]))];
+        let gap = gaps.give(range);
+        if !slabs.contains(&gap) {
             return;
         }
         // One empty pool of each kind is kept, for a loop that makes and drops a temporary.
-        let (kind, keeps_this) =
-            (pool.holds_values, pool.size() <= window_bytes(&self.driver.limits));
-        let is_spare = |pool: &mut Pool| {
-            let is_kept = pool.ranges.initial_range().contains(&range.start) == keeps_this;
-            pool.holds_values == kind && pool.ranges.is_empty() && !is_kept
-        };
-        for pool in Vec::from_iter(self.pools.extract_if(.., is_spare)) {
-            self.released += pool.size();
-            self.leave(pool.ranges.initial_range().start);
+        let keeps_this = size_of_range(&gap) <= window_bytes(&self.driver.limits);
+        let is_spare = |slab: &mut Range<u64>| gaps.contains(slab) && (*slab == gap) != keeps_this;
+        let spares = Vec::from_iter(slabs.extract_if(.., is_spare));
+        spares.iter().for_each(|slab| _ = gaps.remove(slab.start));
+        for slab in spares {
+            self.released += size_of_range(&slab);
+            self.leave(slab.start);
         }
     }
 

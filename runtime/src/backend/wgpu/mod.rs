@@ -1,6 +1,7 @@
 //! Any adapter that wgpu finds, with no optional feature.
 
 mod driver;
+mod gaps;
 mod heap;
 mod launcher;
 mod native;
@@ -198,8 +199,7 @@ impl Backend for Wgpu {
     }
 
     fn is_lost(&self) -> bool {
-        let has_failed = lock(&self.recorder).has_failed();
-        has_failed || self.driver.require_alive().is_err()
+        self.driver.failure.get().is_some()
     }
 
     fn begin_batch(&self) {

@@ -2,7 +2,7 @@
 
 use wgpu::BufferUsages;
 
-use super::driver::{Driver, lost};
+use super::driver::Driver;
 use crate::Result;
 
 /// Each thread tries one f16, the values around its midpoint with the next, and a far-off f32.
@@ -46,6 +46,6 @@ pub fn converts_f16(driver: &Driver) -> Result<bool> {
         driver.queue.submit([encoder.finish()])
     })?;
     let mut count = [0; 4];
-    driver.download(&staging, Some(submission.ok_or_else(lost)?), &mut count)?;
+    driver.download(&staging, Some(submission.ok_or_else(|| driver.lost())?), &mut count)?;
     Ok(u32::from_le_bytes(count) == 1 << 16)
 }

@@ -4,7 +4,7 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, OnceLock};
 use std::thread::{self, ThreadId};
 
-use super::driver::{Driver, failure, lost};
+use super::driver::{Driver, failure};
 use super::heap::window_bytes;
 use super::script::{Command, Inbox, Place, Script};
 use crate::stats::Counters;
@@ -28,8 +28,6 @@ pub struct Recorder {
     /// A thread for each open batch.
     batches: Vec<ThreadId>,
     in_flight: VecDeque<wgpu::SubmissionIndex>,
-    /// A submit that fails loses work that had been promised, so nothing after it can be trusted.
-    failure: Arc<OnceLock<Error>>,
 }
 
 /// Fails the device if it is dropped while it still holds its failure.
@@ -67,7 +65,7 @@ impl Recorder {
     ) -> Result<Self> {
         let inbox =
             Inbox::new(&driver, &table_layout, INBOX_BYTES as u64, table_bytes(&driver.limits))?;
-        let (last_posted, script, recordings, batches, in_flight, failure) = Default::default();
+        let (last_posted, script, recordings, batches, in_flight) = Default::default();
         Ok(Self {
             driver,
             counters,
@@ -78,7 +76,6 @@ impl Recorder {
             recordings,
             batches,
             in_flight,
-            failure,
         })
     }
 
@@ -126,10 +123,6 @@ impl Recorder {
         }
     }
 
-    pub fn has_failed(&self) -> bool {
-        self.failure.get().is_some()
-    }
-
     pub fn is_batching(&self) -> bool {
         self.batches.contains(&thread::current().id())
     }
@@ -151,7 +144,7 @@ impl Recorder {
         let (bytes, table_bytes) = (script.posted.len() as u64, script.longest_table.max(4));
         let inbox = Inbox::new(&self.driver, &self.table_layout, bytes, table_bytes)?;
         self.submit()?;
-        let promise = Promise(script.sets_memory().then(|| self.failure.clone()));
+        let promise = Promise(script.sets_memory().then(|| self.driver.failure.clone()));
         encoder.on_submitted_work_done(move || promise.keep());
         self.driver.checked(|_| {
             self.driver.queue.write_buffer(&inbox.buffer, 0, &script.posted);
@@ -174,14 +167,16 @@ impl Recorder {
                 queue.submit([encoder.finish()])
             });
             self.counters.submits.increment();
-            match submitted.and_then(|index| index.ok_or_else(lost)) {
+            match submitted.and_then(|index| index.ok_or_else(|| self.driver.lost())) {
                 Ok(index) => self.in_flight.push_back(index),
                 Err(error) => {
-                    self.failure.get_or_init(|| failure(format!("queued work was lost: {error}")));
+                    self.driver
+                        .failure
+                        .get_or_init(|| failure(format!("queued work was lost: {error}")));
                 }
             }
         }
-        if let Some(failure) = self.failure.get() {
+        if let Some(failure) = self.driver.failure.get() {
             return Err(failure.clone());
         }
         // A software adapter's threads crash if the process exits while they work.

@@ -91,7 +91,12 @@ impl Script {
     }
 
     pub fn clear(&mut self, place: Place, size: u64) {
-        self.steps.push(Step::Clear(place, size));
+        match self.steps.last_mut() {
+            Some(Step::Clear(last, done)) if last.0 == place.0 && last.1 + *done == place.1 => {
+                *done += size;
+            }
+            _ => self.steps.push(Step::Clear(place, size)),
+        }
     }
 
     /// Copies move whole words, so up to three bytes after `bytes` are overwritten too.

@@ -6,6 +6,7 @@ use naga::valid::{Capabilities, ValidationFlags, Validator};
 
 use crate::back::shader::Shader;
 use crate::back::{Target, Wgsl};
+use crate::front::nesting::TOO_DEEP;
 use crate::ir::Function;
 use crate::rejection::{Result, refuse_at};
 
@@ -16,8 +17,13 @@ pub fn check(function: &Function, wgsl: &Shader) -> Result<()> {
     module.extend(callee_stubs(function));
     validate(&module).or_else(|Fault { line, message }| {
         let span = line.and_then(|line| wgsl.spans.get(line).copied());
+        let span = span.unwrap_or(function.name.span());
+        // Blocks and the parts of a const count together here, and each may be within its own limit.
+        if message.contains("recursion limit") {
+            return refuse_at(span, TOO_DEEP);
+        }
         refuse_at(
-            span.unwrap_or(function.name.span()),
+            span,
             format!("naga rejects the WGSL for this code, which is a bug in kernwise: {message}"),
         )
     })
@@ -55,7 +61,10 @@ fn validate(source: &str) -> std::result::Result<(), Fault> {
         |span: naga::Span| span.to_range().map(|at| source[..at.start].matches('\n').count());
     let module = naga::front::wgsl::parse_str(source).map_err(|error| Fault {
         line: error.labels().next().and_then(|(span, _)| line_of(span)),
-        message: error.message().to_owned(),
+        message: std::iter::once(error.message())
+            .chain(error.notes())
+            .collect::<Vec<_>>()
+            .join(": "),
     })?;
     let mut validator = Validator::new(ValidationFlags::all(), Capabilities::default());
     validator.validate(&module).map(drop).map_err(|error| {

@@ -86,7 +86,7 @@ impl Printer<'_> {
     fn statement(&mut self, Stmt { kind, span }: &Stmt) -> Result<()> {
         let line = match kind {
             StmtKind::Let(local, None)
-                if self.function.ty(self.function.locals[local.0].ty).is_unit() =>
+                if self.function.ty(self.function.locals[local.0].ty).has_unit() =>
             {
                 return Ok(());
             }

@@ -19,7 +19,7 @@ use syn::{Item, braced};
 
 use crate::chain;
 use crate::front::names::{Mentions, Names};
-use crate::front::screen;
+use crate::front::nesting;
 use crate::rejection::{Result, refuse, refuse_at};
 
 /// Each name is one more level of macro expansion, of which rustc allows 128.
@@ -43,7 +43,7 @@ enum Stage {
 }
 
 pub fn begin(options: TokenStream, tokens: TokenStream) -> TokenStream {
-    let rest = screen::nesting(&tokens).and_then(|()| match syn::parse2(tokens.clone()) {
+    let rest = nesting::check(&tokens).and_then(|()| match syn::parse2(tokens.clone()) {
         _ if !options.is_empty() => refuse(options, "`#[kernel]` takes no options"),
         Ok(Item::Fn(item)) => function::begin(&item),
         Ok(item @ (Item::Struct(_) | Item::Enum(_) | Item::Type(_))) => Ok(value::begin(&item)),

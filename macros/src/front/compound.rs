@@ -6,7 +6,7 @@ use syn::spanned::Spanned;
 
 use super::expr::is_place;
 use super::infer::{Bound, Term};
-use super::types::{array_len, check_size, member_name};
+use super::types::{array_len, member_name};
 use super::{Lowerer, Value};
 use crate::ir::{Expr, ExprKind, Literal, Prim, TypeId};
 use crate::rejection::{Rejection, Result, refuse, refuse_at};
@@ -25,7 +25,7 @@ impl Lowerer<'_> {
     pub(super) fn tuple(&mut self, tuple: &syn::ExprTuple) -> Result<Expr> {
         let items = self.values(&tuple.elems)?;
         let ty = self.types.add(Term::Tuple(items.iter().map(|item| item.ty).collect()));
-        check_size(self.types.least_words(ty), tuple)?;
+        self.types.extent(ty).check(tuple)?;
         Ok(Expr { kind: ExprKind::Construct(None, items), ty, span: tuple.paren_token.span.join() })
     }
 
@@ -48,6 +48,7 @@ impl Lowerer<'_> {
     pub(super) fn repeat(&mut self, array: &syn::ExprRepeat) -> Result<Expr> {
         let (item, len) = (self.value(&array.expr)?, array_len(&array.len)?);
         let ty = self.array_type(item.ty, len, array)?;
+        self.grow(len, array)?;
         let kind = ExprKind::Construct(None, vec![self.code.pin(item); len]);
         Ok(Expr { kind, ty, span: array.bracket_token.span.join() })
     }
@@ -59,7 +60,7 @@ impl Lowerer<'_> {
         tokens: impl quote::ToTokens,
     ) -> Result<TypeId> {
         let ty = self.types.add(Term::Array(item, len));
-        check_size(self.types.least_words(ty), tokens)?;
+        self.types.extent(ty).check(tokens)?;
         Ok(ty)
     }
 
@@ -103,6 +104,7 @@ impl Lowerer<'_> {
 
     /// The names and types of the parts of `whole`.
     pub(super) fn fields_of(&mut self, whole: &Expr) -> Result<Vec<(String, TypeId)>> {
+        self.types.check_inferred(whole.ty, whole.span)?;
         let items = match self.types.term(whole.ty).clone() {
             Term::Tuple(items) => items,
             Term::Array(item, len) => vec![item; len],
@@ -117,6 +119,11 @@ impl Lowerer<'_> {
     }
 
     pub(super) fn field(&mut self, whole: Expr, name: &str, span: Span) -> Result<Expr> {
+        if let Term::Array(ty, len) = *self.types.term(whole.ty) {
+            let index = name.parse().ok().filter(|index| *index < len);
+            let index = index.ok_or(Rejection::IllTyped(span))?;
+            return Ok(Expr { kind: ExprKind::Field(Box::new(whole), index), ty, span });
+        }
         let fields = self.fields_of(&whole)?;
         let index = fields.iter().position(|(field, _)| field == name);
         let index = index.ok_or(Rejection::IllTyped(span))?;

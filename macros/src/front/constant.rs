@@ -131,6 +131,8 @@ impl Lowerer<'_> {
     fn made_of(&self, expr: &Syntax) -> MadeOf {
         let parts: [&Syntax; 2] = match ungrouped(expr) {
             Syntax::Lit(_) => return MadeOf::Literals,
+            // No const has this name, and it cannot stand everywhere that one can.
+            Syntax::Path(path) if path.path.is_ident("crate") => return MadeOf::Locals,
             Syntax::Path(path) => {
                 let local = path.path.get_ident().and_then(|name| self.scopes.local(name));
                 return local.map_or(MadeOf::Consts, |_| MadeOf::Locals);

@@ -6,7 +6,7 @@ use syn::{Item, Stmt};
 
 use super::builder::Branch;
 use super::expr::NOT_A_VALUE;
-use super::screen::TOO_DEEP;
+use super::nesting::TOO_DEEP;
 use super::types::ungrouped;
 use super::{Lowerer, Value};
 use crate::ir::{Expr, LocalKind, Prim, StmtKind};
@@ -16,6 +16,9 @@ use crate::rejection::{Rejection, Result, refuse, refuse_at};
 const DEEPEST_BLOCK: usize = 60;
 /// Alternatives that bind names each get a copy of their arm, which nesting could multiply.
 const MOST_BLOCKS: usize = 20_000;
+const MOST_EXPRESSIONS: usize = 200_000;
+
+const TOO_LARGE: &str = "this kernel is too large; move part of it to another `#[kernel]` function";
 
 /// An inner block: its statements, and the value that it ends in.
 pub type Arm = (Branch, Value);
@@ -63,6 +66,15 @@ impl Lowerer<'_> {
         self.bind(&local.pat, value)
     }
 
+    /// Accounts for `count` more expressions, made from `source`.
+    pub(super) fn grow(&mut self, count: usize, source: &impl Spanned) -> Result<()> {
+        self.expressions += count;
+        if self.expressions > MOST_EXPRESSIONS {
+            return refuse_at(source.span(), TOO_LARGE);
+        }
+        Ok(())
+    }
+
     /// Lowers into an inner block, which is also a scope for names.
     pub(super) fn arm(
         &mut self,
@@ -74,10 +86,7 @@ impl Lowerer<'_> {
         }
         self.blocks += 1;
         if self.blocks > MOST_BLOCKS {
-            return refuse_at(
-                span,
-                "this kernel is too large; move part of it to another `#[kernel]` function",
-            );
+            return refuse_at(span, TOO_LARGE);
         }
         let outer = self.code.open();
         self.scopes.enter(Vec::new());

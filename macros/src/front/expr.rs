@@ -26,6 +26,7 @@ impl Value {
 impl Lowerer<'_> {
     pub(super) fn expr(&mut self, expr: &Syntax) -> Result<Value> {
         let expr = ungrouped(expr);
+        self.grow(1, expr)?;
         if let Some(constant) = self.constant(expr)? {
             return Ok(Value::Is(constant));
         }

@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use proc_macro2::Span;
 
+use super::extent::Extent;
 use crate::ir::{Declared, Prim, Type, TypeId};
 use crate::rejection::{Rejection, Result};
 
@@ -81,6 +82,8 @@ impl Inference {
 
     pub fn unify(&mut self, a: TypeId, b: TypeId, span: Span) -> Result<()> {
         let (a, b) = (self.root(a), self.root(b));
+        self.check_inferred(a, span)?;
+        self.check_inferred(b, span)?;
         match (self.term(a).clone(), self.term(b).clone()) {
             _ if a == b => {}
             (_, Term::Unknown(bound)) if self.fits(a, bound, b) => self.parents[b.0] = a,
@@ -129,19 +132,41 @@ impl Inference {
         }
     }
 
-    /// The words that hold the type, if all that is still unknown in it turns out small.
-    pub fn least_words(&self, id: TypeId) -> usize {
-        match self.term(id) {
-            Term::Unknown(_) => 1,
-            Term::Tuple(items) => items.iter().map(|&item| self.least_words(item)).sum(),
-            Term::Array(item, len) => self.least_words(*item).saturating_mul(*len),
-            Term::Prim(_) | Term::Declared(_) => self.settled(id).words(),
-        }
+    /// The type's extent, if all that is still unknown in it turns out small. Shared parts can make
+    /// that exponential in the source, so an excessive extent is not measured in full.
+    pub fn extent(&self, id: TypeId) -> Extent {
+        let mut extent = Extent { words: 0, depth: 0 };
+        self.measure(id, 1, 0, &mut extent);
+        extent
+    }
+
+    /// Adds `copies` of a part that lies at `depth` to the `whole`.
+    fn measure(&self, id: TypeId, copies: usize, depth: usize, whole: &mut Extent) {
+        whole.depth = whole.depth.max(depth);
+        let leaf = match self.term(id) {
+            _ if whole.is_excessive() => return,
+            Term::Tuple(items) if !items.is_empty() => {
+                return items.iter().for_each(|&item| self.measure(item, copies, depth + 1, whole));
+            }
+            Term::Array(item, len) => {
+                return self.measure(*item, copies.saturating_mul(*len), depth + 1, whole);
+            }
+            Term::Unknown(_) | Term::Tuple(_) => Extent { words: 1, depth: 0 },
+            Term::Prim(_) | Term::Declared(_) => Extent::of(&self.settled(id)),
+        };
+        whole.words = whole.words.saturating_add(leaf.words.saturating_mul(copies));
+        whole.depth = whole.depth.max(depth + leaf.depth);
+    }
+
+    /// A type grows whenever a part becomes known, so this comes before each walk through one.
+    pub fn check_inferred(&self, id: TypeId, span: Span) -> Result<()> {
+        self.extent(id).check_inferred(span)
     }
 
     /// Every type, indexed by [`TypeId`], with Rust's defaults for literals that nothing decides.
-    pub fn settle(&self) -> Vec<Type> {
-        (0..self.terms.len()).map(|id| self.settled(TypeId(id))).collect()
+    pub fn settle(&self, span: Span) -> Result<Vec<Type>> {
+        let ids = (0..self.terms.len()).map(TypeId);
+        ids.map(|id| self.check_inferred(id, span).map(|()| self.settled(id))).collect()
     }
 
     fn settled(&self, id: TypeId) -> Type {

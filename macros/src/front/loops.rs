@@ -92,7 +92,11 @@ impl Lowerer<'_> {
 
     pub(super) fn continue_expr(&mut self, expr: &syn::ExprContinue) -> Result<Value> {
         let span = expr.continue_token.span;
-        self.jump(Jump::Continue(self.label(expr.label.as_ref(), span)?), span);
+        let label = self.label(expr.label.as_ref(), span)?;
+        if !self.targets.iter().any(|target| target.label == label && target.is_loop) {
+            return Err(Rejection::IllTyped(span));
+        }
+        self.jump(Jump::Continue(label), span);
         Ok(Value::Never)
     }
 

@@ -11,10 +11,12 @@ mod compound;
 mod constant;
 mod control;
 mod expr;
+mod extent;
 mod infer;
 mod loops;
 mod matching;
 pub mod names;
+pub mod nesting;
 mod operator;
 mod pattern;
 mod scope;
@@ -58,6 +60,8 @@ struct Lowerer<'a> {
     targets: Vec<Target>,
     /// The inner blocks so far, which also numbers the labels.
     blocks: usize,
+    /// The expressions so far, counting each copy.
+    expressions: usize,
     pending: Pending,
 }
 
@@ -87,6 +91,7 @@ impl Lowerer<'_> {
             code: Builder::default(),
             targets: Vec::new(),
             blocks: 0,
+            expressions: 0,
             pending: Pending::default(),
         };
         lowerer.params(&item.sig, &signature)?;

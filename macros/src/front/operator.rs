@@ -137,7 +137,7 @@ impl Lowerer<'_> {
     fn shift_count(&mut self, count: Expr) -> Expr {
         let (ty, span) = (self.types.prim(Prim::U32), count.span);
         match (&count.kind, self.types.term(count.ty)) {
-            (ExprKind::Literal(_), _) => Expr { ty, ..count },
+            (ExprKind::Literal(Literal::Int(_)), _) => Expr { ty, ..count },
             (_, Term::Prim(Prim::U32)) => count,
             _ => self.cast_to(count, ty, span),
         }
@@ -170,6 +170,7 @@ impl Lowerer<'_> {
             let both = [a, b].map(|variant| self.cast_to(variant, discriminant, span));
             return self.op("eq", both.into(), span);
         }
+        self.grow(2 * fields.len(), &span)?;
         let (a, b) = (self.code.pin(a), self.code.pin(b));
         let mut tests = Vec::new();
         for (name, _) in fields {

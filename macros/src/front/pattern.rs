@@ -274,6 +274,8 @@ impl Lowerer<'_> {
             }
             ty => return Ok(self.types.known(&value_type(ty, self.names)?)),
         };
-        Ok(self.types.add(term))
+        let ty = self.types.add(term);
+        self.types.check_inferred(ty, written.span())?;
+        Ok(ty)
     }
 }

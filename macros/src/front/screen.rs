@@ -1,55 +1,12 @@
 //! Refusals that need no types. They come first, so that a chain never asks after a closure or
 //! a generic parameter as if it were a `#[kernel]` item.
 
-use proc_macro2::{Delimiter, TokenStream, TokenTree};
 use syn::visit::{self, Visit};
 use syn::{Expr, GenericParam, Ident, ItemEnum, ItemFn, ItemStruct, Safety};
 
 use super::names::spelled;
 use super::types::ungrouped;
-use crate::rejection::{Result, refuse, refuse_at};
-
-/// Bounds the recursion of syn and of the front end. A bracket counts four, and each operator or
-/// keyword before it in the same expression counts one.
-const DEEPEST_SYNTAX: usize = 300;
-
-/// Refuses what could overflow the stack. It runs before parsing, and does not recurse.
-pub fn nesting(tokens: &TokenStream) -> Result<()> {
-    let mut pending = vec![(tokens.clone(), 0)];
-    while let Some((tokens, base)) = pending.pop() {
-        let (mut depth, mut after_block) = (base, false);
-        for token in tokens {
-            let starts_statement =
-                matches!(&token, TokenTree::Ident(word) if word != "else" && word != "as");
-            if after_block && (starts_statement || matches!(token, TokenTree::Literal(_))) {
-                depth = base;
-            }
-            after_block =
-                matches!(&token, TokenTree::Group(it) if it.delimiter() == Delimiter::Brace);
-            match &token {
-                TokenTree::Punct(mark) if matches!(mark.as_char(), ',' | ';' | '#') => depth = base,
-                TokenTree::Punct(mark) if mark.as_char() != ':' => depth += 1,
-                TokenTree::Ident(word) if NESTING_WORDS.iter().any(|nests| word == nests) => {
-                    depth += 1
-                }
-                TokenTree::Group(group) => {
-                    pending.push((group.stream(), depth + 4));
-                    depth += usize::from(group.delimiter() == Delimiter::Bracket);
-                }
-                _ => {}
-            }
-            if depth > DEEPEST_SYNTAX {
-                return refuse_at(token.span(), TOO_DEEP);
-            }
-        }
-    }
-    Ok(())
-}
-
-const NESTING_WORDS: [&str; 6] = ["as", "break", "if", "match", "return", "while"];
-
-pub const TOO_DEEP: &str = "this nests too deeply for a kernel; move part of it to a `let`, or to \
-    another `#[kernel]` function";
+use crate::rejection::{Result, refuse};
 
 pub fn function(item: &ItemFn) -> Result<()> {
     let signature = &item.sig;
@@ -139,6 +96,13 @@ impl Visit<'_> for Screen<'_> {
         if attribute.path().is_ident("cfg") {
             self.refuse(attribute, "`#[kernel]` cannot see a `cfg` inside it; put it on the item");
         }
+    }
+
+    fn visit_field(&mut self, field: &syn::Field) {
+        if let Some(name) = field.ident.as_ref().filter(|name| *name == "_") {
+            self.refuse(name, "a `#[kernel]` struct's field cannot be `_`; give it a name");
+        }
+        visit::visit_field(self, field);
     }
 
     fn visit_macro(&mut self, invocation: &syn::Macro) {

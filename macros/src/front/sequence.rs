@@ -130,7 +130,7 @@ impl Lowerer<'_> {
     }
 
     pub(super) fn bind_item(&mut self, pattern: &Pat, items: &Items, turn: Expr) -> Result<()> {
-        let span = turn.span;
+        let (span, turn) = (turn.span, self.code.shallow(turn));
         let value = match items {
             Items::From(start) if is_zero(start) => Value::Is(turn),
             Items::From(start) => Value::Is(self.op("add", vec![start.clone(), turn], span)?),

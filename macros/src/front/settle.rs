@@ -40,11 +40,11 @@ impl Lowerer<'_> {
     pub(super) fn settle(self, name: syn::Ident, signature: Signature) -> Result<Function> {
         let Pending { ops, callees, constants, assumed_bindings, width_matters, conversions } =
             self.pending;
+        let types = self.types.settle(name.span())?;
         let constants = constants
             .into_iter()
             .map(|(constant, span)| typed(constant, span, &self.types, &width_matters))
             .collect::<Result<_>>()?;
-        let types = self.types.settle();
         for (from, to, span) in conversions {
             if [from, to].iter().any(|ty| types[ty.0].as_prim().is_none()) {
                 return refuse_at(
@@ -61,6 +61,7 @@ impl Lowerer<'_> {
         });
         let callees = callees.collect();
         let (body, locals) = self.code.finish();
+        no_unit_values(&body, &types)?;
         Ok(Function {
             name,
             signature,
@@ -72,6 +73,17 @@ impl Lowerer<'_> {
             constants,
             assumed_bindings,
         })
+    }
+}
+
+/// Catches the `()`s that only inference shows: a const's, and that of a name that is never set.
+fn no_unit_values(body: &ir::Block, types: &[Type]) -> Result<()> {
+    match ir::all_exprs(body).find(|expr| types[expr.ty.0].has_unit()) {
+        None => Ok(()),
+        Some(expr) => refuse_at(
+            expr.span,
+            "this holds a `()` or is never set, so a kernel cannot use it as a value; remove it",
+        ),
     }
 }
 

@@ -5,14 +5,13 @@ use std::rc::Rc;
 use syn::ext::IdentExt;
 use syn::{FnArg, Ident, ReturnType};
 
+use super::extent::Extent;
 use super::names::{Names, spelled};
 use crate::ir::{Declared, Field, ParamType, Signature, Type};
 use crate::rejection::{Result, refuse};
 
 /// The longest tuple that the runtime can carry to and from a device.
 const LONGEST_TUPLE: usize = 12;
-/// A value lives in a thread's registers.
-const LARGEST_VALUE_WORDS: usize = 256;
 /// A launch has code for each word of these, and drivers compile much more too slowly.
 const LARGEST_PASSED_WORDS: usize = 64;
 /// CUDA takes 4 KiB of arguments, some of them the launch's own.
@@ -94,19 +93,8 @@ pub fn value_type(written: &syn::Type, names: &Names) -> Result<Type> {
         }
         _ => return refuse(written, unsupported(&spelled(written))),
     };
-    check_size(ty.words(), written)?;
+    Extent::of(&ty).check(written)?;
     Ok(ty)
-}
-
-pub fn check_size(words: usize, tokens: impl quote::ToTokens) -> Result<()> {
-    if words <= LARGEST_VALUE_WORDS {
-        return Ok(());
-    }
-    let bytes = 4 * LARGEST_VALUE_WORDS;
-    refuse(
-        tokens,
-        format!("a kernel's values hold at most {bytes} bytes; use a `const` table or a tensor"),
-    )
 }
 
 pub fn array_len(len: &syn::Expr) -> Result<usize> {
@@ -195,7 +183,7 @@ pub fn declared(
         derives_eq,
     };
     let ty = Type::Declared(Rc::new(declared));
-    check_size(ty.words(), name)?;
+    Extent::of(&ty).check(name)?;
     Ok(ty)
 }
 

@@ -61,14 +61,9 @@ impl Function {
             }
         }
 
-        let mut exprs = Vec::new();
-        walk(&self.body, &mut |stmt| exprs.extend(stmt.exprs()));
-        let mut used: Vec<_> = self.locals.iter().map(|local| local.ty).collect();
-        while let Some(expr) = exprs.pop() {
-            used.push(expr.ty);
-            exprs.extend(expr.operands());
-        }
-        used.into_iter().map(|id| self.ty(id)).chain([&self.signature.result]).find_map(in_type)
+        let locals = self.locals.iter().map(|local| local.ty);
+        let used = locals.chain(all_exprs(&self.body).map(|expr| expr.ty));
+        used.map(|id| self.ty(id)).chain([&self.signature.result]).find_map(in_type)
     }
 
     pub fn params(&self) -> impl Iterator<Item = (LocalId, &ParamType)> {
@@ -157,6 +152,13 @@ pub fn walk<'a>(block: &'a [Stmt], visit: &mut impl FnMut(&'a StmtKind)) {
             _ => {}
         }
     }
+}
+
+/// Every expression in `block`, at any depth.
+pub fn all_exprs(block: &[Stmt]) -> impl Iterator<Item = &Expr> {
+    let mut pending = Vec::new();
+    walk(block, &mut |stmt| pending.extend(stmt.exprs()));
+    std::iter::from_fn(move || pending.pop().inspect(|expr| pending.extend(expr.operands())))
 }
 
 impl StmtKind {

@@ -76,6 +76,23 @@ impl Type {
         }
     }
 
+    /// The tuples, arrays and structs inside each other.
+    pub fn depth(&self) -> usize {
+        match self {
+            Self::Array(item, _) => 1 + item.depth(),
+            _ => self.fields().iter().map(|field| 1 + field.ty.depth()).max().unwrap_or(0),
+        }
+    }
+
+    /// Whether it is `()` or has such a part. No value of it exists on a GPU.
+    pub fn has_unit(&self) -> bool {
+        match self {
+            Self::Array(item, _) => item.has_unit(),
+            Self::Tuple(items) => items.is_empty() || items.iter().any(Self::has_unit),
+            Self::Prim(_) | Self::Declared(_) | Self::Float => false,
+        }
+    }
+
     pub fn with_float(&self, float: Prim) -> Self {
         match self {
             Self::Float => Self::Prim(float),

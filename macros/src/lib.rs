@@ -11,6 +11,8 @@ mod back;
 mod chain;
 mod expand;
 mod front;
+#[cfg(test)]
+mod fuzz;
 mod ir;
 mod rejection;
 mod valid;

@@ -1,0 +1,122 @@
+//! Plays rustc's part: expands each `#[kernel]` item, and follows the chains that they start.
+
+use std::collections::{HashMap, VecDeque};
+
+use proc_macro2::{Group, TokenStream, TokenTree};
+use quote::{ToTokens, quote};
+use syn::{Item, UseTree};
+
+use crate::expand;
+use crate::front::names::spelled;
+use crate::front::nesting;
+
+pub const ATTRIBUTE: &str = "#[kernel]";
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// rustc would report a syntax error.
+    Unparsed,
+    /// With this first error.
+    Refused(String),
+    Compiled,
+}
+
+/// Panics if the expansion is not Rust, or blames kernwise.
+pub fn expand(program: &str) -> Outcome {
+    // Outside the compiler, every source text is kept until this is called.
+    proc_macro2::extra::invalidate_current_thread_spans();
+    let mut compiler = Compiler::default();
+    for item in program.split(ATTRIBUTE).skip(1) {
+        let Ok(item) = item.parse::<TokenStream>() else { return Outcome::Unparsed };
+        let expansion = expand::begin(TokenStream::new(), item.clone());
+        if nesting::check(&item).is_ok() && syn::parse2::<Item>(item.clone()).is_err() {
+            return Outcome::Unparsed;
+        }
+        compiler.take(expansion.into_iter().skip(item.into_iter().count()).collect());
+        compiler.follow_chains();
+    }
+    compiler.error.map_or(Outcome::Compiled, Outcome::Refused)
+}
+
+#[derive(Default)]
+struct Compiler {
+    /// The braced interface that each item's macro appends. Paths count by their last name.
+    interfaces: HashMap<String, Group>,
+    chains: VecDeque<syn::Macro>,
+    error: Option<String>,
+}
+
+impl Compiler {
+    fn take(&mut self, expansion: TokenStream) {
+        let file: syn::File = syn::parse2(expansion).expect("the expansion is not Rust");
+        let mut defined = None;
+        for item in file.items {
+            match item {
+                Item::Macro(item) if item.ident.is_some() => defined = Some(item.mac.tokens),
+                Item::Use(syn::ItemUse { tree: UseTree::Rename(name), .. }) => {
+                    let transcriber = last_group(defined.take().unwrap());
+                    let interface = last_group(last_group(transcriber.stream()).stream());
+                    self.interfaces.insert(name.rename.to_string(), interface);
+                }
+                Item::Macro(item) if callee(&item.mac.path) != "compile_error" => {
+                    self.chains.push_back(item.mac);
+                }
+                // The forms that errors take, but for assertions that are left to rustc.
+                Item::Macro(_) | Item::Type(_) => self.report(item.to_token_stream().to_string()),
+                Item::Const(item) if is_unchecked(&item.expr) => {
+                    self.report(crate::rejection::UNCHECKED.into());
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn report(&mut self, error: String) {
+        assert!(!error.contains("bug in kernwise"), "{error}");
+        self.error.get_or_insert(error);
+    }
+
+    fn follow_chains(&mut self) {
+        while let Some(chain) = self.chains.pop_front() {
+            let Some(gathered) = self.gather(chain) else {
+                self.report("cannot find macro".into());
+                continue;
+            };
+            let expansion = expand::resume(gathered);
+            // An item that is refused still gets stand-ins, so only a broken chain starts so.
+            let first = expansion.clone().into_iter().next();
+            let is_broken = matches!(first, Some(TokenTree::Punct(mark)) if mark.as_char() == ':')
+                && syn::parse2::<Item>(expansion.clone()).is_ok();
+            assert!(!is_broken, "the chain is broken: {expansion}");
+            self.take(expansion);
+        }
+    }
+
+    /// The input that reaches `resume`, if every link is defined.
+    fn gather(&self, chain: syn::Macro) -> Option<TokenStream> {
+        let (mut name, mut state) = (chain.path, chain.tokens);
+        while !spelled(&name).ends_with("__private::resume") {
+            let (interface, mut tokens) = (self.interfaces.get(&callee(&name))?, state.into_iter());
+            let next = last_group(tokens.next().into_iter().collect());
+            name = syn::parse2(next.stream()).expect("a link is not a path");
+            state = quote!(#(#tokens)* #interface);
+        }
+        Some(state)
+    }
+}
+
+fn callee(path: &syn::Path) -> String {
+    path.segments.last().unwrap().ident.to_string()
+}
+
+fn last_group(tokens: TokenStream) -> Group {
+    let groups = tokens.into_iter().filter_map(|token| match token {
+        TokenTree::Group(group) => Some(group),
+        _ => None,
+    });
+    groups.last().unwrap()
+}
+
+fn is_unchecked(value: &syn::Expr) -> bool {
+    matches!(value, syn::Expr::Block(it) if matches!(it.block.stmts[0], syn::Stmt::Item(Item::Fn(_))))
+}

@@ -5,19 +5,20 @@
 use std::process::Command;
 use std::time::Instant;
 
-use kernwise::Device;
 use kernwise::cudarc::driver::{LaunchConfig, PushKernelArg};
 use kernwise::cudarc::nvrtc::compile_ptx;
+use kernwise::{Buffer, Device};
 
 use crate::Result;
 use crate::data::{GRADS, WEIGHTS, Workload, check_tensor};
 use crate::elementwise::axpy;
+use crate::results::family;
 use crate::timing::{Bench, Case, median, median_ms};
 
 /// The option with which the benchmark runs itself as a new process.
 pub const FIRST_LAUNCH: &str = "first-launch";
 const SMALL: usize = 1024;
-const LAUNCHES: usize = 10_000;
+const LAUNCHES: usize = 2000;
 
 const RAW_AXPY: &str = r#"extern "C" __global__ void axpy(float* y, const float* x, float a) {
     const unsigned at = blockIdx.x * blockDim.x + threadIdx.x;
@@ -40,9 +41,10 @@ pub fn time(bench: &mut Bench) -> Result<()> {
     axpy::launch(&mut *y, x, 0.5)?;
     check_tensor::<f32>("launch", y.view(), |y, x| y + 0.5 * x)?;
     let wait = || Ok(device.synchronize()?);
-    let ms = median_ms(LAUNCHES, || Ok(axpy::launch(&mut *y, x, 0.5)?), wait)?;
-    bench.record(case("launch"), &format!("kernwise-{}", crate::results::family(device)), ms);
+    let ours =
+        |y: &mut Buffer<f32>| median_ms(LAUNCHES, || Ok(axpy::launch(&mut *y, x, 0.5)?), wait);
     if !bench.is("cuda") {
+        bench.record(case("launch"), &format!("kernwise-{}", family(device)), ours(y)?);
         return Ok(());
     }
 
@@ -57,7 +59,11 @@ pub fn time(bench: &mut Bench) -> Result<()> {
         unsafe { launch.launch(LaunchConfig::for_num_elems(SMALL as u32)) }?;
         Ok(())
     };
-    bench.record(case("launch"), "cudarc", median_ms(LAUNCHES, raw, wait)?);
+    // They take turns, since the host's speed drifts by more than they differ.
+    let turns = (0..15).map(|_| Ok((ours(y)?, median_ms(LAUNCHES, raw, wait)?)));
+    let (ours, theirs) = turns.collect::<Result<_>>()?;
+    bench.record(case("launch"), "kernwise-cuda", median(ours));
+    bench.record(case("launch"), "cudarc", median(theirs));
     time_first_launches(bench)
 }
 

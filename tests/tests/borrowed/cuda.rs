@@ -2,7 +2,7 @@
 
 #![allow(unsafe_code, reason = "raw pointers are part of the API")]
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use kernwise::cudarc::driver::{CudaContext, CudaStream, DevicePtr, result};
 use kernwise::{Buffer, Device, Result};
@@ -12,12 +12,18 @@ use kernwise_tests::{assert_refused, assert_same, capture, each_device, noise};
 
 use crate::axpy;
 
+/// The tests take turns, since a new context waits for the whole GPU, and that spoils any capture.
+fn on_cuda(test: impl Fn(&Arc<CudaContext>) -> Result<()>) {
+    static TURNS: Mutex<()> = Mutex::new(());
+    let _turn = TURNS.lock();
+    each_device(|ours| match ours.name() {
+        "cuda:0" => test(&CudaContext::new(0).unwrap()),
+        _ => Ok(()),
+    });
+}
+
 fn each_stream(test: impl Fn(&Arc<CudaStream>, &Device) -> Result<()>) {
-    each_device(|ours| {
-        if ours.name() != "cuda:0" {
-            return Ok(());
-        }
-        let context = CudaContext::new(0).unwrap();
+    on_cuda(|context| {
         let streams =
             [context.default_stream(), context.per_thread_stream(), context.new_stream().unwrap()];
         streams.iter().try_for_each(|stream| test(stream, &Device::from_cuda(stream)?))
@@ -104,11 +110,8 @@ fn raw_pointers_go_both_ways() {
 }
 
 fn each_capturable_stream(test: impl Fn(&Arc<CudaStream>, &Device) -> Result<()>) {
-    each_device(|ours| {
-        if ours.name() != "cuda:0" {
-            return Ok(());
-        }
-        let stream = CudaContext::new(0).unwrap().new_stream().unwrap();
+    on_cuda(|context| {
+        let stream = context.new_stream().unwrap();
         test(&stream, &Device::from_cuda(&stream)?)
     });
 }

@@ -137,5 +137,7 @@ unsafe fn graph_of(stream: sys::CUstream) -> Result<sys::CUgraph, DriverError> {
         )
     }
     .result()?;
-    Ok(graph)
+    let spoilt = DriverError(sys::CUresult::CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
+    let is_active = status == sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_ACTIVE as u32;
+    if is_active { Ok(graph) } else { Err(spoilt) }
 }

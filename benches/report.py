@@ -3,6 +3,7 @@
 import json
 import sys
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 ROWS = [row for path in sys.argv[2:] for row in json.loads(Path(path).read_text())["rows"]]
@@ -27,10 +28,10 @@ def gain(ours: str, peer: str, workload: str, job: str, dtype: str = "f32") -> f
     return ms(peer, *case) / ms(f"kernwise-{ours}", *case)
 
 
-def of_copy(ours: str, workload: str) -> float:
+def of_copy(ours: str, workload: str, job: str = STEP) -> float:
     copies = rows("gpu", "1 GiB", "f32", "copy").values()
-    step = rows("gpu", workload, "f32", STEP)[f"kernwise-{ours}"]
-    return step["bytes"] / step["ms"] / max(copy["bytes"] / copy["ms"] for copy in copies)
+    row = rows("gpu", workload, "f32", job)[f"kernwise-{ours}"]
+    return row["bytes"] / row["ms"] / max(copy["bytes"] / copy["ms"] for copy in copies)
 
 
 def over_fastest(job: str, dtype: str) -> float:
@@ -60,6 +61,22 @@ def cuda_targets() -> Iterator[Target]:
     yield "a launch, over CubeCL", 1, {"small": gain("cuda", "cubecl-cuda", "small", "launch")}
     cold, cached = (ms("kernwise-cuda", "small", f"first_launch_{it}") for it in ["cold", "cached"])
     yield "a first launch from the disk cache, over a cold one", 10, {"axpy": cold / cached}
+
+
+def matrix_targets() -> Iterator[Target]:
+    def of_copies(jobs: list[str]) -> dict[str, float]:
+        return {job: of_copy("cuda+queued", "matrix", job) for job in jobs}
+
+    def over(peer: str) -> float:
+        return gain("cuda+queued", f"{peer}+queued", "matrix", "bias_gelu+backward")
+
+    yield "queued on a matrix, of copy", 0.85, of_copies(["bias_gelu"])
+    yield "its sums, of copy", 0.75, of_copies(["row sums", "column sums"])
+    figures = {"eager": over("torch"), "compiled": over("torch-compile")}
+    yield "bias_gelu and its backward, over PyTorch", 1, figures
+    yield "that over Triton", 1 / 1.15, {"by hand": over("triton")}
+    in_candle = gain("cuda", "candle", "matrix", "bias_gelu+backward in candle")
+    yield "that in candle, over its own operations", 2, {"f32": in_candle}
 
 
 def wgpu_targets() -> Iterator[Target]:
@@ -106,7 +123,11 @@ def draw(path: str) -> None:
 
 def main() -> None:
     print("| back end | ratio | target | measured |\n| --- | --- | --- | --- |")
-    targets = {"CUDA": cuda_targets(), "wgpu": wgpu_targets(), "CPU": cpu_targets()}
+    targets = {
+        "CUDA": chain(cuda_targets(), matrix_targets()),
+        "wgpu": wgpu_targets(),
+        "CPU": cpu_targets(),
+    }
     for back_end, job, least, figures in ((it, *row) for it in targets for row in targets[it]):
         cells = ((f"{case} {it:.3g}", it >= least) for case, it in figures.items())
         cells = ", ".join(text if is_met else f"**{text}**" for text, is_met in cells)

@@ -1,6 +1,6 @@
-//! A step on candle's variables: kernwise's with clipping, and candle's own AdamW without.
+//! Jobs on candle's variables, with kernwise and with candle's own operations.
 
-use candle_core::{DType, Tensor, Var};
+use candle_core::{DType, Device, Tensor, Var};
 use candle_nn::{Optimizer as _, ParamsAdamW};
 use kernwise::Index;
 use kernwise::candle::{borrow, borrow_mut};
@@ -9,16 +9,52 @@ use kernwise_kernels::optim::{AdamW, Optimizer};
 
 use crate::Result;
 use crate::data::{GRADS, WEIGHTS, Workload, check_tensor, noise};
+use crate::matrix::{SHAPE, bias_gelu, case, check_ends, slope};
 use crate::results::family;
 use crate::timing::{Bench, Case, median_ms};
 
-pub fn time(bench: &mut Bench, workload: &Workload) -> Result<()> {
+/// candle's device, if it has this one and the job is wanted.
+fn device_for(bench: &Bench, job: &str) -> Result<Option<Device>> {
+    Ok(match family(bench.device) {
+        _ if !bench.wants(job) => None,
+        "cpu" => Some(Device::Cpu),
+        "cuda" if cfg!(feature = "candle-cuda") => Some(Device::new_cuda(0)?),
+        _ => None,
+    })
+}
+
+/// The upstream gradient is all ones, as candle makes it.
+pub fn time_bias_gelu(bench: &mut Bench) -> Result<()> {
+    let job = "bias_gelu+backward in candle";
+    let Some(device) = device_for(bench, job)? else { return Ok(()) };
+    let (x, bias) =
+        (Var::zeros(&SHAPE, DType::F32, &device)?, Var::zeros(SHAPE[1], DType::F32, &device)?);
+    noise::map_into(borrow_mut(&x)?, Index, GRADS)?;
+    noise::map_into(borrow_mut(&bias)?, Index, WEIGHTS)?;
+    let us = format!("kernwise-{}", family(bench.device));
+    let forwards: [(_, &dyn Fn() -> _); 2] = [
+        (us.as_str(), &|| bias_gelu::apply(&x, &bias)),
+        ("candle", &|| x.broadcast_add(&bias)?.gelu()),
+    ];
+    for (peer, forward) in forwards {
+        let grads = forward()?.backward()?;
+        let dbias = borrow(grads.get(&bias).ok_or("the bias has no gradient")?)?;
+        // candle's own derivative has constants of six digits.
+        check_ends::<f32>(job, dbias.view(), 1e5, |at| {
+            (0..SHAPE[0]).map(|row| slope(row, at)).sum()
+        })?;
+        let ms =
+            median_ms(1, || Ok(forward()?.backward().map(drop)?), || Ok(device.synchronize()?))?;
+        bench.record(case::<f32>(job, 5), peer, ms);
+    }
+    Ok(())
+}
+
+/// kernwise's step clips, and candle's AdamW does not.
+pub fn time_step(bench: &mut Bench, workload: &Workload) -> Result<()> {
     let job = "step in candle";
-    let device = match family(bench.device) {
-        _ if workload.name != "gpt2" || !bench.wants(job) => return Ok(()),
-        "cpu" => candle_core::Device::Cpu,
-        "cuda" if cfg!(feature = "candle-cuda") => candle_core::Device::new_cuda(0)?,
-        _ => return Ok(()),
+    let Some(device) = device_for(bench, job)?.filter(|_| workload.name == "gpt2") else {
+        return Ok(());
     };
     let vars = workload.lengths.iter().map(|&len| Var::zeros(len, DType::F32, &device));
     let vars = vars.collect::<candle_core::Result<Vec<_>>>()?;

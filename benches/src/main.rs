@@ -7,6 +7,7 @@ mod elementwise;
 mod launches;
 mod lists;
 mod long_lists;
+mod matrix;
 mod peers;
 mod results;
 mod steps;
@@ -30,7 +31,8 @@ const USAGE: &str = "\
 usage: kernwise-benches [options]
 
   --devices A,B     of cpu, cuda and wgpu (default: the best)
-  --workloads A,B   of flat, gpt2, resnet50, llama1b, lora, many and elementwise (default: all)
+  --workloads A,B   of flat, gpt2, resnet50, llama1b, lora, many, elementwise and matrix
+                    (default: all)
   --jobs A,B        only these of kernwise's jobs, as the table names them (default: all)
   --json FILE       write the rows there too, for benches/report.py
   --python PATH     an interpreter with PyTorch, and for a GPU Triton and CuPy (default: python3)
@@ -39,7 +41,9 @@ usage: kernwise-benches [options]
 
 Run it from the root of the checkout.";
 
-const WORKLOADS: &str = "flat,gpt2,resnet50,llama1b,lora,many,elementwise";
+const WORKLOADS: &str = "flat,gpt2,resnet50,llama1b,lora,many,elementwise,matrix";
+/// The workloads that are not lists. Each has a peer script of its name.
+const SINGLES: [&str; 2] = ["elementwise", "matrix"];
 
 #[derive(Default)]
 struct Options {
@@ -82,12 +86,12 @@ fn run() -> Result<()> {
     let known: HashMap<String, Vec<usize>> =
         serde_json::from_str(include_str!("../workloads.json"))?;
     let names: Vec<_> = workloads.as_deref().unwrap_or(WORKLOADS).split(',').collect();
-    let lists = names.iter().filter(|&&name| name != "elementwise").map(|&name| {
+    let (singles, lists): (Vec<_>, Vec<_>) = names.iter().partition(|name| SINGLES.contains(name));
+    let lists = lists.into_iter().map(|name| {
         let lengths = known.get(name).ok_or(format!("there is no workload `{name}`\n\n{USAGE}"))?;
         Ok(Workload::new(name, lengths))
     });
     let lists = lists.collect::<Result<Vec<_>>>()?;
-    let has_elementwise = lists.len() < names.len();
     let devices = match devices {
         Some(names) => names.split(',').map(Device::open).collect::<kernwise::Result<_>>()?,
         None => vec![Device::best()?],
@@ -101,17 +105,23 @@ fn run() -> Result<()> {
             time_lists::<f32>(&mut bench, workload)?;
             time_lists::<bf16>(&mut bench, workload)?;
             #[cfg(feature = "candle")]
-            candle::time(&mut bench, workload)?;
+            candle::time_step(&mut bench, workload)?;
         }
-        if has_elementwise {
+        if singles.contains(&"elementwise") {
             elementwise::time::<f32>(&mut bench)?;
             elementwise::time::<bf16>(&mut bench)?;
             elementwise::time::<f16>(&mut bench)?;
             launches::time(&mut bench)?;
             long_lists::time(&mut bench)?;
         }
+        if singles.contains(&"matrix") {
+            matrix::time::<f32>(&mut bench)?;
+            matrix::time::<bf16>(&mut bench)?;
+            #[cfg(feature = "candle")]
+            candle::time_bias_gelu(&mut bench)?;
+        }
     }
-    let outcome = peers.run(&devices, &lists, has_elementwise, &mut results);
+    let outcome = peers.run(&devices, &lists, &singles, &mut results);
     println!("{}", results.table());
     json.map(|path| std::fs::write(path, results.json())).transpose()?;
     outcome

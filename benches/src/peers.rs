@@ -20,7 +20,7 @@ impl Peers {
         &self,
         devices: &[Device],
         lists: &[Workload],
-        has_elementwise: bool,
+        singles: &[&str],
         results: &mut Results,
     ) -> Result<()> {
         let names = Vec::from_iter(lists.iter().map(|workload| workload.name.as_str())).join(",");
@@ -33,8 +33,8 @@ impl Peers {
                     command
                 };
                 collect(script("lists").arg(&names), on, results)?;
-                if has_elementwise {
-                    collect(&mut script("elementwise"), on, results)?;
+                for name in singles {
+                    collect(&mut script(name), on, results)?;
                 }
             }
         }

@@ -79,13 +79,13 @@ impl ToTokens for Interface {
         tokens.extend(match self {
             Self::Refused => quote!(),
             Self::Type(ty) => encode(ty),
-            Self::Function(Signature { is_generic, params, result }) => {
+            Self::Function(Signature { is_generic, has_grad, params, result }) => {
                 let params = params.iter().map(|param| {
                     let (writable, ty) = (param.writable.then(|| quote!(mut)), encode(&param.ty));
                     quote!(#writable #ty)
                 });
                 let result = encode(result);
-                quote!(fn #is_generic (#(#params)*) #result)
+                quote!(fn #is_generic #has_grad (#(#params)*) #result)
             }
         });
     }
@@ -123,13 +123,14 @@ impl Parse for Interface {
             return decode(&input).map(Self::Type);
         }
         let is_generic = input.parse::<LitBool>()?.value;
+        let has_grad = input.parse::<LitBool>()?.value;
         let list;
         parenthesized!(list in input);
         let params = repeat(&list, |param| {
             let writable = param.parse::<Option<Token![mut]>>()?.is_some();
             Ok(ParamType { writable, ty: decode(param)? })
         })?;
-        Ok(Self::Function(Signature { is_generic, params, result: decode(&input)? }))
+        Ok(Self::Function(Signature { is_generic, has_grad, params, result: decode(&input)? }))
     }
 }
 

@@ -5,10 +5,12 @@
 //! 1. `expand` emits what needs no knowledge of other items, and starts a `chain` that gathers
 //!    the signatures and layouts of those that the item names.
 //! 2. `front` infers types and lowers the body to the `ir`.
-//! 3. `back` prints the IR as WGSL, CUDA C and Rust, and `valid` has naga check the WGSL.
+//! 3. `derive` makes the IR of its derivatives, if they are asked for.
+//! 4. `back` prints the IR as WGSL, CUDA C and Rust, and `valid` has naga check the WGSL.
 
 mod back;
 mod chain;
+mod derive;
 mod expand;
 mod front;
 #[cfg(test)]

@@ -1,5 +1,6 @@
 //! What a launch takes for each parameter.
 
+use crate::layout::Layout;
 use crate::memory::Region;
 use crate::value::words_of;
 use crate::{Holds, PerTensor, Scalar, Tensors, TensorsMut, Value};
@@ -9,6 +10,7 @@ use crate::{Holds, PerTensor, Scalar, Tensors, TensorsMut, Value};
 /// | argument | each element sees |
 /// | --- | --- |
 /// | `&buffer`, a view, or a list of them (see [`Tensors`](crate::Tensors)) | its own value |
+/// | a [`Shaped`](crate::Shaped) view | its own value, broadcast |
 /// | a `V`, such as `2.0` | that value |
 /// | `&`[`Scalar`] | that value, which stays on the device |
 /// | `&`[`PerTensor`] | its tensor's value |
@@ -26,7 +28,8 @@ pub trait Input<V> {
 
 /// An argument for a parameter that a kernel takes as `&mut V`, or for the results of `map_into`.
 ///
-/// That is `&mut buffer`, a mutable view or a list of them (see [`TensorsMut`](crate::TensorsMut)).
+/// That is `&mut buffer`, a mutable view or a list of them (see [`TensorsMut`](crate::TensorsMut)),
+/// or a [`ShapedMut`](crate::ShapedMut).
 /// In a launch without tensors it is a `&mut` [`PerTensor`], and in one without those either, a
 /// `&mut` [`Scalar`]. It may also be [`Unused`], or an `Option` of tensors.
 #[diagnostic::on_unimplemented(
@@ -77,6 +80,7 @@ impl<'a> Argument<'a> {
 pub(crate) enum Given<'a> {
     /// A single tensor is a list of one.
     Tensors(Regions<'a>),
+    Shaped(Region<'a>, &'a Layout),
     PerTensor(Region<'a>),
     Scalar(Region<'a>),
     Host(Vec<u32>),

@@ -43,11 +43,13 @@ mod device;
 mod error;
 mod float;
 mod kernel;
+mod layout;
 mod memory;
 mod overlap;
 mod plan;
 mod reduction;
 mod scalar;
+mod shaped;
 mod stats;
 mod storage;
 mod tensors;
@@ -71,6 +73,7 @@ pub use kernwise_macros::kernel;
 pub use overlap::find_overlap;
 pub use reduction::{Combine, Max, Min, Reduction, Sum};
 pub use scalar::{PerTensor, Scalar};
+pub use shaped::{Shaped, ShapedMut};
 pub use stats::Stats;
 pub use storage::{Holds, Storage};
 pub use tensors::{Tensors, TensorsMut};
@@ -80,6 +83,21 @@ pub use view::{View, ViewMut};
 #[cfg(feature = "wgpu")]
 pub use wgpu;
 
+// Generated code cannot see this crate's features, so it asks through these.
+#[cfg(feature = "candle")]
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __with_candle {
+    ($($item:tt)*) => { $($item)* };
+}
+
+#[cfg(not(feature = "candle"))]
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __with_candle {
+    ($($item:tt)*) => {};
+}
+
 /// For generated code and kernwise's own tests. Not part of the public API.
 #[doc(hidden)]
 pub mod __private {
@@ -87,10 +105,13 @@ pub mod __private {
 
     pub use kernwise_macros::resume;
 
+    pub use crate::__with_candle as with_candle;
     pub use crate::backend::testing;
+    #[cfg(feature = "candle")]
+    pub use crate::candle::operation::{Applied, Operand, apply};
     pub use crate::kernel::link::{cuda, wgsl};
     pub use crate::kernel::{Access, Def, Leaf, ParamDef, Prim, Shape, Source};
-    pub use crate::kernel::{Column, Entry, Kernel, TILE, fold};
+    pub use crate::kernel::{Backward, Column, Entry, Kernel, TILE, Tangent, fold};
     pub use crate::reduction::ByField;
     pub use crate::value::{table_words, words_of};
     pub use crate::{Buffer, Combine, Float, Holds, Input, Output, PerTensor, Reduction};

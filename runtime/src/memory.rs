@@ -6,7 +6,7 @@
 //! during a launch.
 
 use std::fmt;
-use std::ops::{Bound, RangeBounds};
+use std::ops::{Bound, Range, RangeBounds};
 
 use bytemuck::Pod;
 
@@ -159,23 +159,7 @@ impl<'a> Region<'a> {
     }
 
     pub fn slice(self, range: impl RangeBounds<usize>) -> Result<Self> {
-        let len = self.len;
-        let start = match range.start_bound() {
-            Bound::Included(&start) => start,
-            Bound::Excluded(&start) => start.saturating_add(1),
-            Bound::Unbounded => 0,
-        };
-        let end = match range.end_bound() {
-            Bound::Included(&end) => end.saturating_add(1),
-            Bound::Excluded(&end) => end,
-            Bound::Unbounded => len,
-        };
-        if start > end || end > len {
-            return Err(Error::invalid(format!(
-                "cannot take elements {start}..{end} of {len}; use a range within 0..{len}"
-            )));
-        }
-        Ok(self.part(start, end - start))
+        within(range, self.len).map(|range| self.part(range.start, range.len()))
     }
 
     /// The same memory as single words, if it holds whole ones.
@@ -202,4 +186,24 @@ impl<'a> Region<'a> {
             .field("len", &self.len)
             .finish()
     }
+}
+
+/// `range`, if it lies within `0..len`.
+pub(crate) fn within(range: impl RangeBounds<usize>, len: usize) -> Result<Range<usize>> {
+    let start = match range.start_bound() {
+        Bound::Included(&start) => start,
+        Bound::Excluded(&start) => start.saturating_add(1),
+        Bound::Unbounded => 0,
+    };
+    let end = match range.end_bound() {
+        Bound::Included(&end) => end.saturating_add(1),
+        Bound::Excluded(&end) => end,
+        Bound::Unbounded => len,
+    };
+    if start > end || end > len {
+        return Err(Error::invalid(format!(
+            "cannot take elements {start}..{end} of {len}; use a range within 0..{len}"
+        )));
+    }
+    Ok(start..end)
 }

@@ -25,7 +25,6 @@ pub enum Format {
 
 impl Format {
     /// The format of the type that a kernel computes with.
-    #[cfg(feature = "candle")]
     pub(crate) fn computed(self) -> Self {
         match self {
             Self::F16 | Self::Bf16 => Self::F32,

@@ -53,3 +53,27 @@ pub fn advance(counter: &mut Counter) -> u32 {
     counter.count += 1;
     counter.count
 }
+
+/// A point on a spring, whose fields other crates cannot name.
+#[kernel]
+#[derive(Clone, Copy)]
+pub struct Spring {
+    steps: u32,
+    place: f32,
+    speed: f32,
+}
+
+/// One at rest.
+#[kernel(grad)]
+pub fn spring(place: f32) -> Spring {
+    Spring { steps: 0, place, speed: 0.0 }
+}
+
+/// Takes a step of time, and returns the place and the steps so far.
+#[kernel(grad)]
+pub fn swing(spring: &mut Spring, stiffness: f32) -> (f32, u32) {
+    spring.speed -= stiffness * spring.place;
+    spring.place += spring.speed;
+    spring.steps += 1;
+    (spring.place, spring.steps)
+}

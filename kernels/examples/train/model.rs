@@ -3,6 +3,8 @@
 use candle_core::{D, DType, Device, Result, Tensor, Var};
 use candle_nn::VarMap;
 use candle_nn::ops::softmax;
+use kernwise::kernel;
+use kernwise_kernels::math::gelu_tanh;
 
 pub const CONTEXT: usize = 64;
 const WIDTH: usize = 128;
@@ -58,6 +60,11 @@ fn normalize(x: &Tensor, gain: &Tensor) -> Result<Tensor> {
     wide.broadcast_div(&size)?.to_dtype(x.dtype())?.broadcast_mul(gain)
 }
 
+#[kernel(grad)]
+fn bias_gelu(x: f32, bias: f32) -> f32 {
+    gelu_tanh(x + bias)
+}
+
 struct Block {
     gains: [Tensor; 2],
     attend: Linear,
@@ -77,7 +84,8 @@ impl Block {
         let mixed = softmax(&scores, D::Minus1)?.to_dtype(x.dtype())?.matmul(&value?)?;
         let x = (x + self.project.apply(&mixed.transpose(1, 2)?.reshape(x.shape())?)?)?;
 
-        let hidden = self.expand.apply(&normalize(&x, &self.gains[1])?)?.gelu()?;
+        let hidden = normalize(&x, &self.gains[1])?.matmul(&self.expand.weight)?;
+        let hidden = bias_gelu::apply(&hidden, &self.expand.bias)?;
         x + self.contract.apply(&hidden)?
     }
 }

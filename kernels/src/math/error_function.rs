@@ -70,7 +70,7 @@ const TAIL_DOUBLE: [f64; 23] = [
 ];
 
 /// The error function.
-#[kernel]
+#[kernel(grad = super::slopes::erf)]
 pub fn erf<F: Float>(x: F) -> F {
     if x.abs() >= F::ONE {
         return (F::ONE - tail(x.abs())).copysign(x);

@@ -1,6 +1,7 @@
 //! Activations and other functions, to launch or to call from your own kernels.
 //!
-//! Each serves `f32` and `f64`, keeps a NaN, and reaches its limit at an infinity.
+//! Each serves `f32` and `f64`, keeps a NaN, and reaches its limit at an infinity. Each is a
+//! `#[kernel(grad)]`.
 //!
 //! ```
 //! use kernwise::{Device, bf16, kernel};
@@ -18,6 +19,7 @@
 //! ```
 
 mod error_function;
+mod slopes;
 
 use std::f64::consts::{FRAC_2_SQRT_PI, LOG2_E, SQRT_2};
 
@@ -27,51 +29,64 @@ use kernwise::{Float, kernel};
 use self::error_function::tail;
 
 /// Returns `x`. Launched from one storage type into another, it converts between them.
-#[kernel]
+#[kernel(grad)]
 pub fn cast<F: Float>(x: F) -> F {
     x
 }
 
 /// `max(x, 0)`.
-#[kernel]
+#[kernel(grad = slopes::relu)]
 pub fn relu<F: Float>(x: F) -> F {
     x.clamp(F::ZERO, F::INFINITY)
 }
 
 /// `1 / (1 + exp(−x))`.
-#[kernel]
+#[kernel(grad = slopes::sigmoid)]
 pub fn sigmoid<F: Float>(x: F) -> F {
     let small = (-x.abs()).exp();
     (if x >= F::ZERO { F::ONE } else { small }) / (F::ONE + small)
 }
 
 /// `ln(1 + exp(x))`.
-#[kernel]
+#[kernel(grad = sigmoid)]
 pub fn softplus<F: Float>(x: F) -> F {
     relu(x) + (-x.abs()).exp().ln_1p()
 }
 
 /// `x · sigmoid(x)`.
-#[kernel]
+#[kernel(grad = slopes::silu)]
 pub fn silu<F: Float>(x: F) -> F {
     gated(x, sigmoid(x))
 }
 
 /// `x · Φ(x)`, where Φ is the standard normal distribution function.
-#[kernel]
+#[kernel(grad = slopes::gelu)]
 pub fn gelu<F: Float>(x: F) -> F {
+    gated(x, normal_share(x))
+}
+
+/// `Φ(x)`.
+#[kernel]
+fn normal_share<F: Float>(x: F) -> F {
     let beyond = F::from_f32(0.5) * tail(x.abs() * F::FRAC_1_SQRT_2);
-    gated(x, if x >= F::ZERO { F::ONE - beyond } else { beyond })
+    if x >= F::ZERO { F::ONE - beyond } else { beyond }
 }
 
 /// The approximation `x/2 · (1 + tanh(√(2/π) · (x + 0.044715 x³)))` to [`gelu()`].
-#[kernel]
+#[kernel(grad = slopes::gelu_tanh)]
 pub fn gelu_tanh<F: Float>(x: F) -> F {
-    // (1 + tanh u) / 2 is 1 / (1 + exp(−2u)), which does not cancel for negative u.
-    const LINEAR: f64 = -FRAC_2_SQRT_PI * SQRT_2 * LOG2_E;
-    let exponent = x * (F::from_f64(LINEAR) + F::from_f64(0.044715 * LINEAR) * x * x);
     // A NaN stays in the divisor.
-    F::MIN.max(x) / (F::ONE + exponent.exp2())
+    F::MIN.max(x) / tanh_divisor(x)
+}
+
+/// `2u` is `x · (LINEAR + CUBIC x²)` in [`gelu_tanh()`]'s `tanh u`.
+const LINEAR: f64 = FRAC_2_SQRT_PI * SQRT_2;
+const CUBIC: f64 = 0.044715 * LINEAR;
+
+/// `2 / (1 + tanh u)`, as `1 + exp(−2u)`, which does not cancel for negative `u`.
+#[kernel]
+fn tanh_divisor<F: Float>(x: F) -> F {
+    F::ONE + (x * (F::from_f64(-LINEAR * LOG2_E) + F::from_f64(-CUBIC * LOG2_E) * x * x)).exp2()
 }
 
 /// `x · gate`, but 0 and not NaN for −∞, where the gate is shut.

@@ -7,17 +7,17 @@ use syn::{Ident, Lifetime};
 
 use super::form;
 use crate::ir::ops::{Cpu, Instance};
+use crate::ir::{self, Prim, StmtKind, Type, walk};
 use crate::ir::{Block, Call, Expr, ExprKind, Function, Jump, Label, Literal, LocalId, LocalKind};
-use crate::ir::{Prim, StmtKind, Type, walk};
 use crate::rejection::Result;
 
 pub fn local(id: LocalId) -> Ident {
     format_ident!("__v{}", id.0, span = Span::mixed_site())
 }
 
-/// The name of the copy, for one float type if the kernel is generic.
-pub fn element(float: Option<Prim>) -> Ident {
-    format_ident!("__element{}", float.map_or("", Prim::name))
+/// The name of the copy.
+pub fn element(ir::Instance { form, float }: ir::Instance) -> Ident {
+    format_ident!("__{}{}", format!("{form:?}"), float.map_or("", Prim::name))
 }
 
 /// `ty`, with `_` for the structs and enums, whose paths are not known.
@@ -178,7 +178,7 @@ impl<'a> Printer<'a> {
 
     fn call_with(&self, call: &Call, args: &[TokenStream]) -> TokenStream {
         let callee = &self.function.callees[call.callee];
-        let (path, element) = (&callee.path, element(callee.float));
+        let (path, element) = (&callee.path, element(callee.instance));
         quote!(<#path>::#element(#(#args),*))
     }
 

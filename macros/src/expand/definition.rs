@@ -8,13 +8,13 @@ use syn::{Ident, ItemFn};
 use super::{runtime, tile};
 use crate::back::shader::{self, Shader};
 use crate::back::{Cuda, Target, Wgsl, namer, rust};
-use crate::front::types::{referent, typed_params};
-use crate::ir::{Function, LocalId, Prim, Type, access};
+use crate::derive;
+use crate::front::types::{referent, result_type, typed_params};
+use crate::ir::{Form, Function, Instance, LocalId, Prim, Signature, Type, access};
 use crate::rejection::Result;
 use crate::valid;
 
-/// `float` is what the kernel's generic parameter is in this instance.
-pub fn expand(item: &ItemFn, function: &Function, float: Option<Prim>) -> Result<TokenStream> {
+pub fn expand(item: &ItemFn, function: &Function, instance: Instance) -> Result<TokenStream> {
     let wide = function.wide_type();
     let wgsl = match wide {
         Some(ty) => Shader {
@@ -28,47 +28,77 @@ pub fn expand(item: &ItemFn, function: &Function, float: Option<Prim>) -> Result
         }
     };
     let def = def(function, [wgsl, shader::print(function, &Cuda)?], wide);
-    let loops = tile::loops(item, function, float);
-    let mut tokens = implement(item, float, def, loops, rust::body(function)?);
-    if !function.callees.is_empty() {
+    // Only other kernels run a tangent form.
+    let loops = (instance.form != Form::Tangent).then(|| tile::loops(item, function, instance));
+    let header = header(item, Some(&function.signature), instance);
+    let mut tokens = implement(item, instance, header, quote!(#def; #loops), rust::body(function)?);
+    if instance.form == Form::Plain && !function.callees.is_empty() {
         // Evaluating the definition has rustc report a cycle of calls during `cargo check`.
-        let (runtime, name, float) = (runtime(), &item.sig.ident, instance(float));
+        let (runtime, name, float) = (runtime(), &item.sig.ident, marker(instance));
         tokens.extend(quote!(const _: &#runtime::Def = <#name as #runtime::Kernel<#float>>::DEF;));
     }
     Ok(tokens)
 }
 
 /// The definition of a kernel that was refused. It is never run, as the build has failed.
-pub fn stand_in(item: &ItemFn, float: Option<Prim>) -> TokenStream {
-    let runtime = runtime();
-    implement(item, float, quote!(#runtime::Def::REFUSED), quote!(), quote!(loop {}))
+pub fn stand_in(item: &ItemFn, signature: Option<&Signature>, instance: Instance) -> TokenStream {
+    let (runtime, header) = (runtime(), header(item, signature, instance));
+    implement(item, instance, header, quote!(#runtime::Def::REFUSED;), quote!(loop {}))
+}
+
+fn float_type(instance: Instance) -> TokenStream {
+    rust::partial_type(&instance.float.map_or(Type::UNIT, Type::Prim))
 }
 
 /// The argument of the `Kernel` trait.
-fn instance(float: Option<Prim>) -> TokenStream {
-    rust::partial_type(&float.map_or(Type::UNIT, Type::Prim))
+pub fn marker(instance: Instance) -> TokenStream {
+    let (runtime, float) = (runtime(), float_type(instance));
+    match instance.form {
+        Form::Plain => float,
+        Form::Tangent => quote!(#runtime::Tangent<#float>),
+        Form::Backward => quote!(#runtime::Backward<#float>),
+    }
 }
 
+/// The parameters and result of the CPU's copy. Those that the user wrote keep their spelling, as
+/// only that names a struct; `signature` has those that a derivative adds.
+fn header(item: &ItemFn, signature: Option<&Signature>, instance: Instance) -> TokenStream {
+    let spell = |ty: TokenStream, writable| if writable { quote!(&mut #ty) } else { ty };
+    let written = typed_params(&item.sig).map(|param| referent(&param.ty));
+    let written = Vec::from_iter(written.map(|(ty, writable)| spell(quote!(#ty), writable)));
+    let all = signature.iter().flat_map(|signature| &signature.params);
+    let mut types = Vec::from_iter(all.map(|it| spell(rust::partial_type(&it.ty), it.writable)));
+    let (added, output) = (types.len().saturating_sub(written.len()), &item.sig.output);
+    let first = if instance.form == Form::Backward { added - 1 } else { 0 };
+    types.splice(first..types.len().min(first + written.len()), written);
+
+    let result = signature.map(|signature| &signature.result);
+    let output =
+        match (instance.form, result_type(&item.sig), result.and_then(derive::paired_tangent)) {
+            (Form::Backward, ..) => quote!(),
+            (Form::Tangent, Some(value), Some(tangent)) => {
+                let tangent = rust::partial_type(tangent);
+                quote!(-> (#value, #tangent))
+            }
+            _ => quote!(#output),
+        };
+    let (element, names) =
+        (rust::element(instance), (0..types.len()).map(|at| rust::local(LocalId(at))));
+    quote!(#element(#(#names: #types),*) #output)
+}
+
+/// `def` is the value of `Kernel::DEF`, and then the trait's other items.
 fn implement(
     item: &ItemFn,
-    float: Option<Prim>,
+    instance: Instance,
+    header: TokenStream,
     def: TokenStream,
-    loops: TokenStream,
     body: TokenStream,
 ) -> TokenStream {
-    let (runtime, visibility, name, output) =
-        (runtime(), &item.vis, &item.sig.ident, &item.sig.output);
-    let params = typed_params(&item.sig).enumerate().map(|(position, param)| {
-        let (name, (ty, writable)) = (rust::local(LocalId(position)), referent(&param.ty));
-        if writable { quote!(#name: &mut #ty) } else { quote!(#name: #ty) }
-    });
-    let (element, instance) = (rust::element(float), instance(float));
-    let alias = item
-        .sig
-        .generics
-        .type_params()
-        .next()
-        .map(|syn::TypeParam { ident, .. }| quote!(type #ident = #instance;));
+    let (runtime, visibility, name) = (runtime(), &item.vis, &item.sig.ident);
+    let (marker, float) = (marker(instance), float_type(instance));
+    let generic = item.sig.generics.type_params().next();
+    let alias = generic.map(|syn::TypeParam { ident, .. }| quote!(type #ident = #float;));
     quote! {
         #[allow(unused, non_snake_case, unconditional_recursion, unconditional_panic, clippy::all, clippy::pedantic)]
         const _: () = {
@@ -76,15 +106,14 @@ fn implement(
             #alias
 
             #[diagnostic::do_not_recommend]
-        impl #runtime::Kernel<#instance> for #name {
-                const DEF: &'static #runtime::Def = &#def;
-                #loops
+            impl #runtime::Kernel<#marker> for #name {
+                const DEF: &'static #runtime::Def = &#def
             }
 
             impl #name {
                 #[doc(hidden)]
                 #[inline(always)]
-                #visibility fn #element(#(#params),*) #output {
+                #visibility fn #header {
                     #body
                 }
             }
@@ -110,7 +139,7 @@ fn def(function: &Function, shaders: [Shader; 2], wide: Option<Prim>) -> TokenSt
         quote!(#runtime::Source { support: &[#(#support),*], text: #text })
     });
     let callees = function.callees.iter().map(|callee| {
-        let (path, float) = (&callee.path, instance(callee.float));
+        let (path, float) = (&callee.path, marker(callee.instance));
         quote!(<#path as #runtime::Kernel<#float>>::DEF)
     });
     let words = Ident::new("__words", Span::mixed_site());

@@ -2,11 +2,14 @@
 
 use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote};
+use syn::ext::IdentExt;
 use syn::{Ident, ItemFn};
 
+use super::definition::marker;
 use super::runtime;
 use crate::front::names::spelled;
 use crate::front::types::{referent, result_type, typed_params};
+use crate::ir::{Form, Instance, Prim, Signature};
 
 /// Whether the kernel has the form `fn(T, T) -> T`, and so can serve as a reduction.
 pub fn is_combiner(signature: &syn::Signature) -> bool {
@@ -15,34 +18,91 @@ pub fn is_combiner(signature: &syn::Signature) -> bool {
     params.len() == 2 && params.iter().all(|param| Some(spelled(&param.ty)) == result)
 }
 
-pub fn expand(item: &ItemFn) -> TokenStream {
-    let (runtime, visibility, name) = (runtime(), &item.vis, &item.sig.ident);
-    let mut params = Vec::new();
-    let mut args = Vec::new();
-    for (position, param) in typed_params(&item.sig).enumerate() {
-        // The user's name shows in rustc's errors; its hygiene keeps it apart from ours.
-        let name = match &*param.pat {
-            syn::Pat::Ident(binding) => binding.ident.clone(),
-            _ => format_ident!("argument_{position}", span = Span::mixed_site()),
-        };
+/// The user's name shows in rustc's errors; its hygiene keeps it apart from ours.
+fn param_name(position: usize, param: &syn::PatType) -> Ident {
+    match &*param.pat {
+        syn::Pat::Ident(binding) => binding.ident.clone(),
+        _ => format_ident!("argument_{position}", span = Span::mixed_site()),
+    }
+}
+
+/// Each parameter's name and type, and whether it is written.
+fn own_params(item: &ItemFn) -> impl Iterator<Item = (Ident, &syn::Type, bool)> {
+    typed_params(&item.sig).enumerate().map(|(position, param)| {
         let (ty, writable) = referent(&param.ty);
-        if writable {
-            params.push(quote!(mut #name: impl #runtime::Output<#ty>));
-            args.push(quote!(#runtime::Output::output(&mut #name)));
-        } else {
-            params.push(quote!(#name: impl #runtime::Input<#ty>));
-            args.push(quote!(#runtime::Input::input(&#name)));
+        (param_name(position, param), ty, writable)
+    })
+}
+
+/// A launcher's parameters, and the slice of arguments that it makes of them.
+fn arguments<'a>(
+    params: impl Iterator<Item = (Ident, &'a syn::Type, bool)>,
+) -> (TokenStream, TokenStream) {
+    let runtime = runtime();
+    let (params, args): (Vec<_>, Vec<_>) = params
+        .map(|(name, ty, writable)| match writable {
+            true => (
+                quote!(mut #name: impl #runtime::Output<#ty>),
+                quote!(#runtime::Output::output(&mut #name)),
+            ),
+            false => {
+                (quote!(#name: impl #runtime::Input<#ty>), quote!(#runtime::Input::input(&#name)))
+            }
+        })
+        .unzip();
+    (quote!(#(#params),*), quote!(&[#(#args),*]))
+}
+
+/// The launchers of a kernel that has a backward form.
+pub fn backward(item: &ItemFn, signature: &Signature) -> TokenStream {
+    let (runtime, visibility, name) = (runtime(), &item.vis, &item.sig.ident);
+    let Some(result) = result_type(&item.sig) else { return TokenStream::new() };
+    let floats = own_params(item).zip(&signature.params).filter(|(_, param)| param.ty.is_float());
+    let gradients = floats.map(|((name, ty, _), _)| {
+        (format_ident!("{}_gradient", name.unraw(), span = Span::mixed_site()), ty, true)
+    });
+    let upstream = (Ident::new("upstream", Span::mixed_site()), result, false);
+    let (params, args) = arguments(gradients.chain(own_params(item)).chain([upstream]));
+    let (names, types): (Vec<_>, Vec<_>) = own_params(item).map(|(name, ty, _)| (name, ty)).unzip();
+
+    let float = item.sig.generics.type_params().next().map(|param| &param.ident);
+    let generic = float.map(|float| quote!(#float: #runtime::Float,));
+    let [either, single, double] = [None, Some(Prim::F32), Some(Prim::F64)]
+        .map(|float| marker(Instance { form: Form::Backward, float }));
+    let entry = match float {
+        Some(float) => quote!(#runtime::Entry::of_float::<Self, #single, #double, #float>()),
+        None => quote!(#runtime::Entry::of::<Self, #either>()),
+    };
+    quote! {
+        #[allow(dead_code, non_snake_case, clippy::too_many_arguments)]
+        impl #name {
+            /// Writes the gradient of each float parameter, given the arguments and that of the result.
+            #visibility fn backward<#generic>(#params) -> #runtime::Result<()> {
+                #entry.backward(#args)
+            }
+
+            #runtime::with_candle! {
+                /// Runs the kernel as a differentiable operation on candle's tensors.
+                #visibility fn apply<#generic>(#(#names: impl #runtime::Operand<#types>),*) -> #runtime::Applied {
+                    #runtime::apply::<#result>([Self::__entry::<#float>(), #entry], [#(#runtime::Operand::keep(#names)),*].into())
+                }
+            }
         }
     }
-    let (params, args) = (quote!(#(#params),*), quote!(&[#(#args),*]));
-    let [out, reduction] = ["out", "reduction"].map(|name| Ident::new(name, Span::mixed_site()));
+}
+
+pub fn expand(item: &ItemFn) -> TokenStream {
+    let (runtime, visibility, name) = (runtime(), &item.vis, &item.sig.ident);
+    let (params, args) = arguments(own_params(item));
+    let [out, reduction, axes] =
+        ["out", "reduction", "axes"].map(|name| Ident::new(name, Span::mixed_site()));
 
     // A generic kernel has two instances, and its launchers pick one by their own parameter.
     let float = item.sig.generics.type_params().next().map(|param| &param.ident);
     let generic = float.map(|float| quote!(#float: #runtime::Float,));
     let (entry, instances, used) = match float {
         Some(float) => (
-            quote!(#runtime::Entry::of_float::<Self, #float>()),
+            quote!(#runtime::Entry::of_float::<Self, f32, f64, #float>()),
             quote!(&[<Self as #runtime::Kernel<f32>>::DEF, <Self as #runtime::Kernel<f64>>::DEF]),
             quote!(#name::<f32>),
         ),
@@ -92,7 +152,16 @@ pub fn expand(item: &ItemFn) -> TokenStream {
                 #own_entry.reduce_each(#reduction, #args)
             }
 
-            /// `reduce` into an existing `Scalar`, or `reduce_each` into an existing `PerTensor`.
+            /// Runs the kernel on every element, and combines its results along `axes`.
+            #visibility fn reduce_axes<#generic __Storage: #runtime::Holds<#result>>(
+                #reduction: impl #runtime::Reduction<#result>,
+                #axes: &[usize],
+                #params
+            ) -> #runtime::Result<#runtime::Buffer<__Storage>> {
+                #own_entry.reduce_axes(#reduction, #axes, #args)
+            }
+
+            /// Any of the three reductions, into a `Scalar`, `PerTensor` or tensor that exists.
             #visibility fn reduce_into<#generic>(
                 mut #out: impl #runtime::Output<#result>,
                 #reduction: impl #runtime::Reduction<#result>,

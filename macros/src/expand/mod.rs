@@ -7,6 +7,7 @@
 mod definition;
 mod function;
 mod launchers;
+mod options;
 mod tile;
 mod value;
 
@@ -17,6 +18,7 @@ use syn::parse::{ParseStream, Parser};
 use syn::visit::Visit;
 use syn::{Item, braced};
 
+use self::options::Grad;
 use crate::chain;
 use crate::front::names::{Mentions, Names};
 use crate::front::nesting;
@@ -43,9 +45,10 @@ enum Stage {
 }
 
 pub fn begin(options: TokenStream, tokens: TokenStream) -> TokenStream {
-    let rest = nesting::check(&tokens).and_then(|()| match syn::parse2(tokens.clone()) {
-        _ if !options.is_empty() => refuse(options, "`#[kernel]` takes no options"),
-        Ok(Item::Fn(item)) => function::begin(&item),
+    let checked = nesting::check(&tokens).and_then(|()| nesting::check(&options));
+    let rest = checked.and_then(|()| match syn::parse2(tokens.clone()) {
+        Ok(Item::Fn(item)) => function::begin(&item, &syn::parse2(options)?),
+        _ if !options.is_empty() => refuse(options, "only a function's `#[kernel]` takes options"),
         Ok(item @ (Item::Struct(_) | Item::Enum(_) | Item::Type(_))) => Ok(value::begin(&item)),
         Ok(_) => refuse_at(
             Span::call_site(),
@@ -58,7 +61,7 @@ pub fn begin(options: TokenStream, tokens: TokenStream) -> TokenStream {
     quote!(#tokens #rest)
 }
 
-fn mentions(stage: Stage, item: &Item) -> Mentions {
+fn mentions(stage: Stage, item: &Item, grad: &Grad) -> Mentions {
     let no_generics = syn::Generics::default();
     let mut mentions =
         Mentions::new(if let Item::Fn(it) = item { &it.sig.generics } else { &no_generics });
@@ -73,12 +76,15 @@ fn mentions(stage: Stage, item: &Item) -> Mentions {
         Item::Type(alias) => mentions.visit_type(&alias.ty),
         _ => {}
     }
+    if let (Stage::Define, Grad::ByHand(slope)) = (stage, grad) {
+        mentions.add(slope);
+    }
     mentions
 }
 
 /// Gathers the interfaces that a stage needs, and then finishes it.
-fn start(stage: Stage, item: &Item) -> Result<TokenStream> {
-    let mentions = mentions(stage, item);
+fn start(stage: Stage, item: &Item, grad: &Grad) -> Result<TokenStream> {
+    let mentions = mentions(stage, item, grad);
     if let Some(excess) = mentions.paths.get(MOST_MENTIONS) {
         return refuse(
             excess,
@@ -86,29 +92,31 @@ fn start(stage: Stage, item: &Item) -> Result<TokenStream> {
         );
     }
     let Some((first, rest)) = mentions.paths.split_first() else {
-        return Ok(finish(stage, item, &Names::new(mentions, Vec::new())));
+        return Ok(finish(stage, item, grad, &Names::new(mentions, Vec::new())));
     };
     let (runtime, defines) = (runtime(), stage == Stage::Define);
-    Ok(chain::gather(first, rest, quote!(#runtime::resume), quote!(#defines { #item })))
+    Ok(chain::gather(first, rest, quote!(#runtime::resume), quote!(#defines { #grad } { #item })))
 }
 
 pub fn resume(gathered: TokenStream) -> TokenStream {
     let parser = |input: ParseStream| {
         let defines: syn::LitBool = input.parse()?;
         let stage = if defines.value { Stage::Define } else { Stage::Publish };
-        let item;
+        let (grad, item);
+        braced!(grad in input);
         braced!(item in input);
-        let item: Item = item.parse()?;
-        let names = Names::new(mentions(stage, &item), chain::repeat(input, |rest| rest.parse())?);
-        Ok(finish(stage, &item, &names))
+        let (grad, item): (Grad, Item) = (grad.parse()?, item.parse()?);
+        let names =
+            Names::new(mentions(stage, &item, &grad), chain::repeat(input, |rest| rest.parse())?);
+        Ok(finish(stage, &item, &grad, &names))
     };
     parser.parse2(gathered).unwrap_or_else(syn::Error::into_compile_error)
 }
 
-fn finish(stage: Stage, item: &Item, names: &Names) -> TokenStream {
+fn finish(stage: Stage, item: &Item, grad: &Grad, names: &Names) -> TokenStream {
     match (item, stage) {
-        (Item::Fn(item), Stage::Publish) => function::publish(item, names),
-        (Item::Fn(item), Stage::Define) => function::define(item, names),
+        (Item::Fn(item), Stage::Publish) => function::publish(item, grad, names),
+        (Item::Fn(item), Stage::Define) => function::define(item, grad, names),
         _ => value::publish(item, names),
     }
 }

@@ -7,10 +7,10 @@ use syn::{Ident, ItemFn};
 use super::launchers::is_combiner;
 use super::runtime;
 use crate::back::rust;
-use crate::ir::{Function, Prim};
+use crate::ir::{Form, Function, Instance};
 
-pub fn loops(item: &ItemFn, function: &Function, float: Option<Prim>) -> TokenStream {
-    let (runtime, element) = (runtime(), rust::element(float));
+pub fn loops(item: &ItemFn, function: &Function, instance: Instance) -> TokenStream {
+    let (runtime, element) = (runtime(), rust::element(instance));
     let [len, columns, lane, result] = ["__len", "__columns", "__lane", "__result"]
         .map(|name| Ident::new(name, Span::mixed_site()));
     let (mut names, mut before, mut args, mut after) = (vec![], vec![], vec![], vec![]);
@@ -43,7 +43,7 @@ pub fn loops(item: &ItemFn, function: &Function, float: Option<Prim>) -> TokenSt
         names.push(column);
     }
     let (loads, args): (Vec<_>, Vec<_>) = args.into_iter().unzip();
-    let fold = is_combiner(&item.sig).then(|| {
+    let fold = (instance.form == Form::Plain && is_combiner(&item.sig)).then(|| {
         quote! {
             #[inline]
             fn fold(#len: usize, #columns: &mut [u32]) {

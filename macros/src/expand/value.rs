@@ -5,7 +5,7 @@ use proc_macro2::TokenStream;
 use quote::{quote, quote_spanned};
 use syn::{Fields, Ident, Item, ItemEnum, ItemStruct};
 
-use super::{Stage, runtime, start};
+use super::{Grad, Stage, runtime, start};
 use crate::chain::{self, Interface};
 use crate::front::names::Names;
 use crate::front::{screen, types};
@@ -19,7 +19,7 @@ pub fn begin(item: &Item) -> TokenStream {
         _ => Ok(()),
     };
     screened
-        .and_then(|()| start(Stage::Publish, item))
+        .and_then(|()| start(Stage::Publish, item, &Grad::None))
         .unwrap_or_else(|why| refused(item, Some(why)))
 }
 

@@ -71,11 +71,21 @@ pub fn lower(item: &ItemFn, names: &Names) -> Result<Function> {
 
 /// Lowers a row of the table from its definition.
 pub fn lower_definition(row: ops::Instance, definition: &str) -> Result<Function> {
+    lower_row(row, definition, false)
+}
+
+/// Lowers one of a row's slopes. It takes the row's result last, and ends in its only `return`.
+pub fn lower_slope(row: ops::Instance, slope: &str) -> Result<Function> {
+    lower_row(row, &format!("let slope = {{ {slope} }}; slope"), true)
+}
+
+fn lower_row(row: ops::Instance, body: &str, takes_result: bool) -> Result<Function> {
+    let result = Vec::from_iter(row.results().into_iter().map(Prim::name)).join(", ");
     let params = ["a", "b", "c"].into_iter().zip(row.operands());
-    let params: Vec<_> = params.map(|(name, ty)| format!("{name}: {}", ty.name())).collect();
-    let results: Vec<_> = row.results().into_iter().map(Prim::name).collect();
-    let body = row.specialize(definition, Prim::name);
-    let source = format!("fn row({}) -> ({}) {{ {body} }}", params.join(", "), results.join(", "));
+    let params = params.map(|(name, ty)| format!("{name}: {}", ty.name()));
+    let params = Vec::from_iter(params.chain(takes_result.then(|| format!("r: ({result})"))));
+    let body = row.specialize(body, Prim::name);
+    let source = format!("fn row({}) -> ({result}) {{ {body} }}", params.join(", "));
     Lowerer::function(&syn::parse_str(&source)?, &Names::default(), true)
 }
 

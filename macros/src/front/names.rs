@@ -66,7 +66,7 @@ impl Mentions {
         Self { paths: Vec::new(), float }
     }
 
-    fn add(&mut self, path: &Path) {
+    pub fn add(&mut self, path: &Path) {
         let is_float = self.float.as_ref().is_some_and(|float| path.is_ident(float));
         if may_be_marked(path) && !is_float && !self.paths.iter().any(|seen| same_path(seen, path))
         {

@@ -57,7 +57,7 @@ impl Lowerer<'_> {
         let callees = callees.into_iter().map(|PendingCallee { path, signature, float }| {
             let float = float.and_then(|float| types[float.0].as_prim());
             let signature = float.map_or(signature.clone(), |float| signature.with_float(float));
-            ir::Callee { path, float, signature }
+            ir::Callee { path, instance: ir::Instance { form: ir::Form::Plain, float }, signature }
         });
         let callees = callees.collect();
         let (body, locals) = self.code.finish();

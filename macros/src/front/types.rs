@@ -160,7 +160,7 @@ pub fn signature(written: &syn::Signature, names: &Names) -> Result<Signature> {
         );
     }
     let result = result_type(written).map_or(Ok(Type::UNIT), |ty| passed_type(ty, names))?;
-    Ok(Signature { is_generic: is_generic(written), params, result })
+    Ok(Signature { is_generic: is_generic(written), has_grad: false, params, result })
 }
 
 /// A struct, or with no `fields` an enum.

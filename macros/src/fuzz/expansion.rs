@@ -23,12 +23,26 @@ pub enum Outcome {
 
 /// Panics if the expansion is not Rust, or blames kernwise.
 pub fn expand(program: &str) -> Outcome {
+    let outcome = expand_with(program, false);
+    if outcome == Outcome::Compiled {
+        // Its derivatives may be refused, but not as a bug.
+        expand_with(program, true);
+    }
+    outcome
+}
+
+fn expand_with(program: &str, with_grad: bool) -> Outcome {
     // Outside the compiler, every source text is kept until this is called.
     proc_macro2::extra::invalidate_current_thread_spans();
     let mut compiler = Compiler::default();
     for item in program.split(ATTRIBUTE).skip(1) {
         let Ok(item) = item.parse::<TokenStream>() else { return Outcome::Unparsed };
-        let expansion = expand::begin(TokenStream::new(), item.clone());
+        let is_function = matches!(
+            nesting::check(&item).map(|()| syn::parse2(item.clone())),
+            Ok(Ok(Item::Fn(_)))
+        );
+        let options = (with_grad && is_function).then(|| quote!(grad));
+        let expansion = expand::begin(options.unwrap_or_default(), item.clone());
         if nesting::check(&item).is_ok() && syn::parse2::<Item>(item.clone()).is_err() {
             return Outcome::Unparsed;
         }

@@ -86,15 +86,33 @@ pub enum LocalKind {
     Pointer,
 }
 
+/// One of the functions that a kernel's source gives.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Instance {
+    pub form: Form,
+    /// What its float parameter is, if it is generic.
+    pub float: Option<Prim>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Form {
+    Plain,
+    /// It also takes each parameter's tangent, and returns the result's.
+    Tangent,
+    /// It writes each float parameter's gradient, given that of the result.
+    Backward,
+}
+
 /// Another kernel, known here by its signature alone.
+#[derive(Clone)]
 pub struct Callee {
     pub path: syn::Path,
-    /// What its float parameter is here, if it is generic.
-    pub float: Option<Prim>,
+    pub instance: Instance,
     pub signature: Signature,
 }
 
 /// An expression over Rust `const`s. rustc evaluates it, and the runtime splices in the value.
+#[derive(Clone)]
 pub struct Constant {
     pub name: String,
     pub rust: TokenStream,

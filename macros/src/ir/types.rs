@@ -45,6 +45,10 @@ impl Type {
         }
     }
 
+    pub fn is_float(&self) -> bool {
+        *self == Self::Float || self.as_prim().is_some_and(Prim::is_float)
+    }
+
     /// The primitive that holds this on a GPU, if one does.
     pub fn held_as(&self) -> Option<Prim> {
         match self {
@@ -124,6 +128,8 @@ impl Display for Type {
 #[derive(Clone, Debug)]
 pub struct Signature {
     pub is_generic: bool,
+    /// Whether it is a `#[kernel(grad)]`, and so has a tangent form.
+    pub has_grad: bool,
     pub params: Vec<ParamType>,
     pub result: Type,
 }
@@ -138,6 +144,7 @@ pub struct ParamType {
 impl Signature {
     pub fn with_float(&self, float: Prim) -> Self {
         let params = self.params.iter().map(|it| ParamType { ty: it.ty.with_float(float), ..*it });
-        Self { is_generic: false, params: params.collect(), result: self.result.with_float(float) }
+        let (params, result) = (params.collect(), self.result.with_float(float));
+        Self { is_generic: false, params, result, ..*self }
     }
 }

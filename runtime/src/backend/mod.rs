@@ -36,6 +36,11 @@ pub(crate) trait Backend: Any + Send + Sync {
     fn run(&self, plan: &Plan) -> Result<()>;
     fn synchronize(&self) -> Result<()>;
 
+    /// The fewest results in a row of a fold that it can work on at speed.
+    fn narrowest_fold(&self) -> usize {
+        1
+    }
+
     /// Whether it can do no more work, but a new one on the same hardware could.
     fn is_lost(&self) -> bool {
         false

@@ -23,15 +23,20 @@
 //! ```
 //!
 //! A launch sees a tensor's elements in row-major order, and compares lengths but not shapes. It
-//! records nothing for candle's backward pass. Tensors on CUDA need the `candle-cuda` feature.
+//! records nothing for candle's backward pass; a `#[kernel(grad)]`'s `apply` does, and broadcasts.
+//! Tensors on CUDA need the `candle-cuda` feature.
 
+mod graph;
 pub(crate) mod locks;
+pub(crate) mod operation;
 mod storage;
 
 use candle_core::Tensor;
 
 use self::locks::Lender;
+pub use self::operation::Operand;
 use crate::memory::{Foreign, Loan};
+use crate::storage::Format;
 use crate::{Borrowed, BorrowedMut, Device, Error, ErrorKind, Holds, Result};
 
 // Not a `From`: with a second one, turning this feature on would break inference for users' `?`.
@@ -119,22 +124,24 @@ pub fn map_like<V: Holds<V>>(
 }
 
 fn foreign<V: Holds<V>>(tensor: &Tensor) -> Result<Foreign<'static>> {
+    lend(tensor, format_of::<V>(tensor)?, tensor.elem_count())
+}
+
+fn format_of<V: Holds<V>>(tensor: &Tensor) -> Result<Format> {
     let format = storage::format(tensor.dtype()).filter(|format| format.computed() == V::FORMAT);
-    let format = format.ok_or_else(|| {
+    format.ok_or_else(|| {
         let (stored, computed) = (tensor.dtype(), std::any::type_name::<V>());
         Error::invalid(format!(
             "a tensor of {stored:?} cannot hold a kernel's `{computed}`; convert it with `to_dtype`"
         ))
-    })?;
-    let (device, lender) = (device(tensor.device())?, Lender::new(tensor)?);
-    let (start, len) = (tensor.layout().start_offset(), tensor.elem_count());
-    let address = lender.address_of(start * format.size(), len * format.size())?;
-    Ok(Foreign {
-        device,
-        address,
-        format,
-        len,
-        loan: Some(Loan::Candle(lender)),
-        _guard: Box::new(()),
     })
+}
+
+/// The `len` elements of a tensor's storage from its first on.
+fn lend(tensor: &Tensor, format: Format, len: usize) -> Result<Foreign<'static>> {
+    let (device, lender) = (device(tensor.device())?, Lender::new(tensor)?);
+    let start = tensor.layout().start_offset();
+    let address = lender.address_of(start * format.size(), len.saturating_mul(format.size()))?;
+    let loan = Some(Loan::Candle(lender));
+    Ok(Foreign { device, address, format, len, loan, _guard: Box::new(()) })
 }

@@ -5,8 +5,10 @@ use std::hash::{Hash, Hasher};
 use super::{Access, Def, Kernel};
 use crate::argument::{Argument, Given, Regions};
 use crate::backend::{Contents, TileFn, vectorized};
+use crate::layout::Layout;
 use crate::memory::Allocation;
-use crate::plan::{Domain, Plan};
+use crate::plan::{Plan, axes, role};
+use crate::reduction::{Combiner, Fieldwise};
 use crate::{Buffer, Device, Error, Float, PerTensor, Reduction, Result, Scalar, Storage, Value};
 
 /// A kernel, ready to launch. Each function takes one argument for each of its parameters.
@@ -37,8 +39,9 @@ impl Entry {
         Self { def: K::DEF, tile: vectorized::<K, F>, fold: K::fold }
     }
 
-    pub fn of_float<K: Kernel<f32> + Kernel<f64>, F: Float>() -> Self {
-        if const { F::WORDS == 1 } { Self::of::<K, f32>() } else { Self::of::<K, f64>() }
+    /// The instance for `f32` or the one for `f64`, whichever `F` is.
+    pub fn of_float<K: Kernel<Single> + Kernel<Double>, Single, Double, F: Float>() -> Self {
+        if const { F::WORDS == 1 } { Self::of::<K, Single>() } else { Self::of::<K, Double>() }
     }
 
     pub fn def(self) -> &'static Def {
@@ -46,7 +49,7 @@ impl Entry {
     }
 
     pub fn launch(self, args: &[Argument]) -> Result<()> {
-        self.attempt(|| {
+        self.attempt(args, None, || {
             let only_reads = self.def.params.iter().all(|param| param.access == Access::Read);
             if only_reads && self.def.result.words() > 0 {
                 return Err(Error::invalid(
@@ -58,27 +61,39 @@ impl Entry {
     }
 
     pub fn map<S: Storage>(self, args: &[Argument]) -> Result<Buffer<S>> {
-        self.attempt(|| {
+        self.attempt(args, None, || {
             let inputs = Plan::new(self, args, None)?;
-            let (Domain::Elements, &[len]) = (inputs.domain(), inputs.lens()) else {
-                return Err(Error::invalid(
-                    "`map` makes one buffer from single tensors; for lists, a `Scalar` or a \
-                     `PerTensor`, use `map_into`",
-                ));
-            };
-            let memory = Allocation::new(inputs.device(), S::FORMAT, len, Contents::Any)?;
-            let out = Argument(Given::Tensors(Regions::One(memory.region())));
+            let shape = inputs.shape().ok_or_else(|| not_single("map", "map_into"))?;
+            let memory =
+                Allocation::new(inputs.device(), S::FORMAT, inputs.lens()[0], Contents::Any)?;
+            let layout = has_shapes(args).then(|| Layout::row_major(shape)).transpose()?;
+            let out = Argument(match &layout {
+                Some(layout) => Given::Shaped(memory.region(), layout),
+                None => Given::Tensors(Regions::One(memory.region())),
+            });
             Plan::new(self, args, Some(&out))?.run()?;
             Ok(Buffer::new(memory))
         })
     }
 
     pub fn map_into(self, out: Argument, args: &[Argument]) -> Result<()> {
-        self.attempt(|| Plan::new(self, args, Some(&out))?.run())
+        self.map_onto(&out, args)
+    }
+
+    pub(crate) fn map_onto(self, out: &Argument, args: &[Argument]) -> Result<()> {
+        self.attempt(args, Some(out), || Plan::new(self, args, Some(out))?.run())
+    }
+
+    /// What single tensors broadcast to.
+    #[cfg(feature = "candle")]
+    pub(crate) fn shape_of(self, args: &[Argument]) -> Result<Vec<usize>> {
+        self.attempt(args, None, || {
+            Ok(Plan::new(self, args, None)?.shape().unwrap_or(&[]).to_vec())
+        })
     }
 
     pub fn reduce<V: Value>(self, op: impl Reduction<V>, args: &[Argument]) -> Result<Scalar<V>> {
-        self.attempt(|| {
+        self.attempt(args, None, || {
             let plan = Plan::new(self, args, None)?;
             let total = Scalar::unset(home_of_results(&plan))?;
             plan.reduce(&op.combiner(), &Given::Scalar(total.memory.region()))?;
@@ -91,7 +106,7 @@ impl Entry {
         op: impl Reduction<V>,
         args: &[Argument],
     ) -> Result<PerTensor<V>> {
-        self.attempt(|| {
+        self.attempt(args, None, || {
             let plan = Plan::new(self, args, None)?;
             let totals = PerTensor::unset(home_of_results(&plan), plan.lens().len())?;
             plan.reduce(&op.combiner(), &Given::PerTensor(totals.memory.region()))?;
@@ -105,12 +120,92 @@ impl Entry {
         op: impl Reduction<V>,
         args: &[Argument],
     ) -> Result<()> {
-        self.attempt(|| Plan::new(self, args, None)?.reduce(&op.combiner(), &out.0))
+        self.attempt(args, Some(&out), || match out.0 {
+            Given::Tensors(_) if has_shapes(args) => self.reduce_onto(&out, op, args),
+            Given::Shaped(..) => self.reduce_onto(&out, op, args),
+            _ => Plan::new(self, args, None)?.reduce(&op.combiner(), &out.0),
+        })
     }
 
-    fn attempt<T>(self, launch: impl FnOnce() -> Result<T>) -> Result<T> {
-        launch().map_err(|error| error.during(format_args!("launch `{}`", self.def.name)))
+    pub fn reduce_axes<V, S: Storage>(
+        self,
+        op: impl Reduction<V>,
+        axes: &[usize],
+        args: &[Argument],
+    ) -> Result<Buffer<S>> {
+        self.attempt(args, None, || {
+            let inputs = Plan::new(self, args, None)?;
+            let whole = inputs.shape().ok_or_else(|| not_single("reduce_axes", "reduce_each"))?;
+            let mut shape = whole.to_vec();
+            for (at, &axis) in axes.iter().enumerate() {
+                if axis >= whole.len() || axes[..at].contains(&axis) {
+                    return Err(Error::invalid(format!(
+                        "the shape {whole:?} cannot be reduced along {axes:?}; name each axis at \
+                         most once, counting from 0"
+                    )));
+                }
+                shape[axis] = 1;
+            }
+            let layout = Layout::row_major(&shape)?;
+            let memory = Allocation::new(inputs.device(), S::FORMAT, layout.span(), Contents::Any)?;
+            self.reduce_onto(&Argument(Given::Shaped(memory.region(), &layout)), op, args)?;
+            Ok(Buffer::new(memory))
+        })
     }
+
+    fn reduce_onto<V>(
+        self,
+        out: &Argument,
+        op: impl Reduction<V>,
+        args: &[Argument],
+    ) -> Result<()> {
+        axes::run(self, args, Some(out), args.len()..args.len() + 1, &op.combiner())
+    }
+
+    /// Launches a backward kernel. The gradients come first, and are summed where they broadcast.
+    pub fn backward(self, args: &[Argument]) -> Result<()> {
+        let gradients = self.def.params.iter().take_while(|param| param.access.writes()).count();
+        let sum = Combiner::ByField(Fieldwise::Sum);
+        self.attempt(args, None, || axes::run(self, args, None, 0..gradients, &sum))
+    }
+
+    #[inline]
+    fn attempt<T>(
+        self,
+        args: &[Argument],
+        out: Option<&Argument>,
+        launch: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        launch().map_err(|error| error.during(self.action(args, out)))
+    }
+
+    /// What an error says was being done. With shapes, it shows them all.
+    #[cold]
+    fn action(self, args: &[Argument], out: Option<&Argument>) -> String {
+        let shapes = args.iter().chain(out).enumerate().filter_map(|(operand, Argument(given))| {
+            let name = role(self.def, operand).0;
+            match (given, given.regions()) {
+                (Given::Shaped(_, layout), _) => Some(format!("`{name}` {:?}", layout.shape)),
+                (Given::Tensors(_), [only]) => Some(format!("`{name}` [{}]", only.len())),
+                _ => None,
+            }
+        });
+        match has_shapes(args) || has_shapes(out) {
+            true => format!("launch `{}` on {}", self.def.name, Vec::from_iter(shapes).join(", ")),
+            false => format!("launch `{}`", self.def.name),
+        }
+    }
+}
+
+fn has_shapes<'a>(args: impl IntoIterator<Item = &'a Argument<'a>>) -> bool {
+    args.into_iter().any(|arg| matches!(arg.0, Given::Shaped(..)))
+}
+
+fn not_single(call: &str, instead: &str) -> Error {
+    Error::invalid(format!(
+        "`{call}` makes one buffer from single tensors; for lists, a `Scalar` or a `PerTensor`, use \
+         `{instead}`"
+    ))
 }
 
 fn home_of_results<'a>(plan: &Plan<'a>) -> &'a Device {

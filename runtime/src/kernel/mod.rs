@@ -11,8 +11,13 @@ pub use def::{Access, Def, Leaf, ParamDef, Prim, Shape, Source};
 pub use entry::Entry;
 pub use tile::{Column, TILE, fold};
 
+/// Marks the form of a `#[kernel(grad)]` that also takes and returns tangents, for its callers.
+pub struct Tangent<F>(F);
+/// Marks its backward kernel.
+pub struct Backward<F>(F);
+
 /// Implemented by the hidden type that shares a kernel's name. `F` is `()`, or for a generic kernel
-/// the float of one instance.
+/// the float of one instance; either may be marked.
 #[diagnostic::on_unimplemented(
     message = "the kernel `{Self}` uses a function or type that is not marked `#[kernel]`",
     label = "cannot be compiled for a GPU",

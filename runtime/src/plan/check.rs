@@ -51,8 +51,8 @@ fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
-/// What the launch runs over, and the length of each tensor.
-pub(super) fn extent(args: &[Named]) -> Result<(Domain, Vec<usize>)> {
+/// What the launch runs over, and the length of each tensor. Shapes have been `broadcast` already.
+pub(super) fn extent(args: &[Named], broadcast: Option<usize>) -> Result<(Domain, Vec<usize>)> {
     let finest = args.iter().rev().max_by_key(|arg| arg.given.domain());
     let Some((lead, domain)) = finest.and_then(|arg| Some((arg, arg.given.domain()?))) else {
         return Err(Error::invalid(
@@ -60,10 +60,12 @@ pub(super) fn extent(args: &[Named]) -> Result<(Domain, Vec<usize>)> {
              the function directly",
         ));
     };
-    let lens: Vec<_> = lead.given.regions().iter().map(Region::len).collect();
+    let own_lens = || lead.given.regions().iter().map(Region::len).collect();
+    let lens: Vec<_> = broadcast.map_or_else(own_lens, |positions| vec![positions]);
     for arg in args {
         let (name, leader) = (arg.name, lead.name);
         match arg.given {
+            given if given.domain() == Some(domain) && broadcast.is_some() => {}
             given if given.domain() == Some(domain) => same_lengths(arg, lead, domain)?,
             Given::Unused => {}
             _ if arg.writes => {
@@ -195,7 +197,11 @@ pub(super) fn totals<'a>(plan: &Plan, out: &Given<'a>) -> Result<(Region<'a>, bo
                 count(tensors, "tensor"),
             )));
         }
-        _ => return Err(Error::invalid("`out` must be a `&mut Scalar` or a `&mut PerTensor`")),
+        _ => {
+            return Err(Error::invalid(
+                "`out` must be a `&mut Scalar` or a `&mut PerTensor`, or a tensor beside a shape",
+            ));
+        }
     };
     let is_lent = tensors == 0 || (!each && plan.device == Device::host());
     if region.device() != plan.device && !is_lent {

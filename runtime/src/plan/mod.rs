@@ -1,16 +1,22 @@
 //! A launch whose arguments have been checked against each other.
 //!
 //! The back ends' `unsafe` rests on what a [`Plan`] guarantees: all its regions are on its device,
-//! each stream has a region of `lens[t]` elements for every tensor `t`, each region holds the type
+//! each stream has at least `lens[t]` elements for every tensor `t` or else all that its walk reaches,
+//! no element is written at two positions, each region holds the type
 //! of its parameter, and one that is written overlaps no other. The last two come from the types
 //! and borrows in a kernel's generated signature, and for borrowed memory from a check.
 
+pub mod axes;
+mod broadcast;
 mod check;
+pub mod walk;
 
 use std::borrow::Cow;
+use std::ops::Range;
 use std::slice;
 
 use self::check::Survey;
+use self::walk::{Space, Walk};
 use crate::argument::{Argument, Given, Regions};
 use crate::backend::Contents;
 use crate::kernel::{Access, Def, Entry, Shape};
@@ -26,6 +32,7 @@ pub(crate) enum Domain {
     Elements,
 }
 
+#[derive(Clone)]
 pub(crate) enum Operand<'a> {
     /// One value for each run of the kernel, in a region for each tensor. In a launch without
     /// tensors, a `PerTensor` or `Scalar` plays the part of the only one.
@@ -51,6 +58,9 @@ pub(crate) struct Plan<'a> {
     domain: Domain,
     operands: Vec<Operand<'a>>,
     lens: Vec<usize>,
+    /// What the tensors broadcast to, if any has a shape.
+    space: Option<Box<Space>>,
+    walk: Option<Box<Walk>>,
     reduce: Option<Reduce<'a>>,
     has_loans: bool,
     mixes_formats: bool,
@@ -64,21 +74,32 @@ pub(crate) fn role(def: &'static Def, operand: usize) -> (&'static str, Access, 
     }
 }
 
+impl<'a> Operand<'a> {
+    pub fn regions(&self) -> &[Region<'a>] {
+        match self {
+            Self::Stream(regions) => regions,
+            Self::PerTensor(region) | Self::Scalar(region) => slice::from_ref(region),
+            Self::Host(_) | Self::Index | Self::Unused => &[],
+        }
+    }
+}
+
 impl Given<'_> {
     fn domain(&self) -> Option<Domain> {
         match self {
-            Self::Tensors(_) => Some(Domain::Elements),
+            Self::Tensors(_) | Self::Shaped(..) => Some(Domain::Elements),
             Self::PerTensor(_) => Some(Domain::Tensors),
             Self::Scalar(_) => Some(Domain::Scalar),
             Self::Host(_) | Self::Index { .. } | Self::Unused => None,
         }
     }
 
-    fn regions(&self) -> &[Region<'_>] {
+    pub fn regions(&self) -> &[Region<'_>] {
         match self {
             Self::Tensors(Regions::Many(regions)) => regions,
             Self::Tensors(Regions::Lent(regions)) => regions,
             Self::Tensors(Regions::One(region))
+            | Self::Shaped(region, _)
             | Self::PerTensor(region)
             | Self::Scalar(region) => slice::from_ref(region),
             Self::Host(_) | Self::Index { .. } | Self::Unused => &[],
@@ -88,6 +109,16 @@ impl Given<'_> {
 
 impl<'a> Plan<'a> {
     pub fn new(kernel: Entry, args: &'a [Argument], out: Option<&'a Argument>) -> Result<Self> {
+        Self::unwalked(kernel, args, out, 0..0).map(Self::walking)
+    }
+
+    /// It must be given a walk before it runs.
+    fn unwalked(
+        kernel: Entry,
+        args: &'a [Argument],
+        out: Option<&'a Argument>,
+        sinks: Range<usize>,
+    ) -> Result<Self> {
         let args = args.iter().chain(out).enumerate().map(|(operand, Argument(given))| {
             let (name, access, shape) = role(kernel.def(), operand);
             check::Named {
@@ -99,7 +130,10 @@ impl<'a> Plan<'a> {
             }
         });
         let args: Vec<_> = args.collect();
-        let (domain, lens) = check::extent(&args)?;
+        let has_shapes = args.iter().any(|arg| matches!(arg.given, Given::Shaped(..)));
+        let space = has_shapes.then(|| broadcast::space(&args, sinks).map(Box::new)).transpose()?;
+        let (domain, lens) =
+            check::extent(&args, space.as_ref().map(|it| it.shape.iter().product()))?;
         let device = check::device(&args)?;
         let has_loans = args.iter().any(|arg| arg.survey.has_loans);
         let mixes_formats = args.iter().any(|arg| arg.survey.mixes_formats);
@@ -115,7 +149,7 @@ impl<'a> Plan<'a> {
                     Operand::PerTensor(*region)
                 }
                 Given::Scalar(region) if domain != Domain::Scalar => Operand::Scalar(*region),
-                Given::Tensors(_) | Given::PerTensor(_) | Given::Scalar(_) => {
+                Given::Tensors(_) | Given::Shaped(..) | Given::PerTensor(_) | Given::Scalar(_) => {
                     Operand::Stream(arg.given.regions())
                 }
                 Given::Host(words) => Operand::Host(Cow::Borrowed(words)),
@@ -124,7 +158,45 @@ impl<'a> Plan<'a> {
             })
         });
         let operands = operands.collect::<Result<_>>()?;
-        Ok(Self { kernel, device, domain, operands, lens, reduce: None, has_loans, mixes_formats })
+        let (walk, reduce) = (None, None);
+        Ok(Self {
+            kernel,
+            device,
+            domain,
+            operands,
+            lens,
+            space,
+            walk,
+            reduce,
+            has_loans,
+            mixes_formats,
+        })
+    }
+
+    /// Goes through the positions in the order of memory, and by a walk only if that is not even.
+    #[inline]
+    fn walking(mut self) -> Self {
+        if let Some(space) = self.space.as_ref().filter(|_| self.lens != [0]) {
+            let all = 0..self.operands.len();
+            let written = all.clone().filter(|&at| role(self.kernel.def(), at).1.writes());
+            let elements = space.along(&space.memory_order(written.chain(all)), |_| true);
+            self.walk =
+                (!elements.is_consecutive()).then(|| Box::new(Walk { elements, fold: None }));
+        }
+        self
+    }
+
+    /// The shape of the launch, unless it is over lists or values.
+    pub fn shape(&self) -> Option<&[usize]> {
+        match &self.space {
+            Some(space) => Some(&space.shape),
+            None => (self.domain == Domain::Elements && self.lens.len() == 1).then_some(&self.lens),
+        }
+    }
+
+    /// With one, there is a single tensor, and its length counts positions or a fold's results.
+    pub fn walk(&self) -> Option<&Walk> {
+        self.walk.as_deref()
     }
 
     pub fn run(&self) -> Result<()> {
@@ -162,10 +234,6 @@ impl<'a> Plan<'a> {
         self.device
     }
 
-    pub fn domain(&self) -> Domain {
-        self.domain
-    }
-
     pub fn operands(&self) -> &[Operand<'a>] {
         &self.operands
     }
@@ -199,11 +267,7 @@ impl<'a> Plan<'a> {
     /// All the memory that it uses.
     #[cfg(feature = "cuda")]
     pub fn regions(&self) -> impl Iterator<Item = &Region<'a>> {
-        let regions = self.operands.iter().flat_map(|operand| match operand {
-            Operand::Stream(regions) => regions,
-            Operand::PerTensor(region) | Operand::Scalar(region) => slice::from_ref(region),
-            Operand::Host(_) | Operand::Index | Operand::Unused => &[],
-        });
+        let regions = self.operands.iter().flat_map(Operand::regions);
         regions.chain(self.reduce.as_ref().map(|reduce| &reduce.out))
     }
 

@@ -28,6 +28,7 @@ fn main() -> io::Result<()> {
     let (first, count) =
         (setting("KERNWISE_FIRST_SEED", 0), setting("KERNWISE_RANDOM_KERNELS", 200));
     fs::write(folder.join("random.rs"), random::kernels(first..first + count))?;
+    fs::write(folder.join("smooth.rs"), random::smooth::kernels(first..first + count / 4))?;
     fs::write(folder.join("table.rs"), table::tests())?;
     fs::write(folder.join("reference.md"), reference::page()?)
 }

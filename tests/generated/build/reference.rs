@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::{fs, io};
 
 use crate::Prim;
-use crate::ops::{Accuracy, Instance, Slot};
+use crate::ops::{Accuracy, Derivative, Instance, Slot};
 use crate::table::{instances, operator};
 
 /// The files in `measured`, and the column that each has.
@@ -42,6 +42,23 @@ pub fn page() -> io::Result<String> {
             "| {} | {promise} | {} |\n",
             signature(row),
             errors.collect::<Vec<_>>().join(" | ")
+        );
+    }
+
+    page += "\n## Derivatives\n\nThese are the slopes by each float operand: `a`, `b` and `c`. The result is \
+             `r`.\n\n| | slopes |\n| --- | --- |\n";
+    for row in instances(Prim::F32).into_iter().filter(|row| row.to.is_none()) {
+        let slopes = match row.op.derivative {
+            Derivative::Needless => continue,
+            Derivative::Hidden => "none; a compile error".into(),
+            Derivative::Zero => "`0.0`".into(),
+            Derivative::Linear => "its constant factor".into(),
+            Derivative::Slopes(slopes) => format!("`{}`", slopes.join("`, `")),
+        };
+        page += &format!(
+            "| {} | {} |\n",
+            signature(row),
+            slopes.replace('|', "\\|").replace("$T", "T")
         );
     }
 

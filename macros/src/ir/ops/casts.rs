@@ -36,6 +36,6 @@ pub const ROWS: &[Op] = &[
     cast(&[U32, U64, I64, Bool], &[Usize]).wgsl("vec2(u32($a), 0u)"),
     cast(&[Bool], FLOATS).wgsl("$R($a)").rust("$R::from($a)"),
     cast(&[Bool], &[Bool]).gpus("$a"),
-    cast(FLOATS, FLOATS).wgsl("$R($a)"),
+    cast(FLOATS, FLOATS).derivative(Linear).wgsl("$R($a)"),
     cast(&[U32, I32, U64, I64, Bool], &[F32, F64, U32, I32, U64, I64]).wgsl("$R($a)"),
 ];

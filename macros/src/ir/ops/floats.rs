@@ -6,10 +6,15 @@ use super::*;
 
 const TO_BITS: Types = types(&[T], &[Unsigned]);
 const FROM_BITS: Types = types(&[Unsigned], &[T]);
+/// The slopes of `min` and `max`. A tie is shared, as by `torch.maximum`.
+const CHOSEN: &[&str] = &[
+    "if a == b { 0.5 } else if a == r { 1.0 } else { 0.0 }",
+    "if a == b { 0.5 } else if b == r { 1.0 } else { 0.0 }",
+];
 
 pub const ROWS: &[Op] = &[
-    method("to_bits", &[F32], TO_BITS).wgsl("bitcast<u32>($a)").cuda("__float_as_uint($a)"),
-    method("to_bits", &[F64], TO_BITS).cuda("(($R)__double_as_longlong($a))"),
+    method("to_bits", &[F32], TO_BITS).derivative(Hidden).wgsl("bitcast<u32>($a)").cuda("__float_as_uint($a)"),
+    method("to_bits", &[F64], TO_BITS).derivative(Hidden).cuda("(($R)__double_as_longlong($a))"),
     // A function, because WGSL refuses a constant expression that is not finite.
     method("from_bits", &[F32], FROM_BITS).wgsl("return bitcast<f32>($a);").cuda("__uint_as_float($a)"),
     method("from_bits", &[F64], FROM_BITS).cuda("__longlong_as_double($a)"),
@@ -20,46 +25,48 @@ pub const ROWS: &[Op] = &[
     method("is_subnormal", FLOATS, TEST).define("a.is_finite() && !a.is_normal() && a.to_bits() << 1 != 0"),
     method("is_sign_negative", FLOATS, TEST).define("(a.to_bits() as $S) < 0"),
     method("is_sign_positive", FLOATS, TEST).define("a.to_bits() as $S >= 0"),
-    method("next_up", FLOATS, UNARY).define(
+    method("next_up", FLOATS, UNARY).slopes(&["1.0"]).define(
         "let bits = a.to_bits();
         if a.is_nan() || (a.is_infinite() && a.is_sign_positive()) { return a; }
         $T::from_bits(if bits << 1 == 0 { 1 } else if a.is_sign_positive() { bits + 1 } else { bits - 1 })",
     ),
-    method("next_down", FLOATS, UNARY).define("-(-a).next_up()"),
+    method("next_down", FLOATS, UNARY).slopes(&["1.0"]).define("-(-a).next_up()"),
     // On CUDA too: NVRTC 13.0 to 13.5 take `fabsf(x) >= 0` for true, even of a NaN.
-    method("abs", FLOATS, UNARY).define("$T::from_bits(a.to_bits() & !0 >> 1)"),
-    method("copysign", FLOATS, BINARY).define("$T::from_bits(a.abs().to_bits() | b.to_bits() & !(!0 >> 1))"),
-    method("signum", FLOATS, UNARY).define("a.pick($T::copysign(1.0, a), a.is_nan())"),
-    method("min", FLOATS, BINARY).cuda("fmin$f($a, $b)").define("b.pick(a, a.is_nan() || b < a)"),
-    method("max", FLOATS, BINARY).cuda("fmax$f($a, $b)").define("b.pick(a, a.is_nan() || b > a)"),
-    method("clamp", FLOATS, TERNARY).replace("let raised = b.pick(a, a < b); c.pick(raised, raised > c)"),
+    method("abs", FLOATS, UNARY).slopes(&["if a == 0.0 { 0.0 } else { a.signum() }"]).define("$T::from_bits(a.to_bits() & !0 >> 1)"),
+    method("copysign", FLOATS, BINARY).slopes(&["if a == 0.0 { 0.0 } else { a.signum() * r.signum() }", "0.0"]).define("$T::from_bits(a.abs().to_bits() | b.to_bits() & !(!0 >> 1))"),
+    method("signum", FLOATS, UNARY).derivative(Zero).define("a.pick($T::copysign(1.0, a), a.is_nan())"),
+    method("min", FLOATS, BINARY).slopes(CHOSEN).cuda("fmin$f($a, $b)").define("b.pick(a, a.is_nan() || b < a)"),
+    method("max", FLOATS, BINARY).slopes(CHOSEN).cuda("fmax$f($a, $b)").define("b.pick(a, a.is_nan() || b > a)"),
+    method("clamp", FLOATS, TERNARY).slopes(&["if a >= b && a <= c { 1.0 } else { 0.0 }", "if a < b && b < c { 1.0 } else { 0.0 }", "if a > c || c < b { 1.0 } else { 0.0 }"]).replace("let raised = b.pick(a, a < b); c.pick(raised, raised > c)"),
     // `a` if `c`, or else `b`. A driver cannot turn a choice of bits into a `min` of its own.
     internal("pick", FLOATS, types(&[T, T, Is(Bool)], &[T]))
         .wgsl("bitcast<f32>(select(bitcast<u32>($b), bitcast<u32>($a), $c))")
         .define("if c { a } else { b }"),
+    // A tangent times a slope. Zero wins over infinity and NaN, since then nothing depends on them.
+    internal("chain", FLOATS, BINARY).define("$T::pick(0.0, $T::pick(0.0, a * b, b == 0.0), a == 0.0)"),
     // WGSL leaves a NaN from its own arithmetic to the driver.
     internal("nan_if", FLOATS, types(&[T, Is(Bool)], &[T])).define("$T::from_bits(!0 >> 1).pick(a, b)"),
-    method("floor", FLOATS, UNARY).wgsl("floor($a)").cuda("floor$f($a)"),
-    method("ceil", FLOATS, UNARY).wgsl("ceil($a)").cuda("ceil$f($a)"),
-    method("trunc", FLOATS, UNARY).wgsl("trunc($a)").cuda("trunc$f($a)"),
-    method("round_ties_even", FLOATS, UNARY).wgsl("round($a)").cuda("rint$f($a)"),
-    method("round", FLOATS, UNARY).cuda("round$f($a)").define(
+    method("floor", FLOATS, UNARY).derivative(Zero).wgsl("floor($a)").cuda("floor$f($a)"),
+    method("ceil", FLOATS, UNARY).derivative(Zero).wgsl("ceil($a)").cuda("ceil$f($a)"),
+    method("trunc", FLOATS, UNARY).derivative(Zero).wgsl("trunc($a)").cuda("trunc$f($a)"),
+    method("round_ties_even", FLOATS, UNARY).derivative(Zero).wgsl("round($a)").cuda("rint$f($a)"),
+    method("round", FLOATS, UNARY).derivative(Zero).cuda("round$f($a)").define(
         "let whole = a.abs().trunc();
         (whole + 1.0).pick(whole, a.abs() - whole >= 0.5).copysign(a)",
     ),
-    method("fract", FLOATS, UNARY).define("(a - a.trunc()).nan_if(!a.is_finite())"),
-    method("recip", FLOATS, UNARY).gpus("($T(1) / $a)").rounded(),
-    method("sqrt", FLOATS, UNARY).wgsl("sqrt($a)").cuda("sqrt$f($a)").rounded(),
-    method("mul_add", FLOATS, TERNARY).wgsl("fma($a, $b, $c)").cuda("fma$f($a, $b, $c)").rounded(),
-    method("to_degrees", FLOATS, UNARY).define("a * 57.29577951308232").rounded(),
-    method("to_radians", FLOATS, UNARY).define("a * 0.017453292519943295").rounded(),
-    method("midpoint", FLOATS, BINARY)
+    method("fract", FLOATS, UNARY).slopes(&["1.0"]).define("(a - a.trunc()).nan_if(!a.is_finite())"),
+    method("recip", FLOATS, UNARY).slopes(&["-r * r"]).gpus("($T(1) / $a)").rounded(),
+    method("sqrt", FLOATS, UNARY).slopes(&["0.5 / r"]).wgsl("sqrt($a)").cuda("sqrt$f($a)").rounded(),
+    method("mul_add", FLOATS, TERNARY).slopes(&["b", "a", "1.0"]).wgsl("fma($a, $b, $c)").cuda("fma$f($a, $b, $c)").rounded(),
+    method("to_degrees", FLOATS, UNARY).derivative(Linear).define("a * 57.29577951308232").rounded(),
+    method("to_radians", FLOATS, UNARY).derivative(Linear).define("a * 0.017453292519943295").rounded(),
+    method("midpoint", FLOATS, BINARY).slopes(&["0.5", "0.5"])
         .define("let sum = a + b; if sum.is_infinite() { a * 0.5 + b * 0.5 } else { sum * 0.5 }")
         .rounded(),
-    method("rem_euclid", FLOATS, BINARY)
+    method("rem_euclid", FLOATS, BINARY).slopes(&["1.0", "-a.div_euclid(b)"])
         .define("let rest = a % b; if rest < 0.0 { rest + b.abs() } else { rest }")
         .rounded(),
-    method("div_euclid", FLOATS, BINARY).define(
+    method("div_euclid", FLOATS, BINARY).derivative(Zero).define(
         "let whole = a.exact_div(b).trunc();
         if a % b < 0.0 { whole - b.signum() } else { whole }",
     ),

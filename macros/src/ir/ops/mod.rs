@@ -1,4 +1,5 @@
-//! The table of operators, casts and methods: each one's types, accuracy and form in every target.
+//! The table of operators, casts and methods: each one's types, accuracy, derivative, and form in
+//! every target.
 //! The tests and the reference page are generated from it too.
 //!
 //! A row has a *form* in a target, or falls back on its *definition*:
@@ -20,6 +21,7 @@ mod operators;
 mod overflow;
 mod trigonometry;
 
+use self::Derivative::{Hidden, Linear, Zero};
 use self::Slot::{Is, Signed, T, Unsigned};
 use super::Prim::{self, Bool, F32, F64, I32, I64, U32, U64, Usize};
 
@@ -39,6 +41,22 @@ pub struct Op {
     pub cuda: Option<&'static str>,
     pub cpu: Cpu,
     pub definition: Option<&'static str>,
+    pub derivative: Derivative,
+}
+
+/// What a row does with its float operands' tangents. At kinks the choices are PyTorch's.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Derivative {
+    /// It gives no float, or kernels cannot call it.
+    Needless,
+    /// It is constant between its jumps.
+    Zero,
+    /// The row itself applies to the tangent.
+    Linear,
+    /// Each float operand's slope, as a definition that may also name the result `r`.
+    Slopes(&'static [&'static str]),
+    /// It gives bits that could become a float again.
+    Hidden,
 }
 
 #[derive(Clone, Copy)]
@@ -190,6 +208,7 @@ const fn method(name: &'static str, on: &'static [Prim], types: Types) -> Op {
         cuda: None,
         cpu,
         definition: None,
+        derivative: Derivative::Needless,
     }
 }
 
@@ -225,6 +244,14 @@ impl Op {
     /// Defines the row, for the CPU too.
     const fn replace(self, definition: &'static str) -> Self {
         Self { cpu: Cpu::Definition, ..self.define(definition) }
+    }
+
+    const fn derivative(self, derivative: Derivative) -> Self {
+        Self { derivative, ..self }
+    }
+
+    const fn slopes(self, slopes: &'static [&'static str]) -> Self {
+        self.derivative(Derivative::Slopes(slopes))
     }
 
     const fn vectorized(self) -> Self {

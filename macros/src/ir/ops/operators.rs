@@ -60,21 +60,30 @@ pub const ROWS: &[Op] = &[
     internal("ne", &[F32, F64, Usize], COMPARISON)
         .everywhere("($a != $b)")
         .wgsl("(!kw_eq_$T($a, $b))"),
-    internal("add", FLOATS, BINARY).everywhere("($a + $b)").rounded(),
-    internal("sub", FLOATS, BINARY).everywhere("($a - $b)").rounded(),
-    internal("mul", FLOATS, BINARY).everywhere("($a * $b)").rounded(),
-    internal("div", FLOATS, BINARY).everywhere("($a / $b)").rounded().wgsl(
-        // WGSL has no bound for a divisor above 2^126, whose reciprocal a GPU flushes to zero.
-        "let scale = select(1.0f, 0.25f, abs($b) > 8e37f);
+    internal("add", FLOATS, BINARY).slopes(&["1.0", "1.0"]).everywhere("($a + $b)").rounded(),
+    internal("sub", FLOATS, BINARY).slopes(&["1.0", "-1.0"]).everywhere("($a - $b)").rounded(),
+    internal("mul", FLOATS, BINARY).slopes(&["b", "a"]).everywhere("($a * $b)").rounded(),
+    internal("div", FLOATS, BINARY)
+        .slopes(&["b.recip()", "-r / b"])
+        .everywhere("($a / $b)")
+        .rounded()
+        .wgsl(
+            // WGSL has no bound for a divisor above 2^126, whose reciprocal a GPU flushes to zero.
+            "let scale = select(1.0f, 0.25f, abs($b) > 8e37f);
         return ($a * scale) / ($b * scale);",
-    ),
+        ),
     internal("neg", FLOATS, UNARY)
+        .derivative(Linear)
         .everywhere("(-$a)")
         // A driver may compute `-x` as `0 - x`, which loses the sign of a zero.
         .wgsl("bitcast<f32>(bitcast<u32>($a) ^ 0x80000000u)"),
-    internal("rem", FLOATS, BINARY).cuda("fmod$f($a, $b)").rust("($a % $b)").define(
-        // WGSL's own `%` can be off by a whole divisor, so divide the significands as integers.
-        "let (x, y) = (a.abs().to_bits(), b.abs().to_bits());
+    internal("rem", FLOATS, BINARY)
+        .slopes(&["1.0", "-((a - r) / b).round()"])
+        .cuda("fmod$f($a, $b)")
+        .rust("($a % $b)")
+        .define(
+            // WGSL's own `%` can be off by a whole divisor, so divide the significands as integers.
+            "let (x, y) = (a.abs().to_bits(), b.abs().to_bits());
         if !a.is_finite() || b.is_nan() || y == 0 { return f32::from_bits(0x7fc00000); }
         if x < y { return a; }
         let (x_exponent, y_exponent) = ((x >> 23).max(1), (y >> 23).max(1));
@@ -88,7 +97,7 @@ pub const ROWS: &[Op] = &[
         let shift = (rest.leading_zeros() - 8).min(y_exponent - 1);
         let bits = if rest == 0 { 0 } else { (rest << shift) + ((y_exponent - 1 - shift) << 23) };
         f32::from_bits(bits).copysign(a)",
-    ),
+        ),
     on(&[Usize], ADD).wgsl("return vec2($a.x + $b.x, $a.y + $b.y + u32($a.x + $b.x < $a.x));"),
     on(&[Usize], SUB).wgsl("return vec2($a.x - $b.x, $a.y - $b.y - u32($a.x < $b.x));"),
     on(&[Usize], MUL)

@@ -3,10 +3,10 @@
 use super::*;
 
 pub const ROWS: &[Op] = &[
-    method("sin", FLOATS, UNARY).cuda("sin$f($a)").define("a.turned_sine(0)").within("8"),
-    method("cos", FLOATS, UNARY).cuda("cos$f($a)").define("a.abs().turned_sine(1)").within("8"),
-    method("tan", FLOATS, UNARY).cuda("tan$f($a)").define("a.sin() / a.cos()").within("8"),
-    method("sin_cos", FLOATS, types(&[T], &[T, T])).define("(a.sin(), a.cos())").within("8"),
+    method("sin", FLOATS, UNARY).slopes(&["a.cos()"]).cuda("sin$f($a)").define("a.turned_sine(0)").within("8"),
+    method("cos", FLOATS, UNARY).slopes(&["-a.sin()"]).cuda("cos$f($a)").define("a.abs().turned_sine(1)").within("8"),
+    method("tan", FLOATS, UNARY).slopes(&["1.0 + r * r"]).cuda("tan$f($a)").define("a.sin() / a.cos()").within("8"),
+    method("sin_cos", FLOATS, types(&[T], &[T, T])).slopes(&["(r.1, -r.0)"]).define("(a.sin(), a.cos())").within("8"),
     // The sine of |a| plus `b` quarter turns, with the sign of `a`.
     internal("turned_sine", &[F32], BY_COUNT).define(
         "let (x, quarters) = if a.abs() > 0.78 { a.abs().quarter_turns() } else { (a.abs(), 0) };
@@ -39,12 +39,12 @@ pub const ROWS: &[Op] = &[
         };
         (rest * 3.657295e-10, (high + 0x20000000) >> 30)",
     ),
-    method("atan", FLOATS, UNARY).cuda("atan$f($a)").define("a.atan2(1.0)").within("8"),
-    method("asin", FLOATS, UNARY).cuda("asin$f($a)").define("a.atan2(a.other_side())").within("8"),
-    method("acos", FLOATS, UNARY).cuda("acos$f($a)").define("a.other_side().atan2(a)").within("8"),
+    method("atan", FLOATS, UNARY).slopes(&["(1.0 + a * a).recip()"]).cuda("atan$f($a)").define("a.atan2(1.0)").within("8"),
+    method("asin", FLOATS, UNARY).slopes(&["((1.0 - a) * (1.0 + a)).sqrt().recip()"]).cuda("asin$f($a)").define("a.atan2(a.other_side())").within("8"),
+    method("acos", FLOATS, UNARY).slopes(&["-((1.0 - a) * (1.0 + a)).sqrt().recip()"]).cuda("acos$f($a)").define("a.other_side().atan2(a)").within("8"),
     // The other side of a right triangle whose hypotenuse is 1.
     internal("other_side", &[F32], UNARY).define("((1.0 - a) * (1.0 + a)).sqrt().nan_if(a.abs() > 1.0)"),
-    method("atan2", FLOATS, BINARY).cuda("atan2$f($a, $b)").within("8").define(
+    method("atan2", FLOATS, BINARY).slopes(&["let h = a.hypot(b); if h == 0.0 { 0.0 } else { b / h / h }", "let h = a.hypot(b); if h == 0.0 { 0.0 } else { -a / h / h }"]).cuda("atan2$f($a, $b)").within("8").define(
         "let (longer, shorter) = (a.abs().max(b.abs()), a.abs().min(b.abs()));
         let slope = if shorter == 0.0 { 0.0 } else if shorter == longer { 1.0 } else { shorter / longer };
         let (x, base) = if slope > 0.41421357 { ((slope - 1.0) / (slope + 1.0), 0.7853982) } else { (slope, 0.0) };

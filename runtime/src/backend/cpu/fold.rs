@@ -5,7 +5,7 @@ use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use multiversion::multiversion;
 
 use super::convert::Staging;
-use crate::kernel::{Prim, Shape, TILE};
+use crate::kernel::{Column, Prim, Shape, TILE};
 use crate::reduction::{Combiner, Fieldwise};
 use crate::storage::Format;
 
@@ -37,13 +37,17 @@ impl Folder<'_> {
     }
 
     /// Combines the first `len` lanes of `results` into those of `running`, lane by lane.
-    pub fn accumulate(
-        self,
-        operation: Fieldwise,
-        running: &mut Staging,
-        results: &mut Staging,
-        len: usize,
-    ) {
+    /// A combiner that is a kernel must be over a primitive.
+    pub fn accumulate(self, running: &mut Staging, results: &mut Staging, len: usize) {
+        let operation = match self.combiner {
+            Combiner::ByField(operation) => *operation,
+            Combiner::Kernel(kernel, _) => {
+                let (running, mut before) = (running.words(), [0; 2 * TILE]);
+                before[..running.len()].copy_from_slice(running);
+                let (a, b) = (Column::Shared(&before), Column::Shared(results.words()));
+                return (kernel.tile)(len, &mut [a, b, Column::Exclusive(running)]);
+            }
+        };
         for (at, leaf) in self.shape.placed() {
             let lanes = at * TILE..at * TILE + len * leaf.prim.words();
             fold(

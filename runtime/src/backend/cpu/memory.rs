@@ -32,14 +32,16 @@ pub unsafe fn exclusive(region: Region<'_>) -> &mut [u8] {
     unsafe { slice::from_raw_parts_mut(pointer(region), region.bytes()) }
 }
 
-/// Asks for memory that is needed soon, so that it arrives while the kernel computes.
+/// Asks for as much memory as `region`, so many elements `ahead`, to arrive while a kernel computes.
 #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
-pub fn prefetch(region: Region) {
+#[inline(always)]
+pub fn prefetch(region: Region, ahead: usize) {
     #[cfg(target_arch = "x86_64")]
     for offset in (0..region.bytes()).step_by(CACHE_LINE) {
         use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        // SAFETY: every x86-64 has SSE, and a prefetch has no effect on the program.
-        unsafe { _mm_prefetch::<_MM_HINT_T0>(pointer(region).wrapping_add(offset).cast()) };
+        let address = pointer(region).wrapping_add(ahead * region.format().size() + offset);
+        // SAFETY: every x86-64 has SSE, and a prefetch of any address has no effect on the program.
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(address.cast()) };
     }
 }
 

@@ -7,6 +7,8 @@ mod convert;
 mod fold;
 mod memory;
 mod native;
+mod stage;
+mod strided;
 mod worker;
 
 use multiversion::multiversion;
@@ -15,7 +17,7 @@ use rayon::prelude::*;
 use self::convert::Staging;
 use self::fold::Folder;
 use self::worker::Worker;
-use super::{Backend, Block, Request};
+use super::{Backend, Block, LONGEST_RUN, Request};
 use crate::Result;
 use crate::kernel::{Column, Kernel, TILE};
 use crate::memory::Region;
@@ -61,6 +63,10 @@ impl Backend for Cpu {
         false
     }
 
+    fn narrowest_fold(&self) -> usize {
+        TILE / 4
+    }
+
     fn allocate(&self, request: Request) -> Result<Block> {
         memory::allocate(request.bytes)
     }
@@ -79,7 +85,7 @@ impl Backend for Cpu {
 
     fn run(&self, plan: &Plan) -> Result<()> {
         plan.device().counters().launches.increment();
-        let chunks = chunks(plan.lens());
+        let chunks = chunks(plan.lens(), chunk_len(plan));
         let totals = run_locked(plan, &chunks)?;
         let Some(reduce) = plan.reduction() else { return Ok(()) };
         let folder = Folder { combiner: reduce.combiner, shape: &plan.kernel().def().result };
@@ -115,7 +121,7 @@ fn run_locked(plan: &Plan, chunks: &[Chunk]) -> Result<Vec<Vec<u32>>> {
 fn run_chunks(plan: &Plan, chunks: &[Chunk]) -> Vec<Vec<u32>> {
     let run = |worker: &mut Worker, chunk: &Chunk| worker.run(*chunk);
     // Waking the other threads costs more than a small launch does.
-    if chunks.iter().map(|chunk| chunk.len).sum::<usize>() <= CHUNK {
+    if chunks.iter().map(|chunk| chunk.len).sum::<usize>() <= chunk_len(plan) {
         let mut worker = Worker::new(plan);
         chunks.iter().map(|chunk| run(&mut worker, chunk)).collect()
     } else {
@@ -123,11 +129,16 @@ fn run_chunks(plan: &Plan, chunks: &[Chunk]) -> Vec<Vec<u32>> {
     }
 }
 
+/// Each of a fold's results takes a run of elements.
+fn chunk_len(plan: &Plan) -> usize {
+    if plan.walk().is_some_and(|walk| walk.fold.is_some()) { CHUNK / LONGEST_RUN } else { CHUNK }
+}
+
 /// An empty tensor gets an empty chunk, whose total is the identity.
-fn chunks(lens: &[usize]) -> Vec<Chunk> {
+fn chunks(lens: &[usize], most: usize) -> Vec<Chunk> {
     let of_tensor = |(tensor, &len): (usize, &usize)| {
-        let starts = (0..len.max(1)).step_by(CHUNK);
-        starts.map(move |start| Chunk { tensor, start, len: CHUNK.min(len - start) })
+        let starts = (0..len.max(1)).step_by(most);
+        starts.map(move |start| Chunk { tensor, start, len: most.min(len - start) })
     };
     lens.iter().enumerate().flat_map(of_tensor).collect()
 }

@@ -33,7 +33,7 @@ KW_INLINE kw_Total kw_round(kw_Row row, kw_Size first, unsigned count, kw_Unifor
 #pragma unroll
     for (int turn = 0; turn < KW_UNROLL; turn++) {
         const unsigned at = (turn * KW_THREADS + threadIdx.x) * KW_WIDTH;
-        if (at < packed) packs[turn] = kw_load_pack(row, first + at);
+        if (at < packed) packs[turn] = kw_load_pack(row, first + at, uniforms);
     }
 #pragma unroll
     for (int turn = 0; turn < KW_UNROLL; turn++) {
@@ -42,7 +42,7 @@ KW_INLINE kw_Total kw_round(kw_Row row, kw_Size first, unsigned count, kw_Unifor
     }
 #pragma unroll 1
     for (unsigned at = packed + threadIdx.x; at < count; at += KW_THREADS) {
-        kw_run_one(row, first + at, kw_load_one(row, first + at), uniforms, &total);
+        kw_run_one(row, first + at, kw_load_one(row, first + at, uniforms), uniforms, &total);
     }
     return total;
 }

@@ -1,7 +1,7 @@
 //! The whole CUDA C program for a launch.
 
 use crate::Result;
-use crate::backend::gpu::{self, Dialect, Geometry, LONGEST_RUN, Variant};
+use crate::backend::gpu::{self, Dialect, Geometry, LONGEST_RUN, Path, Variant};
 use crate::kernel::{Def, Shape, Source};
 use crate::storage::Format;
 
@@ -10,14 +10,19 @@ const VECTOR_BYTES: usize = 16;
 pub const THREADS: usize = 256;
 
 pub fn geometry(variant: &Variant) -> Geometry {
-    let widths = variant.streams().map(|stream| match stream.format {
+    let packed = variant.streams().filter(|stream| stream.path == Path::Packed);
+    let widths = packed.map(|stream| match stream.format {
         Format::Words(_) => 1,
         format => VECTOR_BYTES / format.size(),
     });
-    let width = widths.min().unwrap_or(1);
-    let most = if width == 1 { 1 } else { (LONGEST_RUN / width).min(4) };
-    let unroll = gpu::unroll(variant, width, most);
-    Geometry { threads: THREADS, width, unroll }
+    let widest = widths.min().unwrap_or(1);
+    let width = widest.min(variant.most_width());
+    Geometry::new(
+        variant,
+        THREADS,
+        width,
+        if widest == 1 { 1 } else { (LONGEST_RUN / width).min(4) },
+    )
 }
 
 /// The name of the `__global__` function, which profilers show.
@@ -93,13 +98,13 @@ impl Dialect for CudaC {
         format!("KW_INLINE {} {name}({})", result.unwrap_or("void"), params.join(", "))
     }
 
-    fn load(words: &str, stream: usize, size: usize, width: usize) -> Vec<String> {
+    fn load(words: &str, stream: usize, at: &str, size: usize, width: usize) -> Vec<String> {
         let bytes = size * width;
-        vec![format!("{words} = kw_Access<{bytes}>::load(row.address[{stream}] + at * {size});")]
+        vec![format!("{words} = kw_Access<{bytes}>::load(row.address[{stream}] + {at} * {size});")]
     }
 
-    fn store(words: &str, stream: usize, size: usize, width: usize) -> Vec<String> {
+    fn store(words: &str, stream: usize, at: &str, size: usize, width: usize) -> Vec<String> {
         let bytes = size * width;
-        vec![format!("kw_Access<{bytes}>::store(row.address[{stream}] + at * {size}, {words});")]
+        vec![format!("kw_Access<{bytes}>::store(row.address[{stream}] + {at} * {size}, {words});")]
     }
 }

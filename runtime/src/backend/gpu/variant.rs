@@ -1,5 +1,6 @@
 //! The facts about a launch that its compiled code depends on.
 
+use super::gait::{Gait, Path};
 use crate::kernel::{Access, Def, Entry, Shape};
 use crate::plan::{Operand, Plan, role};
 use crate::reduction::Combiner;
@@ -23,16 +24,24 @@ pub struct Variant {
     pub slots: Vec<Slot>,
     pub combiner: Option<Combiner>,
     /// Whether the only stream holds results to be combined further, and the kernel is not called.
-    pub folds: bool,
+    pub merges: bool,
+    pub gait: Option<Gait>,
 }
 
+#[derive(Clone, Copy)]
 pub struct Stream {
     pub operand: usize,
     pub format: Format,
     pub access: Access,
+    pub path: Path,
 }
 
 impl Stream {
+    /// The elements that it has for a pack.
+    pub fn lanes(&self, width: usize) -> usize {
+        if self.path == Path::Repeated { 1 } else { width }
+    }
+
     /// GPUs can round two floats into a word with one instruction.
     pub fn is_stored_in_pairs(&self, width: usize) -> bool {
         self.access.writes() && matches!(self.format, Format::F16 | Format::Bf16) && width > 1
@@ -53,7 +62,10 @@ impl Variants {
             kernel: plan.kernel(),
             slots: slots(tensor).collect(),
             combiner: plan.reduction().map(|reduce| reduce.combiner.clone()),
-            folds: false,
+            merges: false,
+            gait: plan.walk().map(|walk| {
+                Gait::of(walk, plan.streams().map(|regions| regions[0].len()).max().unwrap_or(0))
+            }),
         };
         let first_filled = plan.lens().iter().position(|&len| len > 0).unwrap_or(0);
         let mut variants = Self::only(variant(first_filled));
@@ -93,9 +105,9 @@ impl Variants {
 impl Variant {
     /// The variant that combines this one's totals.
     #[cfg(feature = "wgpu")]
-    pub fn fold(&self) -> Self {
+    pub fn merger(&self) -> Self {
         let totals = Slot::Stream(Format::Words(self.def().result.words() as u32));
-        Self { slots: vec![totals], folds: true, ..self.clone() }
+        Self { slots: vec![totals], merges: true, gait: None, ..self.clone() }
     }
 
     pub fn def(&self) -> &'static Def {
@@ -104,7 +116,7 @@ impl Variant {
 
     /// The kernel, and then its combiner if that is one too.
     pub fn kernels(&self) -> Vec<&'static Def> {
-        match &self.combiner {
+        match self.combiner.as_ref().or(self.gait.as_ref().and_then(|it| it.combiner.as_ref())) {
             Some(Combiner::Kernel(combiner, _)) => vec![self.def(), combiner.def()],
             _ => vec![self.def()],
         }
@@ -112,12 +124,16 @@ impl Variant {
 
     pub fn role(&self, operand: usize) -> (Access, &'static Shape) {
         let (_, access, shape) = role(self.def(), operand);
-        if self.folds { (Access::Read, &self.def().result) } else { (access, shape) }
+        if self.merges { (Access::Read, &self.def().result) } else { (access, shape) }
     }
 
     pub fn streams(&self) -> impl Iterator<Item = Stream> {
         self.slots.iter().enumerate().filter_map(|(operand, slot)| match *slot {
-            Slot::Stream(format) => Some(Stream { operand, format, access: self.role(operand).0 }),
+            Slot::Stream(format) => {
+                let path = self.gait.as_ref().and_then(|gait| gait.paths[operand]);
+                let (access, path) = (self.role(operand).0, path.unwrap_or(Path::Packed));
+                Some(Stream { operand, format, access, path })
+            }
             _ => None,
         })
     }
@@ -127,7 +143,8 @@ impl Variant {
         (0..self.slots.len()).filter(|&operand| self.slots[operand] == Slot::Unused)
     }
 
-    /// Where each operand starts among [`arguments`](super::arguments), and then their length.
+    /// Where each operand starts among [`arguments`](super::arguments), then where a walk's numbers
+    /// do, and then their length.
     pub fn argument_offsets(&self) -> Vec<usize> {
         let mut offsets = vec![0];
         for (operand, slot) in self.slots.iter().enumerate() {
@@ -138,7 +155,14 @@ impl Variant {
             };
             offsets.push(offsets[operand] + words);
         }
+        let numbers = self.gait.as_ref().map_or(0, |gait| gait.names().len());
+        offsets.push(offsets[self.slots.len()] + 2 * numbers);
         offsets
+    }
+
+    /// The widest pack that its strides allow.
+    pub fn most_width(&self) -> usize {
+        self.gait.as_ref().map_or(usize::MAX, |gait| gait.width)
     }
 
     /// The most packs that a thread may take in a round. Each is a copy of the kernel and of the

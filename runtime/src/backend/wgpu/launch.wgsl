@@ -22,12 +22,12 @@ fn kw_round(row: kw_Row, first: u32, count: u32, thread: u32, uniforms: kw_Unifo
         kw_run_turns(row, first + thread * KW_WIDTH, uniforms, &total);
     } else {
         for (var at = thread * KW_WIDTH; at < packed; at += KW_THREADS * KW_WIDTH) {
-            kw_run_pack(row, first + at, kw_load_pack(row, first + at), uniforms, &total);
+            kw_run_pack(row, first + at, kw_load_pack(row, first + at, uniforms), uniforms, &total);
         }
         // The last few elements share a word or a vector, so one thread takes them all.
         if KW_WIDTH > 1u && thread == 0u {
             for (var at = packed; at < count; at++) {
-                kw_run_one(row, first + at, kw_load_one(row, first + at), uniforms, &total);
+                kw_run_one(row, first + at, kw_load_one(row, first + at, uniforms), uniforms, &total);
             }
         }
     }

@@ -26,8 +26,8 @@ struct Launcher<'a> {
 
 pub fn run(backend: &Wgpu, plan: &Plan) -> Result<()> {
     let mut launcher = Launcher { backend, plan, commands: Vec::new(), scratch: Vec::new() };
-    launcher
-        .pass(&Pass { variants: Variants::of_plan(plan), streams: plan.streams().collect() })?;
+    let (variants, streams) = (Variants::of_plan(plan), plan.streams().collect());
+    launcher.pass(&Pass { variants, streams, lens: plan.lens() })?;
     let mut recorder = lock(&backend.recorder);
     launcher.commands.into_iter().try_for_each(|command| recorder.dispatch(command))
 }
@@ -55,8 +55,9 @@ impl Launcher<'_> {
         });
         let lists: Vec<_> = lists.collect();
         self.pass(&Pass {
-            variants: Variants::only(pass.variants.all[0].fold()),
+            variants: Variants::only(pass.variants.all[0].merger()),
             streams: vec![&lists],
+            lens: &counts,
         })?;
         self.scratch.push(totals);
         Ok(())
@@ -78,7 +79,7 @@ impl Launcher<'_> {
         let places =
             [totals.map(|totals| totals.address()), alarm].map(|at| at.map_or([0; 2], &mut locate));
         let mut arguments = Vec::new();
-        if !pass.variants.all[0].folds {
+        if !pass.variants.all[0].merges {
             gpu::arguments(self.plan, &mut arguments, |region| locate(region.address()));
         }
         let usual = if self.plan.has_loans() { WINDOWS_FOR_LOANS } else { USUAL_WINDOWS };

@@ -1,7 +1,7 @@
 //! Packs the tensors of a launch into as few dispatches as the limit on bindings allows.
 
 use super::source::{Grain, LAUNCH_WORDS, Program, Quirks, geometry, row_words};
-use crate::backend::gpu::{Geometry, LONGEST_RUN, Variant, Variants};
+use crate::backend::gpu::{Geometry, LONGEST_RUN, NARROW, Variant, Variants};
 use crate::memory::Region;
 use crate::storage::Format;
 use crate::{Error, ErrorKind, Result};
@@ -21,6 +21,7 @@ pub struct Limits {
 pub struct Pass<'a> {
     pub variants: Variants,
     pub streams: Vec<&'a [Region<'a>]>,
+    pub lens: &'a [usize],
 }
 
 /// The part of a tensor in which every stream stays within one window.
@@ -90,9 +91,32 @@ fn grain(region: Region) -> Grain {
 }
 
 impl Pass<'_> {
+    /// The grain of a launch with strides. That cannot be cut into pieces.
+    fn walked_grain(&self, limits: Limits) -> Result<Option<Grain>> {
+        let variant = &self.variants.all[0];
+        let Some(gait) = &variant.gait else { return Ok(None) };
+        let regions = self.streams.iter().map(|regions| regions[0]);
+        if gait.is_wide || regions.clone().any(|it| limits.within_window(it) < it.len()) {
+            return Err(Error::new(
+                ErrorKind::Unsupported,
+                format!(
+                    "with strides or broadcasting on wgpu, each tensor must lie within one binding \
+                     of {} bytes, and the launch have at most {NARROW} elements; split it with \
+                     `narrow`",
+                    limits.window_bytes
+                ),
+            ));
+        }
+        let finest = regions.map(grain).min().unwrap_or(Grain::Ragged);
+        let fits = |&grain: &Grain| {
+            grain <= finest && geometry(variant, grain, limits.is_software).width <= gait.width
+        };
+        Ok([Grain::Vectors, Grain::Words, Grain::Ragged].into_iter().find(fits))
+    }
+
     /// The pieces, in the list's order. Their totals are numbered so too, wherever they lie.
     pub fn pieces(&self, limits: Limits) -> Result<Vec<Piece>> {
-        let lens = self.streams[0].iter().map(Region::len);
+        let lens = self.lens.iter().copied();
         let elements: usize = lens.clone().sum();
         let shapes = self.variants.all.iter().map(|variant| {
             [Grain::Ragged, Grain::Words, Grain::Vectors].map(|grain| {
@@ -101,16 +125,20 @@ impl Pass<'_> {
             })
         });
         let shapes: Vec<_> = shapes.collect();
-        let reduces = self.variants.all[0].combiner.is_some();
+        let (reduces, walked) =
+            (self.variants.all[0].combiner.is_some(), self.walked_grain(limits)?);
 
         let (mut pieces, mut first_total) = (Vec::with_capacity(lens.len()), 0);
         for (tensor, whole) in lens.enumerate() {
             let mut start = 0;
             loop {
                 let rests = self.streams.iter().map(|regions| regions[tensor].part(start, whole));
-                let (len, finest) = rests.fold((whole, Grain::Vectors), |(len, finest), rest| {
-                    (len.min(limits.within_window(rest)), finest.min(grain(rest)))
-                });
+                let (len, finest) = match walked {
+                    Some(grain) => (whole, grain),
+                    None => rests.fold((whole, Grain::Vectors), |(len, finest), rest| {
+                        (len.min(limits.within_window(rest)), finest.min(grain(rest)))
+                    }),
+                };
                 let (geometry, rounds) = shapes[self.variants.index_of(tensor)][finest as usize];
                 let chunks = geometry.chunks(len, rounds, reduces);
                 if chunks > 0 {
@@ -207,8 +235,8 @@ impl Pass<'_> {
 
 fn rounds(variant: &Variant, geometry: Geometry, elements: usize) -> usize {
     // wgpu does not tell a GPU's size, and 2,048 workgroups fill any.
-    // A fold is small, and another pass would cost more than its idle threads do.
-    if variant.folds {
+    // A merge of totals is small, and another pass would cost more than its idle threads do.
+    if variant.merges {
         LONGEST_RUN
     } else {
         geometry.rounds(elements, variant.combiner.is_some(), 2048)

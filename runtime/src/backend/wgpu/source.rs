@@ -56,8 +56,7 @@ pub fn geometry(variant: &Variant, grain: Grain, is_software: bool) -> Geometry 
     let room = (WORKGROUP_BYTES / (4 * variant.total_words())).clamp(1, 256);
     // A software adapter gains nothing from more copies, and is slow to compile them.
     let lanes = if is_software { 1 } else { MOST_LANES };
-    let unroll = gpu::unroll(variant, width, (lanes / width).min(8));
-    Geometry { threads: 1 << room.ilog2(), width, unroll }
+    Geometry::new(variant, 1 << room.ilog2(), width, (lanes / width).min(8))
 }
 
 impl Program {
@@ -199,7 +198,7 @@ fn turns(geometry: Geometry) -> String {
     let (loads, runs): (String, String) = starts
         .map(|(turn, start)| {
             let at = format!("row, at + {start}u");
-            let load = format!("    let pack{turn} = kw_load_pack({at});\n");
+            let load = format!("    let pack{turn} = kw_load_pack({at}, uniforms);\n");
             (load, format!("    kw_run_pack({at}, pack{turn}, uniforms, total);\n"))
         })
         .unzip();
@@ -247,8 +246,8 @@ impl Dialect for Wgsl {
         format!("fn {name}({}){result}", params.join(", "))
     }
 
-    fn load(words: &str, stream: usize, size: usize, width: usize) -> Vec<String> {
-        let start = |word: usize| format!("row.place[{stream}], at * {size}u + {}u", word * 4);
+    fn load(words: &str, stream: usize, at: &str, size: usize, width: usize) -> Vec<String> {
+        let start = |word: usize| format!("row.place[{stream}], {at} * {size}u + {}u", word * 4);
         let count = size * width / 4;
         if count == 0 {
             return vec![format!("{words}[0] = kw_load_narrow({});", start(0))];
@@ -262,8 +261,8 @@ impl Dialect for Wgsl {
         fours.chain(ones).collect()
     }
 
-    fn store(words: &str, stream: usize, size: usize, width: usize) -> Vec<String> {
-        let start = |word: usize| format!("row.place[{stream}], at * {size}u + {}u", word * 4);
+    fn store(words: &str, stream: usize, at: &str, size: usize, width: usize) -> Vec<String> {
+        let start = |word: usize| format!("row.place[{stream}], {at} * {size}u + {}u", word * 4);
         let count = size * width / 4;
         if count == 0 {
             return vec![format!("kw_store_narrow({}, {words}[0], {}u);", start(0), size * 8)];

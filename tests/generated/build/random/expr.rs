@@ -23,6 +23,7 @@ impl Generator {
             (4..=6, _) if !self.is_pure => self.with_effects(ty, is_known),
             (7, _) => self.projection(ty).unwrap_or_else(|| self.leaf(ty, is_known)),
             (_, Ty::Int(name)) => self.integer(name, is_known),
+            (_, F32) if self.is_smooth && self.random.u8(..3) != 0 => self.smooth_float(),
             (_, Ty::Float(name)) => self.float(name, is_known),
             (_, Ty::Bool) => self.boolean(),
             _ => self.construction(ty, is_known),
@@ -44,6 +45,9 @@ impl Generator {
                 format!("({}{suffix})", self.random.i32(-9..40))
             }
             Ty::Int(_) => format!("{}{suffix}", self.pick(&[0_u32, 1, 2, 5, 33, 4_000_000_000])),
+            Ty::Float(_) if self.is_smooth => {
+                format!("({:?}{suffix})", self.pick(&[0.3, -1.7, 2.1]))
+            }
             Ty::Float(name) if self.random.u8(..5) == 0 => {
                 format!("{name}::{}", self.pick(&["NAN", "INFINITY"]))
             }

@@ -4,6 +4,7 @@
 //! result is inexact, but free of cancellation. A quarter of the kernels also use 64-bit types.
 
 mod expr;
+pub mod smooth;
 mod stmt;
 
 use std::fmt::Write;
@@ -63,6 +64,8 @@ struct Target {
 struct Generator {
     random: Rng,
     is_wide: bool,
+    /// Whether the kernel is to be differentiated. It then returns one float.
+    is_smooth: bool,
     variables: Vec<Variable>,
     targets: Vec<Target>,
     labels: usize,
@@ -93,6 +96,7 @@ impl Generator {
         Self {
             random: Rng::with_seed(seed),
             is_wide,
+            is_smooth: false,
             variables,
             targets,
             labels: 0,
@@ -101,7 +105,8 @@ impl Generator {
         }
     }
 
-    fn function(&mut self) -> String {
+    /// The parameters, and the statements before the result.
+    fn opening(&mut self) -> (String, String) {
         let params = [
             ("a", F32),
             ("b", F32),
@@ -125,6 +130,11 @@ impl Generator {
             body += &self.statement();
         }
         self.fuel = 6;
+        (params, body)
+    }
+
+    fn function(&mut self) -> String {
+        let (params, body) = self.opening();
         let (exact, int, word) = (self.expr(F32, true), self.expr(I32, true), self.expr(U32, true));
         let inexact = format!(
             "({}.abs() * 1.1 + {}.abs()).sqrt()",

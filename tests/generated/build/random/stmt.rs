@@ -22,6 +22,9 @@ impl Generator {
 
     pub fn statement(&mut self) -> String {
         self.fuel = self.fuel.saturating_sub(1);
+        if self.is_smooth && self.random.u8(..3) == 0 {
+            return self.smooth_statement();
+        }
         let text = match self.random.u8(..if self.fuel == 0 { 6 } else { 14 }) {
             0 | 1 => self.declaration(),
             2..=5 => self.assignment(),
@@ -91,6 +94,9 @@ impl Generator {
     /// A `return`, `break` or `continue`.
     pub fn jump(&mut self) -> String {
         let Some(target) = self.random.choice(self.targets.clone()) else {
+            if self.is_smooth {
+                return format!("return {}", self.expr(F32, true));
+            }
             return format!("return (a, 1.0, {}, u)", self.expr(I32, true));
         };
         let is_innermost =

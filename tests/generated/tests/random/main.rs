@@ -3,6 +3,9 @@
 //! `KERNWISE_RANDOM_KERNELS` and `KERNWISE_FIRST_SEED` choose them at build time. A failing one's
 //! source is in `random.rs`, in this crate's `OUT_DIR`.
 
+mod derivatives;
+mod items;
+
 use fastrand::Rng;
 use kernwise::{Device, ErrorKind, PerTensor, Result, Value};
 use kernwise_tests::{each_device, is_wgpu};
@@ -30,12 +33,11 @@ struct Case {
 
 #[allow(warnings, arithmetic_overflow, unconditional_panic, clippy::all)]
 mod generated {
-    use kernwise::{Float, kernel};
+    use kernwise::kernel;
 
+    use super::items::*;
     use super::{Case, Columns, Outcome};
 
-    const LIMIT: i32 = 12;
-    const PRIMES: [u8; 5] = [2, 3, 5, 7, 251];
     const ORIGIN: Record = Record { size: 0.75, count: 9, inner: (true, -4) };
 
     #[kernel]
@@ -47,27 +49,8 @@ mod generated {
     }
 
     #[kernel]
-    #[derive(Clone, Copy, PartialEq)]
-    enum Mode {
-        Off = -1,
-        Low = 4,
-        High,
-    }
-
-    #[kernel]
     fn weigh(record: &Record) -> i32 {
         record.size as i32 ^ record.count as i32 * 3 ^ record.inner.1 * 5 + record.inner.0 as i32
-    }
-
-    #[kernel]
-    fn bump(by: i32, total: &mut i32) -> bool {
-        *total = *total * 3 + by;
-        *total & 4 == 0
-    }
-
-    #[kernel]
-    fn limited<F: Float>(x: F, limit: F) -> F {
-        if x.abs() > limit { -limit } else { x }
     }
 
     macro_rules! case {

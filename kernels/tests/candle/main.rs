@@ -1,5 +1,7 @@
 //! Kernels and optimizers on candle's tensors: on the CPU, and with `candle-cuda` on both streams.
 
+mod operations;
+
 use std::io::Write;
 use std::thread;
 

@@ -1,0 +1,114 @@
+//! Kernels as differentiable operations, against the same formulas in candle's own.
+
+use candle_core::{DType, Device, Result, Tensor, Var};
+use kernwise::kernel;
+use kernwise_kernels::math::{gelu_tanh, silu};
+
+use crate::{assert_refused, each_device, values};
+
+#[kernel(grad)]
+fn bias_gelu(x: f32, bias: f32) -> f32 {
+    gelu_tanh(x + bias)
+}
+
+fn var(shape: &[usize], dtype: DType, device: &Device) -> Result<Var> {
+    let mut random = fastrand::Rng::with_seed(shape.iter().sum::<usize>() as u64);
+    let numbers = (0..shape.iter().product()).map(|_| 4.0 * random.f32() - 2.0).collect();
+    Var::from_tensor(&Tensor::from_vec(numbers, shape, device)?.to_dtype(dtype)?)
+}
+
+/// Compares two results, and the gradients that a weighted sum of each gives.
+#[track_caller]
+fn assert_alike(ours: &Tensor, theirs: &Tensor, vars: &[&Var], tolerance: f32) -> Result<()> {
+    let weights = var(ours.dims(), DType::F32, ours.device())?.detach();
+    let [ours, theirs] = [ours, theirs].map(|result| {
+        let grads = (result.to_dtype(DType::F32)? * &weights)?.sum_all()?.backward()?;
+        let grads = vars.iter().map(|var| grads.get(var).unwrap().clone());
+        Result::Ok(Vec::from_iter(grads.chain([result.clone()])))
+    });
+    for (found, expected) in ours?.iter().zip(theirs?) {
+        assert_eq!(found.dims(), expected.dims());
+        for (found, expected) in values(found)?.into_iter().zip(values(&expected)?) {
+            assert!(
+                (found - expected).abs() <= tolerance * (1.0 + expected.abs()),
+                "{found} is not {expected}"
+            );
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_bias_is_broadcast_and_its_gradient_summed() {
+    each_device(|device| {
+        for (dtype, tolerance) in [(DType::F32, 1e-4), (DType::F16, 2e-2), (DType::BF16, 1e-1)] {
+            let (x, bias) = (var(&[3, 50, 16], dtype, device)?, var(&[16], DType::F32, device)?);
+            let ours = bias_gelu::apply(&x, &bias)?;
+            assert_eq!(ours.dtype(), dtype);
+            let theirs = x.to_dtype(DType::F32)?.broadcast_add(&bias)?.gelu()?;
+            assert_alike(&ours, &theirs, &[&x, &bias], tolerance)?;
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn inputs_may_be_strided_repeated_constant_or_f64() {
+    each_device(|device| {
+        let (x, row) = (var(&[5, 7], DType::F32, device)?, var(&[5], DType::F32, device)?);
+        let (part, wide) = (x.t()?.narrow(0, 1, 4)?, row.broadcast_as((4, 5))?);
+        assert_alike(
+            &bias_gelu::apply(&part, &wide)?.t()?,
+            &(&part + &wide)?.gelu()?.t()?,
+            &[&x, &row],
+            1e-4,
+        )?;
+        assert_alike(&bias_gelu::apply(&x, &x)?, &(x.as_tensor() * 2.0)?.gelu()?, &[&x], 1e-4)?;
+        assert_alike(&bias_gelu::apply(0.5, &x)?, &(x.as_tensor() + 0.5)?.gelu()?, &[&x], 1e-4)?;
+        assert!(!bias_gelu::apply(&x.detach(), 0.5)?.track_op());
+
+        let double = var(&[9], DType::F64, device)?;
+        assert_alike(&silu::apply::<f64>(&double)?, &double.silu()?, &[&double], 1e-6)
+    });
+}
+
+#[test]
+fn any_number_of_inputs_get_gradients() {
+    #[kernel(grad)]
+    fn normalize(
+        x: f32,
+        mean: f32,
+        spread: f32,
+        gain: f32,
+        bias: f32,
+        floor: f32,
+        keep: u32,
+    ) -> f32 {
+        if keep == 0 { floor } else { (x - mean) * spread * gain + bias }
+    }
+    each_device(|device| {
+        let shapes: [&[usize]; 6] = [&[40, 8], &[40, 1], &[1, 40, 1], &[8], &[1, 8], &[]];
+        let [x, mean, spread, gain, bias, floor] =
+            shapes.map(|it| var(it, DType::F32, device).unwrap());
+        let keep = x.gt(-1.0)?;
+        // One input is a function of another, so its gradient must arrive in time.
+        let center = mean.broadcast_add(&x.mean_keepdim(1)?)?;
+        let ours = normalize::apply(&x, &center, &spread, &gain, &bias, &floor, &keep)?;
+
+        let scaled = x.broadcast_sub(&center)?.broadcast_mul(&spread)?.broadcast_mul(&gain)?;
+        let kept = scaled.broadcast_add(&bias)?;
+        let theirs = keep.unsqueeze(0)?.where_cond(&kept, &floor.broadcast_as(kept.shape())?)?;
+        assert_alike(&ours, &theirs, &[&x, &mean, &spread, &gain, &bias, &floor], 1e-4)
+    });
+}
+
+#[test]
+fn mistakes_show_the_shapes_or_the_type() {
+    each_device(|device| {
+        let (x, bias) = (var(&[2, 3], DType::F32, device)?, var(&[2], DType::F32, device)?);
+        assert_refused(bias_gelu::apply(&x, &bias), "`x` [2, 3], `bias` [2]");
+        assert_refused(bias_gelu::apply(&x, &x.to_dtype(DType::F64)?), "F64 cannot hold");
+        assert_refused(bias_gelu::apply(1.0, 2.0), "to no tensor");
+        Ok(())
+    });
+}

@@ -1,0 +1,114 @@
+//! Which values depend smoothly on a kernel's float parameters, and whether that can be followed.
+
+use super::tangent_type;
+use crate::front::names::spelled;
+use crate::ir::ops::Derivative;
+use crate::ir::{Call, Expr, ExprKind, Function, LocalId, StmtKind, all_exprs, walk};
+use crate::rejection::{Result, refuse_at};
+
+pub struct Activity<'a> {
+    pub function: &'a Function,
+    /// For each local, whether it ever holds such a value.
+    locals: Vec<bool>,
+}
+
+impl<'a> Activity<'a> {
+    pub fn none(function: &'a Function) -> Self {
+        Self { function, locals: vec![false; function.locals.len()] }
+    }
+
+    pub fn of(function: &'a Function) -> Result<Self> {
+        let mut activity = Self::none(function);
+        function.params().for_each(|(param, _)| _ = activity.mark(param));
+        // A loop can carry a value back to an earlier statement.
+        while activity.spread() {}
+        activity.check()?;
+        Ok(activity)
+    }
+
+    pub fn has(&self, local: LocalId) -> bool {
+        self.locals[local.0]
+    }
+
+    pub fn covers(&self, expr: &Expr) -> bool {
+        let depends = || match &expr.kind {
+            ExprKind::Local(local) | ExprKind::Borrow(local) => self.has(*local),
+            ExprKind::Op(row, _) if self.function.ops[*row].op.derivative == Derivative::Zero => {
+                false
+            }
+            _ => self.any(expr.operands()),
+        };
+        tangent_type(self.function.ty(expr.ty)).is_some() && depends()
+    }
+
+    pub fn any(&self, exprs: &[Expr]) -> bool {
+        exprs.iter().any(|expr| self.covers(expr))
+    }
+
+    /// Returns whether that is news.
+    fn mark(&mut self, local: LocalId) -> bool {
+        let has_floats = tangent_type(self.function.ty(self.function.locals[local.0].ty)).is_some();
+        has_floats && !std::mem::replace(&mut self.locals[local.0], true)
+    }
+
+    fn spread(&mut self) -> bool {
+        let mut has_grown = false;
+        walk(&self.function.body, &mut |stmt| {
+            let written = match stmt {
+                StmtKind::Let(local, Some(value)) if self.covers(value) => vec![*local],
+                StmtKind::Assign(place, value) if self.covers(value) => {
+                    Vec::from_iter(place.root())
+                }
+                StmtKind::Call(result, call) if self.any(&call.args) => {
+                    let borrowed = call.args.iter().filter_map(|arg| match arg.kind {
+                        ExprKind::Borrow(local) => Some(local),
+                        _ => None,
+                    });
+                    borrowed.chain(*result).collect()
+                }
+                _ => Vec::new(),
+            };
+            written.into_iter().for_each(|local| has_grown |= self.mark(local));
+        });
+        has_grown
+    }
+
+    fn check(&self) -> Result<()> {
+        let mut calls = Vec::new();
+        walk(&self.function.body, &mut |stmt| {
+            if let StmtKind::Call(_, call) = stmt {
+                calls.push(call);
+            }
+        });
+        for expr in all_exprs(&self.function.body).filter(|expr| self.any(expr.operands())) {
+            match &expr.kind {
+                ExprKind::Call(call) => calls.push(call),
+                ExprKind::Op(row, _)
+                    if self.function.ops[*row].op.derivative == Derivative::Hidden =>
+                {
+                    return refuse_at(
+                        expr.span,
+                        "a float's bits have no derivative; move this to a kernel of its own, and \
+                         give that one with `#[kernel(grad = slope)]`",
+                    );
+                }
+                _ => {}
+            }
+        }
+        calls.into_iter().try_for_each(|call| self.check_call(call))
+    }
+
+    fn check_call(&self, call: &Call) -> Result<()> {
+        let callee = &self.function.callees[call.callee];
+        match call.args.iter().find(|arg| self.covers(arg)).filter(|_| !callee.signature.has_grad) {
+            Some(arg) => refuse_at(
+                arg.span,
+                format!(
+                    "this goes to `{}`, which has no derivative; mark that `#[kernel(grad)]` too",
+                    spelled(&callee.path)
+                ),
+            ),
+            None => Ok(()),
+        }
+    }
+}

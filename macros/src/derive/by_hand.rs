@@ -1,0 +1,74 @@
+//! The tangent form of a `#[kernel(grad = slope)]`, where another kernel gives the derivative.
+
+use super::{begin_tangent, itself, tangent_type};
+use crate::chain::Interface;
+use crate::front::names::{Names, bare, spelled};
+use crate::ir::{Callee, Form, Function, Instance, LocalId, Prim, StmtKind, Type};
+use crate::rejection::{Result, refuse};
+
+pub fn by_hand(
+    plain: &Function,
+    float: Option<Prim>,
+    slope: &syn::Path,
+    names: &Names,
+) -> Result<Function> {
+    let slope = checked(plain, float, slope, names)?;
+    let (mut out, count) = (begin_tangent(plain), plain.signature.params.len());
+    let args = Vec::from_iter((0..count).map(|at| out.read(LocalId(at))));
+    let value = out.call_for_result(&itself(plain, float), Form::Plain, args.clone());
+    let slopes = out.call_for_result(&slope, Form::Plain, args);
+    let slopes = out.pin(slopes);
+
+    let floats = out.function.signature.params.len() - count;
+    let terms = (0..floats).map(|at| {
+        let slope = if floats == 1 { slopes.clone() } else { out.field(slopes.clone(), at) };
+        (out.read(LocalId(count + at)), Some(slope))
+    });
+    let terms = terms.collect();
+    let tangent = out.chain(terms, &plain.signature.result)?;
+    let pair = out.tuple(vec![value, tangent]);
+    out.emit(StmtKind::Return(Some(pair)));
+    Ok(out.finish())
+}
+
+fn checked(
+    plain: &Function,
+    float: Option<Prim>,
+    slope: &syn::Path,
+    names: &Names,
+) -> Result<Callee> {
+    let own = &plain.signature;
+    let is_simple = |ty: &Type| ty.is_float() || tangent_type(ty).is_none();
+    if super::signature(Form::Backward, own).is_none()
+        || !own.params.iter().all(|it| is_simple(&it.ty))
+    {
+        return refuse(
+            slope,
+            "a derivative by hand is for a kernel that takes floats one by one, by value, and \
+             returns a float; move that part to a kernel of its own",
+        );
+    }
+    let types = Vec::from_iter(own.params.iter().map(|param| param.ty.clone()));
+    let slopes = match Vec::from_iter(types.iter().filter(|ty| ty.is_float()).cloned()) {
+        floats if floats.len() == 1 => floats[0].clone(),
+        floats => Type::Tuple(floats),
+    };
+    if let Some(Interface::Function(given)) = names.get(slope) {
+        let first_float = types.iter().find(|ty| ty.is_float()).and_then(Type::as_prim);
+        let float = float.or(first_float).filter(|_| given.is_generic);
+        let signature = float.map_or(given.clone(), |float| given.with_float(float));
+        let given_types = signature.params.iter().map(|it| (!it.writable).then_some(&it.ty));
+        if given_types.eq(types.iter().map(Some)) && signature.result == slopes {
+            let instance = Instance { form: Form::Plain, float };
+            return Ok(Callee { path: bare(slope), instance, signature });
+        }
+    }
+    let (name, params) = (spelled(slope), Type::Tuple(types));
+    refuse(
+        slope,
+        format!(
+            "`{name}` must be a `#[kernel] fn{params} -> {slopes}`, with the slope for each float \
+             parameter"
+        ),
+    )
+}

@@ -1,0 +1,195 @@
+//! Builds a function whose types are all known.
+
+use std::mem;
+
+use proc_macro2::Span;
+use quote::format_ident;
+use syn::ext::IdentExt;
+
+use crate::front::names::same_path;
+use crate::ir::{
+    Block, Call, Callee, Constant, Expr, ExprKind, Form, Function, Instance, Literal, Local,
+};
+use crate::ir::{LocalId, LocalKind, Signature, Stmt, StmtKind, Type, TypeId, ops};
+use crate::rejection::{Rejection, Result};
+
+pub struct Writer {
+    /// Its body is the block that is being written.
+    pub function: Function,
+    /// That of the source for what is written next.
+    pub span: Span,
+}
+
+impl Writer {
+    /// The function is named after `plain`, and its parameters have these `names`.
+    pub fn new(plain: &Function, suffix: &str, signature: Signature, names: Vec<String>) -> Self {
+        let span = plain.name.span();
+        let function = Function {
+            name: format_ident!("{}_{suffix}", plain.name.unraw(), span = span),
+            signature: signature.clone(),
+            body: Vec::new(),
+            locals: Vec::new(),
+            types: Vec::new(),
+            ops: Vec::new(),
+            callees: Vec::new(),
+            constants: Vec::new(),
+            assumed_bindings: Vec::new(),
+        };
+        let mut writer = Self { function, span };
+        for (name, param) in names.into_iter().zip(signature.params) {
+            writer.local(
+                name,
+                &param.ty,
+                if param.writable { LocalKind::Pointer } else { LocalKind::Fixed },
+            );
+        }
+        writer
+    }
+
+    pub fn finish(self) -> Function {
+        self.function
+    }
+
+    /// They keep their numbers.
+    pub fn take_constants(&mut self, plain: &Function) {
+        for constant in &plain.constants {
+            let ty = self.type_id(plain.ty(constant.ty));
+            self.function.constants.push(Constant { ty, ..constant.clone() });
+        }
+    }
+
+    fn type_id(&mut self, ty: &Type) -> TypeId {
+        let types = &mut self.function.types;
+        TypeId(types.iter().position(|known| known == ty).unwrap_or_else(|| {
+            types.push(ty.clone());
+            types.len() - 1
+        }))
+    }
+
+    pub fn type_of(&self, expr: &Expr) -> Type {
+        self.function.ty(expr.ty).clone()
+    }
+
+    pub fn local(&mut self, name: String, ty: &Type, kind: LocalKind) -> LocalId {
+        let ty = self.type_id(ty);
+        self.function.locals.push(Local { name, ty, kind });
+        LocalId(self.function.locals.len() - 1)
+    }
+
+    pub fn emit(&mut self, kind: StmtKind) {
+        self.function.body.push(Stmt { kind, span: self.span });
+    }
+
+    /// Returns what `write` emits, as an inner block.
+    pub fn block(&mut self, write: impl FnOnce(&mut Self) -> Result<()>) -> Result<Block> {
+        let (outer, span) = (mem::take(&mut self.function.body), self.span);
+        write(self)?;
+        self.span = span;
+        Ok(mem::replace(&mut self.function.body, outer))
+    }
+
+    pub fn expr(&mut self, kind: ExprKind, ty: &Type) -> Expr {
+        Expr { kind, ty: self.type_id(ty), span: self.span }
+    }
+
+    pub fn read(&self, local: LocalId) -> Expr {
+        Expr { kind: ExprKind::Local(local), ty: self.function.locals[local.0].ty, span: self.span }
+    }
+
+    /// `value` in a form that is cheap to repeat, until the next assignment.
+    pub fn pin(&mut self, value: Expr) -> Expr {
+        if value.root().is_some() || matches!(value.kind, ExprKind::Literal(_)) {
+            return value;
+        }
+        let local = self.local("t".into(), &self.type_of(&value), LocalKind::Fixed);
+        self.emit(StmtKind::Let(local, Some(value)));
+        self.read(local)
+    }
+
+    pub fn float(&mut self, ty: &Type, digits: &str) -> Expr {
+        self.expr(ExprKind::Literal(Literal::Float(digits.into())), ty)
+    }
+
+    /// The zero of a tangent's type.
+    pub fn zero(&mut self, ty: &Type) -> Expr {
+        if ty.is_float() {
+            return self.float(ty, "0.0");
+        }
+        let parts = ty.fields().iter().map(|field| self.zero(&field.ty)).collect();
+        self.expr(ExprKind::Construct(None, parts), ty)
+    }
+
+    pub fn tuple(&mut self, parts: Vec<Expr>) -> Expr {
+        let ty = Type::Tuple(parts.iter().map(|part| self.type_of(part)).collect());
+        self.expr(ExprKind::Construct(None, parts), &ty)
+    }
+
+    pub fn field(&mut self, whole: Expr, index: usize) -> Expr {
+        let (ty, whole) = (self.type_of(&whole).fields().swap_remove(index).ty, self.pin(whole));
+        self.expr(ExprKind::Field(Box::new(whole), index), &ty)
+    }
+
+    pub fn apply(&mut self, row: ops::Instance, operands: Vec<Expr>) -> Expr {
+        let ty = match row.results()[..] {
+            [only] => Type::Prim(only),
+            ref several => Type::Tuple(several.iter().map(|&prim| Type::Prim(prim)).collect()),
+        };
+        self.function.ops.push(row);
+        self.expr(ExprKind::Op(self.function.ops.len() - 1, operands), &ty)
+    }
+
+    /// The row of this name for the type of the first operand.
+    pub fn op(&mut self, name: &str, operands: Vec<Expr>) -> Result<Expr> {
+        let row = self.type_of(&operands[0]).as_prim().and_then(|on| ops::find(name, on, None));
+        Ok(self.apply(row.ok_or(Rejection::IllTyped(self.span))?, operands))
+    }
+
+    /// From one float type to another, or to the same.
+    pub fn convert(&mut self, value: Expr, to: &Type) -> Result<Expr> {
+        let from = self.type_of(&value);
+        if from == *to {
+            return Ok(value);
+        }
+        let row = from.as_prim().and_then(|on| ops::find("as", on, to.as_prim()));
+        Ok(self.apply(row.ok_or(Rejection::IllTyped(self.span))?, vec![value]))
+    }
+
+    /// A call of one of the forms of a kernel, and the type of its result.
+    pub fn call(&mut self, plain: &Callee, form: Form, args: Vec<Expr>) -> (Call, Type) {
+        let (instance, callees) = (Instance { form, ..plain.instance }, &mut self.function.callees);
+        let is_it = |it: &Callee| it.instance == instance && same_path(&it.path, &plain.path);
+        let callee = callees.iter().position(is_it).unwrap_or_else(|| {
+            let signature =
+                super::signature(form, &plain.signature).unwrap_or(plain.signature.clone());
+            callees.push(Callee { path: plain.path.clone(), instance, signature });
+            callees.len() - 1
+        });
+        (Call { callee, args }, callees[callee].signature.result.clone())
+    }
+
+    pub fn call_for_result(&mut self, plain: &Callee, form: Form, args: Vec<Expr>) -> Expr {
+        let (call, ty) = self.call(plain, form, args);
+        self.expr(ExprKind::Call(call), &ty)
+    }
+
+    /// The sum of each tangent times its slope, where a slope of `None` is 1.
+    pub fn chain(&mut self, terms: Vec<(Expr, Option<Expr>)>, ty: &Type) -> Result<Expr> {
+        let mut sum = None;
+        for (tangent, slope) in terms {
+            let tangent = self.convert(tangent, ty)?;
+            let term = match slope {
+                Some(slope) => {
+                    let slope = self.convert(slope, ty)?;
+                    self.op("chain", vec![tangent, slope])?
+                }
+                None => tangent,
+            };
+            let total = match sum {
+                Some(sum) => self.op("add", vec![sum, term])?,
+                None => term,
+            };
+            sum = Some(self.pin(total));
+        }
+        Ok(sum.unwrap_or_else(|| self.zero(ty)))
+    }
+}

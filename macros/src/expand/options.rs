@@ -1,0 +1,48 @@
+//! What may stand in the brackets of `#[kernel(..)]`.
+
+use proc_macro2::TokenStream;
+use quote::{ToTokens, quote};
+use syn::parse::{Parse, ParseStream};
+use syn::{Ident, Path, Token};
+
+/// Where a kernel's derivative comes from.
+pub enum Grad {
+    None,
+    Derived,
+    /// The kernel at this path gives its slopes.
+    ByHand(Path),
+}
+
+impl Parse for Grad {
+    fn parse(input: ParseStream) -> syn::Result<Self> {
+        if input.is_empty() {
+            return Ok(Self::None);
+        }
+        let unknown =
+            input.error("write `#[kernel]`, `#[kernel(grad)]` or `#[kernel(grad = slope)]`");
+        let grad = match input.parse::<Ident>() {
+            Ok(name) if name == "grad" => match input.parse::<Option<Token![=]>>()? {
+                Some(_) => Self::ByHand(input.parse()?),
+                None => Self::Derived,
+            },
+            _ => return Err(unknown),
+        };
+        if input.is_empty() { Ok(grad) } else { Err(unknown) }
+    }
+}
+
+impl ToTokens for Grad {
+    fn to_tokens(&self, tokens: &mut TokenStream) {
+        tokens.extend(match self {
+            Self::None => quote!(),
+            Self::Derived => quote!(grad),
+            Self::ByHand(slope) => quote!(grad = #slope),
+        });
+    }
+}
+
+impl Grad {
+    pub fn is_wanted(&self) -> bool {
+        !matches!(self, Self::None)
+    }
+}

@@ -1,0 +1,181 @@
+//! One column of the kernel's loop: memory itself where that will do, or else a copy.
+
+use std::mem::swap;
+
+use bytemuck::{cast_slice, cast_slice_mut};
+
+use super::convert::{Staging, count_from};
+use super::fold::Folder;
+use super::strided::Path;
+use super::{Chunk, memory};
+use crate::kernel::{Access, Column, TILE};
+use crate::memory::Region;
+use crate::plan::{Operand, Plan, role};
+use crate::storage::Format;
+
+/// In elements.
+const PREFETCH_DISTANCE: usize = 4 * TILE;
+
+pub(super) struct Stage<'a> {
+    /// None for a result that is reduced or dropped.
+    operand: Option<&'a Operand<'a>>,
+    access: Access,
+    pub staging: Staging,
+    path: Option<Path<'a>>,
+    sink: Option<Sink<'a>>,
+}
+
+/// What a fold has combined so far.
+struct Sink<'a> {
+    folder: Folder<'a>,
+    running: Staging,
+    identity: Vec<u32>,
+}
+
+/// Where a tile's elements are.
+enum Place<'a> {
+    /// In just the form of a column.
+    Column(Region<'a>),
+    Consecutive(Region<'a>),
+    Scattered(Region<'a>, Path<'a>),
+}
+
+impl<'a> Stage<'a> {
+    pub fn new(plan: &'a Plan<'a>, column: usize) -> Self {
+        let (def, walk) = (plan.kernel().def(), plan.walk());
+        let (_, access, shape) = role(def, column);
+        let stride = if shape.is_primitive() || column == def.params.len() { TILE } else { 1 };
+        let path =
+            walk.and_then(|it| it.track_of(column)).map(|(space, track)| Path { space, track });
+        let fold = walk.filter(|walk| walk.is_sink(column)).and_then(|walk| walk.fold.as_ref());
+        let sink = fold.map(|fold| {
+            let (mut running, identity) =
+                (Staging::new(shape, TILE), fold.combiner.identity(shape));
+            running.fill(0..TILE, &identity);
+            Sink { folder: Folder { combiner: &fold.combiner, shape }, running, identity }
+        });
+        let (operand, staging) = (plan.operands().get(column), Staging::new(shape, stride));
+        Self { operand, access, staging, path, sink }
+    }
+
+    pub fn is_stream(&self) -> bool {
+        matches!(self.operand, Some(Operand::Stream(_)))
+    }
+
+    /// Fills the column, if it is the same for the whole chunk.
+    pub fn broadcast(&mut self, chunk: Chunk) {
+        // SAFETY: a plan writes only its streams and totals, which overlap nothing else.
+        let stored = |region| cast_slice(unsafe { memory::shared(region) });
+        let value: &[u32] = match self.operand {
+            Some(Operand::Host(words)) => words,
+            Some(Operand::Scalar(value)) => stored(*value),
+            Some(Operand::PerTensor(values)) => stored(values.part(chunk.tensor, 1)),
+            _ => return,
+        };
+        self.staging.fill(0..chunk.len.min(self.staging.stride), value);
+    }
+
+    #[inline(always)]
+    fn place(&self, tile: Chunk) -> Option<Place<'a>> {
+        let Some(Operand::Stream(regions)) = self.operand else { return None };
+        let whole = regions[tile.tensor];
+        let start = match self.path.map(|path| (path, path.consecutive(tile))) {
+            None => tile.start,
+            Some((_, Some(start))) => start,
+            Some((path, None)) => return Some(Place::Scattered(whole, path)),
+        };
+        let (region, format) = (whole.part(start, tile.len), whole.format());
+        let is_words = !matches!(format, Format::Words(_)) && format.size() >= 4;
+        Some(if is_words && tile.len == TILE {
+            Place::Column(region)
+        } else {
+            Place::Consecutive(region)
+        })
+    }
+
+    #[inline(always)]
+    pub fn load(&mut self, tile: Chunk) -> Column<'_> {
+        let place = if self.sink.is_some() { None } else { self.place(tile) };
+        if let Some(Place::Column(region) | Place::Consecutive(region)) = place {
+            memory::prefetch(region, PREFETCH_DISTANCE);
+        }
+        // SAFETY, throughout: a stream that is written overlaps no other, and this tile of it is ours
+        // alone. Only `store` could write it, and that runs after the kernel.
+        match (place, self.operand) {
+            (Some(Place::Column(region)), _) if self.access.writes() => {
+                // SAFETY: see above.
+                return Column::Exclusive(cast_slice_mut(unsafe { memory::exclusive(region) }));
+            }
+            _ if !self.access.reads() => {}
+            (Some(Place::Column(region)), _) => {
+                // SAFETY: see above.
+                return Column::Shared(cast_slice(unsafe { memory::shared(region) }));
+            }
+            (Some(Place::Consecutive(region)), _) => {
+                // SAFETY: see above.
+                self.staging.decode(region.format(), unsafe { memory::shared(region) });
+            }
+            (Some(Place::Scattered(region, path)), _) => with_room(region, tile, |bytes| {
+                // SAFETY: see above.
+                unsafe { path.gather(region, tile, bytes) };
+                self.staging.decode(region.format(), bytes);
+            }),
+            (None, Some(Operand::Index)) => self.count(tile),
+            (None, Some(Operand::Unused)) if self.access.writes() => self.staging.words().fill(0),
+            (None, _) => {}
+        }
+        Column::Exclusive(self.staging.words())
+    }
+
+    fn count(&mut self, tile: Chunk) {
+        let column = self.staging.words();
+        match self.path {
+            None => count_from(tile.start, column),
+            Some(path) if column.len() == TILE => {
+                path.each(tile, |lane, at| column[lane] = at as u32)
+            }
+            Some(path) => path.each(tile, |lane, at| cast_slice_mut(column)[lane] = at as u64),
+        }
+    }
+
+    /// Does what is due with the values that the kernel has left in the column.
+    #[inline(always)]
+    pub fn finish(&mut self, tile: Chunk) {
+        match &mut self.sink {
+            Some(sink) => sink.folder.accumulate(&mut sink.running, &mut self.staging, tile.len),
+            None if self.access.writes() => self.store(tile, false),
+            None => {}
+        }
+    }
+
+    /// Writes a sink's results, and starts it afresh.
+    pub fn drain(&mut self, results: Chunk) {
+        let Some(sink) = &mut self.sink else { return };
+        swap(&mut sink.running, &mut self.staging);
+        sink.running.fill(0..TILE, &sink.identity);
+        self.store(results, true);
+    }
+
+    #[inline(always)]
+    fn store(&mut self, tile: Chunk, is_staged: bool) {
+        match self.place(tile) {
+            Some(Place::Column(_)) if !is_staged => {}
+            Some(Place::Column(region) | Place::Consecutive(region)) => {
+                // SAFETY: a stream that is written overlaps no other, and this tile is ours alone.
+                self.staging.encode(region.format(), unsafe { memory::exclusive(region) });
+            }
+            Some(Place::Scattered(region, path)) => with_room(region, tile, |bytes| {
+                self.staging.encode(region.format(), bytes);
+                // SAFETY: as above.
+                unsafe { path.scatter(region, tile, bytes) };
+            }),
+            None => {}
+        }
+    }
+}
+
+/// Lends `work` as many bytes as a tile of `region` has.
+#[inline(never)]
+fn with_room(region: Region, tile: Chunk, work: impl FnOnce(&mut [u8])) {
+    work(&mut cast_slice_mut(&mut [0_u64; TILE])[..tile.len * region.format().size()]);
+}

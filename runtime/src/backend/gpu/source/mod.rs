@@ -1,0 +1,126 @@
+//! The code that fits a kernel to a back end's launch template.
+//!
+//! All data reaches it as words, so its statements are the same in WGSL and CUDA C. It calls the
+//! back end's `kw_decode_*`, `kw_encode_*`, `kw_sum_*` and so on, and gives the template:
+//!
+//! - `kw_uniforms`, which gathers the arguments that are the same for a whole tensor;
+//! - `kw_load_pack` and `kw_run_pack`, which computes and stores; and the same for `one` element;
+//! - `kw_identity` and `kw_combine` on a `kw_Total`, and `kw_to_words` and `kw_from_words`.
+
+mod codec;
+mod pack;
+mod walk;
+
+use std::marker::PhantomData;
+
+use self::codec::{decode, encode};
+use super::{Geometry, Slot, Variant};
+use crate::kernel::link::{Linked, link};
+use crate::kernel::{Def, Shape, Source};
+
+/// The syntax in which the two languages differ. Declarations are pairs of a name and a type.
+pub trait Dialect {
+    const WORD: &str;
+
+    fn source(def: &Def) -> &Source;
+    fn type_name(shape: &Shape) -> &'static str;
+    fn words(count: usize) -> String;
+    fn pointer(ty: &str) -> String;
+    fn alias(name: &str, ty: &str) -> String;
+    /// Declares a variable that is all zeros.
+    fn variable(name: &str, ty: &str) -> String;
+    fn structure(name: &str, fields: &[(String, String)]) -> String;
+    fn header(name: &str, params: &[(&str, &str)], result: Option<&str>) -> String;
+    /// Statements that load `width` elements into `words`, from element `at` of `row`'s stream.
+    fn load(words: &str, stream: usize, at: &str, size: usize, width: usize) -> Vec<String>;
+    fn store(words: &str, stream: usize, at: &str, size: usize, width: usize) -> Vec<String>;
+}
+
+/// The kernel, and the code around it.
+pub fn generate<D: Dialect>(variant: &Variant, geometry: Geometry) -> String {
+    let Linked { text, names } = link(&variant.kernels(), D::source);
+    let (kernel, combiner) = (&names[0], &names[names.len() - 1]);
+    let mut code = Code::<D> { variant, kernel, combiner, text, dialect: PhantomData };
+    code.totals();
+    code.uniforms();
+    variant.gait.iter().for_each(|gait| code.locators(gait));
+    for (name, width) in [("pack", geometry.width), ("one", 1)] {
+        match variant.gait.as_ref().and_then(|gait| gait.combiner.as_ref()) {
+            Some(combiner) => code.fold(name, width, geometry.turns, combiner),
+            None => code.pack(name, width, "kw_Total"),
+        }
+    }
+    code.text
+}
+
+struct Code<'a, D> {
+    variant: &'a Variant,
+    /// What the linker has called these two. The second matters only if it is a kernel.
+    kernel: &'a str,
+    combiner: &'a str,
+    text: String,
+    dialect: PhantomData<D>,
+}
+
+impl<D: Dialect> Code<'_, D> {
+    fn function(&mut self, name: &str, params: &[(&str, &str)], body: Vec<String>) {
+        self.define(D::header(name, params, None), body);
+    }
+
+    /// A function whose `body` fills in `result`.
+    fn maker(&mut self, name: &str, params: &[(&str, &str)], ty: &str, mut body: Vec<String>) {
+        body.insert(0, D::variable("result", ty));
+        body.push("return result;".into());
+        self.define(D::header(name, params, Some(ty)), body);
+    }
+
+    fn define(&mut self, header: String, body: Vec<String>) {
+        self.text += &format!("{header} {{\n");
+        self.text.extend(body.iter().map(|line| format!("    {line}\n")));
+        self.text += "}\n\n";
+    }
+
+    fn totals(&mut self) {
+        let (result, reduction) = (&self.variant.def().result, self.variant.combiner.as_ref());
+        self.text += &D::alias("kw_Total", reduction.map_or(D::WORD, |_| D::type_name(result)));
+
+        let (mut identity, mut combine, mut to_words, mut from_words) = Default::default();
+        if let Some(reduction) = reduction {
+            identity = codec::identity(reduction, result, "result");
+            from_words = decode("result", result, None, |word| format!("words[{word}]"));
+            to_words =
+                encode("total", result, None, |word, bits| format!("result[{word}] = {bits};"));
+            combine = codec::combine(reduction, self.combiner, result, ["result", "a", "b"]);
+        }
+        self.maker("kw_identity", &[], "kw_Total", identity);
+        self.maker("kw_combine", &[("a", "kw_Total"), ("b", "kw_Total")], "kw_Total", combine);
+        self.maker("kw_to_words", &[("total", "kw_Total")], "kw_TotalWords", to_words);
+        self.maker("kw_from_words", &[("words", "kw_TotalWords")], "kw_Total", from_words);
+    }
+
+    fn uniforms(&mut self) {
+        // WGSL has no empty structs.
+        let mut fields = vec![("unused".to_owned(), D::WORD.to_owned())];
+        let mut body = Vec::new();
+        let offsets = self.variant.argument_offsets();
+        for (operand, slot) in self.variant.slots.iter().enumerate() {
+            let (shape, at) = (self.variant.role(operand).1, offsets[operand]);
+            let words = shape.words();
+            let word = |word: usize| match slot {
+                Slot::Host => format!("kw_argument(launch, {}u)", at + word),
+                Slot::Scalar => format!("kw_fetch(launch, {at}u, 0u, {words}u, {word}u)"),
+                _ => format!("kw_fetch(launch, {at}u, tensor, {words}u, {word}u)"),
+            };
+            if matches!(slot, Slot::Host | Slot::Scalar | Slot::PerTensor) {
+                fields.push((format!("p{operand}"), D::type_name(shape).to_owned()));
+                body.extend(decode(&format!("result.p{operand}"), shape, None, word));
+            }
+        }
+        if let Some(gait) = &self.variant.gait {
+            self.numbers(gait, offsets[self.variant.slots.len()], &mut fields, &mut body);
+        }
+        self.text += &D::structure("kw_Uniforms", &fields);
+        let params = [("launch", "kw_Launch"), ("tensor", D::WORD)];
+        self.maker("kw_uniforms", &params, "kw_Uniforms", body);
+    }
+}

@@ -1,0 +1,102 @@
+//! Finding a position's elements by their strides, and a fold's loop over its positions.
+
+use super::{Code, Dialect, codec};
+use crate::backend::gpu::Path;
+use crate::backend::gpu::gait::Gait;
+use crate::kernel::Shape;
+use crate::reduction::Combiner;
+
+impl<D: Dialect> Code<'_, D> {
+    /// Adds the walk's numbers, which start at word `first` of the arguments, to the uniforms.
+    pub(super) fn numbers(
+        &mut self,
+        gait: &Gait,
+        first: usize,
+        fields: &mut Vec<(String, String)>,
+        body: &mut Vec<String>,
+    ) {
+        let offset = if gait.is_wide { &Shape::U64 } else { &Shape::U32 };
+        self.text += &D::alias("kw_Offset", D::type_name(offset));
+        for (at, name) in (first..).step_by(2).zip(gait.names()) {
+            let word = |word| format!("kw_argument(launch, {}u)", at + word);
+            body.extend(codec::decode(&format!("result.{name}"), offset, None, word));
+            fields.push((name, "kw_Offset".into()));
+        }
+    }
+
+    /// Defines `kw_locate0` for the elements, and `kw_locate1` for a fold's results.
+    pub(super) fn locators(&mut self, gait: &Gait) {
+        let fields = (0..gait.paths.len()).map(|at| (format!("p{at}"), "kw_Offset".to_owned()));
+        self.text += &D::structure("kw_Offsets", &Vec::from_iter(fields));
+        for (space, &rank) in gait.ranks.iter().enumerate() {
+            let mut body = Vec::from(["rest", "here"].map(|name| D::variable(name, "kw_Offset")));
+            body.push("rest = at;".into());
+            body.extend(
+                gait.tracked_in(space).map(|at| format!("result.p{at} = uniforms.origin{at};")),
+            );
+            for axis in (0..rank).rev() {
+                body.push("here = rest;".into());
+                if axis > 0 {
+                    let len = format!("uniforms.len{space}_{axis}");
+                    body.push(format!("rest /= {len}; here -= rest * {len};"));
+                }
+                let moves = |at| format!("result.p{at} += here * uniforms.stride{at}_{axis};");
+                body.extend(gait.tracked_in(space).map(moves));
+            }
+            let params = [("at", "kw_Offset"), ("uniforms", "kw_Uniforms")];
+            self.maker(&format!("kw_locate{space}"), &params, "kw_Offsets", body);
+        }
+    }
+
+    /// Like [`Self::pack`], where a pack is of results. Running one loads all that goes into them.
+    pub(super) fn fold(&mut self, name: &str, width: usize, turns: usize, combiner: &Combiner) {
+        let variant = self.variant;
+        let sinks = || variant.streams().filter(|stream| stream.path == Path::Sink);
+        let sums = sinks().flat_map(|sink| {
+            let shape = variant.role(sink.operand).1;
+            (0..width).map(move |lane| (format!("p{}_{lane}", sink.operand), shape))
+        });
+        let (sums, turn, sums_type) =
+            (Vec::from_iter(sums), format!("turn_{name}"), format!("kw_sums_{name}"));
+        let fields = sums.iter().map(|(sum, shape)| (sum.clone(), D::type_name(shape).to_owned()));
+        self.text += &D::structure(&sums_type, &Vec::from_iter(fields));
+        self.pack(&turn, width, &sums_type);
+        self.loader(name, &[("unused".into(), D::WORD.into())], Vec::new());
+
+        let mut body = self.variables(&format!("kw_{turn}"), width);
+        body.push(D::variable("sums", &sums_type));
+        body.extend(
+            sums.iter().flat_map(|(sum, it)| codec::identity(combiner, it, &format!("sums.{sum}"))),
+        );
+        body.extend(turn_loop::<D>(&turn, turns));
+        body.push("data.offsets = kw_locate1(kw_Offset(at), uniforms);".into());
+        for (sink, lane) in sinks().flat_map(|sink| (0..width).map(move |lane| (sink, lane))) {
+            body.push(format!("p{0} = sums.p{0}_{lane};", sink.operand));
+            body.extend(self.put(&sink, lane, width));
+        }
+        body.extend(self.stores(width, |stream| stream.path == Path::Sink));
+        self.runner(name, "kw_Total", body);
+    }
+}
+
+/// Runs all the packs named `turn` that make up result `at`, loading so many `turns` at a time.
+fn turn_loop<D: Dialect>(turn: &str, turns: usize) -> Vec<String> {
+    let mut lines = Vec::from(["outer", "next", "end"].map(|name| D::variable(name, "kw_Offset")));
+    lines.extend((0..turns).map(|at| D::variable(&format!("turn{at}"), &format!("kw_{turn}"))));
+    lines.push("outer = kw_Offset(at) / uniforms.width;".into());
+    lines.push("next = outer * uniforms.span + (kw_Offset(at) - outer * uniforms.width);".into());
+    lines.push("end = (outer + 1u) * uniforms.span;".into());
+    lines.push("while (next < end) {".into());
+    let positions = || (0..turns).map(|at| (at, format!("next + {at}u * uniforms.width")));
+    lines.extend(positions().map(|(at, position)| {
+        let load = format!("turn{at} = kw_load_{turn}(row, kw_Size({position}), uniforms);");
+        format!("    if ({position} < end) {{ {load} }}")
+    }));
+    lines.extend(positions().map(|(at, position)| {
+        let run = format!("kw_run_{turn}(row, kw_Size({position}), turn{at}, uniforms, &sums);");
+        format!("    if ({position} < end) {{ {run} }}")
+    }));
+    lines.push(format!("    next += {turns}u * uniforms.width;"));
+    lines.push("}".into());
+    lines
+}

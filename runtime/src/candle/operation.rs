@@ -1,0 +1,128 @@
+//! A kernel and its backward kernel, as one operation on candle's tensors.
+
+use std::sync::Arc;
+
+use candle_core::{DType, Tensor, Var};
+
+use super::{failure, format_of, graph, lend};
+use crate::argument::{Argument, Given};
+use crate::kernel::{Entry, Prim, Shape};
+use crate::layout::Layout;
+use crate::memory::Foreign;
+use crate::storage::Format;
+use crate::value::words_of;
+use crate::{Error, Holds, Result, Value};
+
+/// An argument of a kernel's `apply`, for a parameter of type `V`: a `&Tensor`, a `&Var` or a `V`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be applied as a kernel's `{V}` parameter",
+    note = "pass a `{V}`, or a `&Tensor` that holds `{V}`s"
+)]
+pub trait Operand<V> {
+    #[doc(hidden)]
+    fn keep(self) -> Result<Kept>;
+}
+
+/// An argument that lasts until the backward pass.
+#[derive(Clone)]
+pub enum Kept {
+    Tensor(Tensor, Format),
+    Host(Vec<u32>),
+    Unused,
+}
+
+#[diagnostic::do_not_recommend]
+impl<V: Value> Operand<V> for V {
+    fn keep(self) -> Result<Kept> {
+        Ok(Kept::Host(words_of(self)))
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<V: Holds<V>> Operand<V> for &Tensor {
+    fn keep(self) -> Result<Kept> {
+        Ok(Kept::Tensor(self.clone(), format_of::<V>(self)?))
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<V: Holds<V>> Operand<V> for &Var {
+    fn keep(self) -> Result<Kept> {
+        Operand::<V>::keep(self.as_tensor())
+    }
+}
+
+#[allow(missing_docs, reason = "public only for generated code")]
+pub type Applied = candle_core::Result<Tensor>;
+
+/// Runs the first kernel, and leaves the second for candle's backward pass. The result is stored as
+/// the first tensor that holds an `R` is.
+pub fn apply<R: Holds<R>>([forward, backward]: [Entry; 2], operands: Vec<Result<Kept>>) -> Applied {
+    let name = forward.def().name;
+    let operands = operands.into_iter().collect::<Result<Vec<_>>>();
+    let operands = operands.map_err(|error| error.during(format_args!("apply `{name}`")))?;
+    let mut tensors = operands.iter().filter_map(Kept::tensor);
+    let no_tensor =
+        || Error::invalid(format!("cannot apply `{name}` to no tensor; call it directly"));
+    let device = tensors.clone().next().ok_or_else(no_tensor)?.0.device().clone();
+    let own = (if R::FORMAT == Format::F64 { DType::F64 } else { DType::F32 }, R::FORMAT);
+    let holder = tensors.find(|(_, format)| format.computed() == R::FORMAT);
+    let (dtype, format) = holder.map_or(own, |(tensor, format)| (tensor.dtype(), format));
+    let shape = with_arguments(&operands, |args| forward.shape_of(args))?;
+
+    let params = forward.def().params.iter().zip(&operands);
+    let floats = params.filter(|(param, _)| is_float(&param.shape)).map(|(_, operand)| operand);
+    let tracked =
+        |operand: &Kept| operand.tensor().filter(|(it, _)| it.track_op()).map(|_| operand.clone());
+    let varied = Vec::from_iter(floats.map(|operand| tracked(operand).unwrap_or(Kept::Unused)));
+    let parents = varied.iter().filter_map(|it| Some(it.tensor()?.0.clone())).collect();
+
+    let inputs = operands.clone();
+    let gradients = move |upstream: &Tensor| {
+        let upstream = Kept::Tensor(upstream.clone(), format_of::<R>(upstream)?);
+        let gradients = varied.iter().map(Kept::blank).collect::<Result<Vec<_>>>()?;
+        let all = [&gradients[..], &inputs, &[upstream]].concat();
+        with_arguments(&all, |args| backward.backward(args))?;
+        Ok(gradients.iter().filter_map(|it| Some(it.tensor()?.0.clone())).collect())
+    };
+    let result = graph::attach(name, (shape.into(), dtype, device), parents, Arc::new(gradients))?;
+    with_arguments(&[Kept::Tensor(result.clone(), format)], |out| {
+        with_arguments(&operands, |args| forward.map_onto(&out[0], args))
+    })?;
+    Ok(result)
+}
+
+fn is_float(shape: &Shape) -> bool {
+    shape.is_primitive() && matches!(shape.leaves[0].prim, Prim::F32 | Prim::F64)
+}
+
+impl Kept {
+    fn tensor(&self) -> Option<(&Tensor, Format)> {
+        if let Self::Tensor(tensor, format) = self { Some((tensor, *format)) } else { None }
+    }
+
+    /// A new tensor like this one, if it is one, to be written in full.
+    fn blank(&self) -> Result<Self> {
+        let Self::Tensor(like, format) = self else { return Ok(Self::Unused) };
+        let tensor = graph::blank(like.shape(), like.dtype(), like.device()).map_err(failure)?;
+        Ok(Self::Tensor(tensor, *format))
+    }
+
+    /// A tensor's memory, whatever its strides.
+    fn lend(&self) -> Result<Option<(Foreign<'static>, Layout)>> {
+        let Self::Tensor(tensor, format) = self else { return Ok(None) };
+        let strides = Vec::from_iter(tensor.stride().iter().map(|&stride| stride as isize));
+        let layout = Layout::new(tensor.dims(), &strides)?;
+        Ok(Some((lend(tensor, *format, layout.span())?, layout)))
+    }
+}
+
+fn with_arguments<T>(operands: &[Kept], work: impl FnOnce(&[Argument]) -> Result<T>) -> Result<T> {
+    let loans = operands.iter().map(Kept::lend).collect::<Result<Vec<_>>>()?;
+    let args = operands.iter().zip(&loans).map(|pair| match pair {
+        (_, Some((memory, layout))) => Given::Shaped(memory.region(), layout),
+        (Kept::Host(words), _) => Given::Host(words.clone()),
+        _ => Given::Unused,
+    });
+    work(&Vec::from_iter(args.map(Argument)))
+}

@@ -1,0 +1,25 @@
+//! What the random kernels name.
+
+use kernwise::{Float, kernel};
+
+pub const LIMIT: i32 = 12;
+pub const PRIMES: [u8; 5] = [2, 3, 5, 7, 251];
+
+#[kernel]
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mode {
+    Off = -1,
+    Low = 4,
+    High,
+}
+
+#[kernel]
+pub fn bump(by: i32, total: &mut i32) -> bool {
+    *total = *total * 3 + by;
+    *total & 4 == 0
+}
+
+#[kernel(grad)]
+pub fn limited<F: Float>(x: F, limit: F) -> F {
+    if x.abs() > limit { -limit } else { x }
+}

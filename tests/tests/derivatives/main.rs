@@ -1,0 +1,4 @@
+//! `#[kernel(grad)]`, on every back end that is present.
+
+mod language;
+mod table;

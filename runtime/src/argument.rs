@@ -3,7 +3,7 @@
 use crate::layout::Layout;
 use crate::memory::Region;
 use crate::value::words_of;
-use crate::{Holds, PerTensor, Scalar, Tensors, TensorsMut, Value};
+use crate::{Holds, PerTensor, Scalar, Value};
 
 /// An argument for a parameter that a kernel takes by value, as a `V`.
 ///
@@ -15,7 +15,7 @@ use crate::{Holds, PerTensor, Scalar, Tensors, TensorsMut, Value};
 /// | `&`[`Scalar`] | that value, which stays on the device |
 /// | `&`[`PerTensor`] | its tensor's value |
 /// | [`Index`] | its position in its tensor |
-/// | [`Unused`], or the `None` of an `Option` of tensors | zero |
+/// | [`Unused`], or the `None` of an `Option` of these | zero |
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be passed to a kernel's `{V}` parameter",
     label = "not an input of `{V}`",
@@ -31,7 +31,7 @@ pub trait Input<V> {
 /// That is `&mut buffer`, a mutable view or a list of them (see [`TensorsMut`](crate::TensorsMut)),
 /// or a [`ShapedMut`](crate::ShapedMut).
 /// In a launch without tensors it is a `&mut` [`PerTensor`], and in one without those either, a
-/// `&mut` [`Scalar`]. It may also be [`Unused`], or an `Option` of tensors.
+/// `&mut` [`Scalar`]. It may also be [`Unused`], or an `Option` of these.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be passed to a kernel's `&mut {V}` parameter",
     label = "not an output of `{V}`",
@@ -43,6 +43,7 @@ pub trait Output<V> {
 }
 
 /// Gives a `u32`, `u64` or `usize` parameter each element's position in its tensor or view, from 0.
+/// With shapes, it counts the positions of the whole launch in row-major order.
 #[derive(Clone, Copy, Debug)]
 pub struct Index;
 
@@ -112,14 +113,14 @@ impl<V: Holds<V>> Output<V> for Unused {
 }
 
 #[diagnostic::do_not_recommend]
-impl<V: Holds<V>, T: Tensors<V>> Input<V> for Option<T> {
+impl<V: Holds<V>, T: Input<V>> Input<V> for Option<T> {
     fn input(&self) -> Argument<'_> {
         self.as_ref().map_or(Argument(Given::Unused), T::input)
     }
 }
 
 #[diagnostic::do_not_recommend]
-impl<V: Holds<V>, T: TensorsMut<V>> Output<V> for Option<T> {
+impl<V: Holds<V>, T: Output<V>> Output<V> for Option<T> {
     fn output(&mut self) -> Argument<'_> {
         self.as_mut().map_or(Argument(Given::Unused), T::output)
     }

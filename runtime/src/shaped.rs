@@ -146,6 +146,13 @@ impl<V> Clone for Shaped<'_, V> {
     }
 }
 
+impl<V> ShapedMut<'_, V> {
+    /// Borrows it again, so that a part can be cut from it and the whole kept.
+    pub fn view_mut(&mut self) -> ShapedMut<'_, V> {
+        ShapedMut { layout: self.layout.clone(), ..*self }
+    }
+}
+
 impl<S> Buffer<S> {
     /// Borrows all the elements, in row-major order in this shape.
     pub fn shaped<V>(&self, shape: &[usize]) -> Result<Shaped<'_, V>>

@@ -35,4 +35,11 @@ mod manual {
     struct Borrowing;
     #[doc = include_str!("../../docs/sharding.md")]
     struct Sharding;
+    #[doc = include_str!("../../docs/shapes.md")]
+    struct Shapes;
+    #[doc = include_str!("../../docs/derivatives.md")]
+    struct Derivatives;
+    #[cfg(feature = "candle")]
+    #[doc = include_str!("../../docs/candle.md")]
+    struct Candle;
 }

@@ -20,7 +20,7 @@ fn var(shape: &[usize], dtype: DType, device: &Device) -> Result<Var> {
 /// Compares two results, and the gradients that a weighted sum of each gives.
 #[track_caller]
 fn assert_alike(ours: &Tensor, theirs: &Tensor, vars: &[&Var], tolerance: f32) -> Result<()> {
-    let weights = var(ours.dims(), DType::F32, ours.device())?.detach();
+    let weights = (var(ours.dims(), DType::F32, ours.device())?.detach() * 7.0)?.sin()?;
     let [ours, theirs] = [ours, theirs].map(|result| {
         let grads = (result.to_dtype(DType::F32)? * &weights)?.sum_all()?.backward()?;
         let grads = vars.iter().map(|var| grads.get(var).unwrap().clone());
@@ -43,7 +43,8 @@ fn a_bias_is_broadcast_and_its_gradient_summed() {
     each_device(|device| {
         for (dtype, tolerance) in [(DType::F32, 1e-4), (DType::F16, 2e-2), (DType::BF16, 1e-1)] {
             let (x, bias) = (var(&[3, 50, 16], dtype, device)?, var(&[16], DType::F32, device)?);
-            let ours = bias_gelu::apply(&x, &bias)?;
+            assert_eq!(bias_gelu::apply(&x, &bias)?.dtype(), DType::F32);
+            let ours = bias_gelu::apply(&x, &bias.to_dtype(dtype)?)?;
             assert_eq!(ours.dtype(), dtype);
             let theirs = x.to_dtype(DType::F32)?.broadcast_add(&bias)?.gelu()?;
             assert_alike(&ours, &theirs, &[&x, &bias], tolerance)?;
@@ -99,6 +100,27 @@ fn any_number_of_inputs_get_gradients() {
         let kept = scaled.broadcast_add(&bias)?;
         let theirs = keep.unsqueeze(0)?.where_cond(&kept, &floor.broadcast_as(kept.shape())?)?;
         assert_alike(&ours, &theirs, &[&x, &mean, &spread, &gain, &bias, &floor], 1e-4)
+    });
+}
+
+#[test]
+fn an_empty_batch_gives_a_bias_zeros() {
+    each_device(|device| {
+        let (x, bias) =
+            (Tensor::zeros((0, 3), DType::F32, device)?, var(&[3], DType::F32, device)?);
+        let grads = bias_gelu::apply(&x, &bias)?.backward()?;
+        assert_eq!(values(grads.get(&bias).unwrap())?, [0.0; 3]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_second_derivative_is_refused() {
+    each_device(|device| {
+        let x = var(&[3], DType::F32, device)?;
+        let grads = bias_gelu::apply(&x, 0.5)?.backward()?;
+        assert_refused(grads.get(&x).unwrap().sqr()?.backward(), "has no second derivative");
+        Ok(())
     });
 }
 

@@ -3,7 +3,7 @@
 use super::tangent_type;
 use crate::front::names::spelled;
 use crate::ir::ops::Derivative;
-use crate::ir::{Call, Expr, ExprKind, Function, LocalId, StmtKind, all_exprs, walk};
+use crate::ir::{Call, Expr, ExprKind, Function, LocalId, Prim, StmtKind, Type, all_exprs, walk};
 use crate::rejection::{Result, refuse_at};
 
 pub struct Activity<'a> {
@@ -39,6 +39,14 @@ impl<'a> Activity<'a> {
             _ => self.any(expr.operands()),
         };
         tangent_type(self.function.ty(expr.ty)).is_some() && depends()
+    }
+
+    /// Whether a call needs the callee's tangent form. A mere test of floats is like a comparison.
+    pub fn enters(&self, call: &Call) -> bool {
+        let signature = &self.function.callees[call.callee].signature;
+        let is_test = signature.result == Type::Prim(Prim::Bool)
+            && signature.params.iter().all(|param| !param.writable);
+        !is_test && self.any(&call.args)
     }
 
     pub fn any(&self, exprs: &[Expr]) -> bool {
@@ -100,7 +108,8 @@ impl<'a> Activity<'a> {
 
     fn check_call(&self, call: &Call) -> Result<()> {
         let callee = &self.function.callees[call.callee];
-        match call.args.iter().find(|arg| self.covers(arg)).filter(|_| !callee.signature.has_grad) {
+        let is_stuck = self.enters(call) && !callee.signature.has_grad;
+        match call.args.iter().find(|arg| is_stuck && self.covers(arg)) {
             Some(arg) => refuse_at(
                 arg.span,
                 format!(

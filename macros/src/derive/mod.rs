@@ -69,16 +69,16 @@ fn itself(plain: &Function, float: Option<Prim>) -> Callee {
     Callee { path: plain.name.clone().into(), instance, signature: plain.signature.clone() }
 }
 
-fn param_names(plain: &Function, wanted: impl Fn(&Type) -> bool, prefix: &str) -> Vec<String> {
+fn param_names(plain: &Function, wanted: impl Fn(&Type) -> bool, suffix: &str) -> Vec<String> {
     let params = plain.params().filter(|(_, param)| wanted(&param.ty));
-    params.map(|(id, _)| format!("{prefix}{}", plain.locals[id.0].name)).collect()
+    params.map(|(id, _)| format!("{}{suffix}", plain.locals[id.0].name)).collect()
 }
 
 /// A writer whose function has the parameters of `plain`'s tangent form.
 fn begin_tangent(plain: &Function) -> Writer {
     let names = [
         param_names(plain, |_| true, ""),
-        param_names(plain, |it| tangent_type(it).is_some(), "d"),
+        param_names(plain, |it| tangent_type(it).is_some(), "_tangent"),
     ];
     let signature = signature(Form::Tangent, &plain.signature).unwrap_or(plain.signature.clone());
     Writer::new(plain, "tangent", signature, names.concat())
@@ -86,7 +86,7 @@ fn begin_tangent(plain: &Function) -> Writer {
 
 /// With the tangent form inlined, compilers share what its calls have in common.
 pub fn backward(plain: &Function, float: Option<Prim>, signature: Signature) -> Result<Function> {
-    let gradients = param_names(plain, Type::is_float, "d");
+    let gradients = param_names(plain, Type::is_float, "_gradient");
     let first = gradients.len();
     let names = [gradients, param_names(plain, |_| true, ""), vec!["upstream".into()]].concat();
     let mut out = Writer::new(plain, "backward", signature, names);
@@ -104,7 +104,7 @@ pub fn backward(plain: &Function, float: Option<Prim>, signature: Signature) -> 
         let args: Vec<Expr> = args.iter().cloned().chain(Vec::from_iter(seeds)).collect();
         let pair = out.call_for_result(&itself(plain, float), Form::Tangent, args);
         let slope = out.field(pair, 1);
-        let product = out.op("mul", vec![upstream.clone(), slope])?;
+        let product = out.op("chain", vec![upstream.clone(), slope])?;
         let product = out.convert(product, &param.ty)?;
         out.emit(StmtKind::Assign(out.read(LocalId(gradient)), product));
     }

@@ -191,7 +191,7 @@ impl<'a> Source<'a> {
     fn call(&self, call: &Call, out: &mut Writer) -> Result<(Call, Type, bool)> {
         let (callee, duals) =
             (&self.activity.function.callees[call.callee], self.duals(&call.args, out)?);
-        let form = if self.activity.any(&call.args) { Form::Tangent } else { Form::Plain };
+        let form = if self.activity.enters(call) { Form::Tangent } else { Form::Plain };
         let mut args = Vec::from_iter(duals.iter().map(|(value, _)| value.clone()));
         args.extend(
             duals.iter().filter(|_| form == Form::Tangent).filter_map(|it| or_zero(it, out)),

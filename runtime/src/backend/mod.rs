@@ -41,6 +41,11 @@ pub(crate) trait Backend: Any + Send + Sync {
         1
     }
 
+    /// Refuses a tensor that a launch with a walk could not reach.
+    fn check_walked(&self, _: Region) -> Result<()> {
+        Ok(())
+    }
+
     /// Whether it can do no more work, but a new one on the same hardware could.
     fn is_lost(&self) -> bool {
         false

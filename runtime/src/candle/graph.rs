@@ -21,7 +21,7 @@ use crate::backend::lock;
 pub type Gradients = Arc<dyn Fn(&Tensor) -> crate::Result<Vec<Tensor>> + Send + Sync>;
 
 /// A tensor that the caller writes in full before anyone reads it.
-pub fn blank(shape: &Shape, dtype: DType, device: &Device) -> Result<Tensor> {
+fn blank(shape: &Shape, dtype: DType, device: &Device) -> Result<Tensor> {
     if device.is_cpu() {
         return Tensor::zeros(shape, dtype, device);
     }

@@ -6,7 +6,7 @@ use candle_core::{DType, Tensor, Var};
 
 use super::{failure, format_of, graph, lend};
 use crate::argument::{Argument, Given};
-use crate::kernel::{Entry, Prim, Shape};
+use crate::kernel::Entry;
 use crate::layout::Layout;
 use crate::memory::Foreign;
 use crate::storage::Format;
@@ -56,34 +56,36 @@ impl<V: Holds<V>> Operand<V> for &Var {
 pub type Applied = candle_core::Result<Tensor>;
 
 /// Runs the first kernel, and leaves the second for candle's backward pass. The result is stored as
-/// the first tensor that holds an `R` is.
+/// the tensors that hold an `R` are, or as an `R` if they differ.
 pub fn apply<R: Holds<R>>([forward, backward]: [Entry; 2], operands: Vec<Result<Kept>>) -> Applied {
     let name = forward.def().name;
     let operands = operands.into_iter().collect::<Result<Vec<_>>>();
     let operands = operands.map_err(|error| error.during(format_args!("apply `{name}`")))?;
-    let mut tensors = operands.iter().filter_map(Kept::tensor);
+    let tensors = operands.iter().filter_map(Kept::tensor);
     let no_tensor =
         || Error::invalid(format!("cannot apply `{name}` to no tensor; call it directly"));
     let device = tensors.clone().next().ok_or_else(no_tensor)?.0.device().clone();
     let own = (if R::FORMAT == Format::F64 { DType::F64 } else { DType::F32 }, R::FORMAT);
-    let holder = tensors.find(|(_, format)| format.computed() == R::FORMAT);
-    let (dtype, format) = holder.map_or(own, |(tensor, format)| (tensor.dtype(), format));
+    let holders = tensors.filter(|(_, format)| format.computed() == R::FORMAT);
+    let stored = holders.map(|(tensor, format)| (tensor.dtype(), format));
+    let (dtype, format) = stored.reduce(|a, b| if a == b { a } else { own }).unwrap_or(own);
     let shape = with_arguments(&operands, |args| forward.shape_of(args))?;
 
     let params = forward.def().params.iter().zip(&operands);
-    let floats = params.filter(|(param, _)| is_float(&param.shape)).map(|(_, operand)| operand);
+    let floats = params.filter(|(param, _)| param.shape.is_float()).map(|(_, operand)| operand);
     let tracked =
         |operand: &Kept| operand.tensor().filter(|(it, _)| it.track_op()).map(|_| operand.clone());
     let varied = Vec::from_iter(floats.map(|operand| tracked(operand).unwrap_or(Kept::Unused)));
-    let parents = varied.iter().filter_map(|it| Some(it.tensor()?.0.clone())).collect();
+    let parents = tensors_in(&varied);
 
     let inputs = operands.clone();
     let gradients = move |upstream: &Tensor| {
+        let gradients = varied.iter().map(|it| it.blank_gradient(name));
+        let gradients = gradients.collect::<Result<Vec<_>>>()?;
         let upstream = Kept::Tensor(upstream.clone(), format_of::<R>(upstream)?);
-        let gradients = varied.iter().map(Kept::blank).collect::<Result<Vec<_>>>()?;
         let all = [&gradients[..], &inputs, &[upstream]].concat();
         with_arguments(&all, |args| backward.backward(args))?;
-        Ok(gradients.iter().filter_map(|it| Some(it.tensor()?.0.clone())).collect())
+        Ok(tensors_in(&gradients))
     };
     let result = graph::attach(name, (shape.into(), dtype, device), parents, Arc::new(gradients))?;
     with_arguments(&[Kept::Tensor(result.clone(), format)], |out| {
@@ -92,8 +94,8 @@ pub fn apply<R: Holds<R>>([forward, backward]: [Entry; 2], operands: Vec<Result<
     Ok(result)
 }
 
-fn is_float(shape: &Shape) -> bool {
-    shape.is_primitive() && matches!(shape.leaves[0].prim, Prim::F32 | Prim::F64)
+fn tensors_in(operands: &[Kept]) -> Vec<Tensor> {
+    operands.iter().filter_map(|it| Some(it.tensor()?.0.clone())).collect()
 }
 
 impl Kept {
@@ -101,11 +103,19 @@ impl Kept {
         if let Self::Tensor(tensor, format) = self { Some((tensor, *format)) } else { None }
     }
 
-    /// A new tensor like this one, if it is one, to be written in full.
-    fn blank(&self) -> Result<Self> {
-        let Self::Tensor(like, format) = self else { return Ok(Self::Unused) };
-        let tensor = graph::blank(like.shape(), like.dtype(), like.device()).map_err(failure)?;
-        Ok(Self::Tensor(tensor, *format))
+    /// A new tensor like this one, if it is one, to be written in full. It is in candle's graph, so
+    /// that a backward pass through it fails instead of taking it for a constant.
+    fn blank_gradient(&self, name: &'static str) -> Result<Self> {
+        let Self::Tensor(input, format) = self else { return Ok(Self::Unused) };
+        let refuse = move |_: &Tensor| {
+            Err(Error::invalid(format!(
+                "`{name}` has no second derivative; `detach` its gradients, or write it in \
+                 candle's own operations"
+            )))
+        };
+        let like = (input.shape().clone(), input.dtype(), input.device().clone());
+        let tensor = graph::attach(name, like, vec![input.clone()], Arc::new(refuse));
+        Ok(Self::Tensor(tensor.map_err(failure)?, *format))
     }
 
     /// A tensor's memory, whatever its strides.

@@ -102,6 +102,10 @@ impl Shape {
     pub(crate) fn is_primitive(&self) -> bool {
         matches!(self.leaves, [Leaf { path: "", .. }])
     }
+
+    pub(crate) fn is_float(&self) -> bool {
+        self.is_primitive() && matches!(self.leaves[0].prim, Prim::F32 | Prim::F64)
+    }
 }
 
 pub struct Leaf {

@@ -7,7 +7,7 @@ use crate::argument::{Argument, Given, Regions};
 use crate::backend::{Contents, TileFn, vectorized};
 use crate::layout::Layout;
 use crate::memory::Allocation;
-use crate::plan::{Plan, axes, role};
+use crate::plan::{Plan, Sinks, axes, role};
 use crate::reduction::{Combiner, Fieldwise};
 use crate::{Buffer, Device, Error, Float, PerTensor, Reduction, Result, Scalar, Storage, Value};
 
@@ -159,14 +159,14 @@ impl Entry {
         op: impl Reduction<V>,
         args: &[Argument],
     ) -> Result<()> {
-        axes::run(self, args, Some(out), args.len()..args.len() + 1, &op.combiner())
+        axes::run(self, args, Some(out), Sinks::Result, &op.combiner())
     }
 
     /// Launches a backward kernel. The gradients come first, and are summed where they broadcast.
     pub fn backward(self, args: &[Argument]) -> Result<()> {
         let gradients = self.def.params.iter().take_while(|param| param.access.writes()).count();
         let sum = Combiner::ByField(Fieldwise::Sum);
-        self.attempt(args, None, || axes::run(self, args, None, 0..gradients, &sum))
+        self.attempt(args, None, || axes::run(self, args, None, Sinks::Gradients(gradients), &sum))
     }
 
     #[inline]

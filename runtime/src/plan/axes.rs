@@ -2,10 +2,8 @@
 //!
 //! The runs depend only on the shapes and strides, so the results have the same bits every time.
 
-use std::ops::Range;
-
 use super::walk::{Fold, Space, Track, Walk};
-use super::{Operand, Plan, role};
+use super::{Operand, Plan, Sinks, role};
 use crate::argument::{Argument, Given};
 use crate::backend::{Contents, LONGEST_RUN};
 use crate::kernel::Entry;
@@ -24,12 +22,12 @@ pub(crate) fn run(
     kernel: Entry,
     args: &[Argument],
     out: Option<&Argument>,
-    sinks: Range<usize>,
+    sinks: Sinks,
     combiner: &Combiner,
 ) -> Result<()> {
-    let plan = Plan::unwalked(kernel, args, out, sinks.clone())?;
+    let plan = Plan::unwalked(kernel, args, out, sinks)?;
     let Some(space) = plan.space.as_deref() else { return plan.run() };
-    let args = args.iter().chain(out).enumerate();
+    let (args, sinks) = (args.iter().chain(out).enumerate(), sinks.among(plan.operands.len()));
     let mut sinks = args.filter(|(at, _)| sinks.contains(at) && space.tracks[*at].is_some());
     if plan.lens == [0] {
         return sinks.try_for_each(|(at, sink)| {
@@ -45,6 +43,8 @@ pub(crate) fn run(
     if lacking.is_empty() {
         return plan.walking().run();
     }
+    // Some tensors meet the back end only in a later pass, when others have been written.
+    plan.streams().try_for_each(|regions| plan.device.backend().check_walked(regions[0]))?;
     plan.device.batch(|| {
         for (number, group) in lacking.chunk_by(|a, b| a.0 == b.0).enumerate() {
             let sinks = Vec::from_iter(group.iter().map(|(_, sink)| *sink));
@@ -122,7 +122,7 @@ fn fold<'a>(
         let totals = Layout { shape: shape_with(1), strides: with_middle(strides, outer.len(), 0) };
         let [partial, out] =
             [Given::Shaped(partial, &layout), Given::Shaped(region, &totals)].map(Argument);
-        self::run(copier(region.format()), &[partial], Some(&out), 1..2, combiner)?;
+        self::run(copier(region.format()), &[partial], Some(&out), Sinks::Result, combiner)?;
     }
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use std::mem::discriminant;
 
-use super::{Domain, Plan};
+use super::{Domain, Plan, Sinks};
 use crate::argument::Given;
 use crate::kernel::Shape;
 use crate::memory::Region;
@@ -52,7 +52,11 @@ fn count(number: usize, noun: &str) -> String {
 }
 
 /// What the launch runs over, and the length of each tensor. Shapes have been `broadcast` already.
-pub(super) fn extent(args: &[Named], broadcast: Option<usize>) -> Result<(Domain, Vec<usize>)> {
+pub(super) fn extent(
+    args: &[Named],
+    broadcast: Option<usize>,
+    sinks: Sinks,
+) -> Result<(Domain, Vec<usize>)> {
     let finest = args.iter().rev().max_by_key(|arg| arg.given.domain());
     let Some((lead, domain)) = finest.and_then(|arg| Some((arg, arg.given.domain()?))) else {
         return Err(Error::invalid(
@@ -69,9 +73,13 @@ pub(super) fn extent(args: &[Named], broadcast: Option<usize>) -> Result<(Domain
             given if given.domain() == Some(domain) => same_lengths(arg, lead, domain)?,
             Given::Unused => {}
             _ if arg.writes => {
+                let fix = match sinks {
+                    Sinks::Gradients(_) => "to sum them, pass one element with `shaped_mut(&[])`",
+                    _ => "return a result and `reduce` it instead",
+                };
                 return Err(Error::invalid(format!(
                     "the kernel runs for each value of `{leader}`, and all those runs would write \
-                     one value of `{name}`; return a result and `reduce` it instead"
+                     one value of `{name}`; {fix}"
                 )));
             }
             Given::PerTensor(values) if values.len() != lens.len() => {

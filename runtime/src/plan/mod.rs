@@ -1,10 +1,10 @@
 //! A launch whose arguments have been checked against each other.
 //!
 //! The back ends' `unsafe` rests on what a [`Plan`] guarantees: all its regions are on its device,
-//! each stream has at least `lens[t]` elements for every tensor `t` or else all that its walk reaches,
-//! no element is written at two positions, each region holds the type
-//! of its parameter, and one that is written overlaps no other. The last two come from the types
-//! and borrows in a kernel's generated signature, and for borrowed memory from a check.
+//! each stream has at least `lens[t]` elements for every tensor `t` or else all that its walk
+//! reaches, no element is written at two positions, each region holds the type of its parameter,
+//! and one that is written overlaps no other. The last two come from the types and borrows in a
+//! kernel's generated signature, and for borrowed memory from a check.
 
 pub mod axes;
 mod broadcast;
@@ -12,9 +12,9 @@ mod check;
 pub mod walk;
 
 use std::borrow::Cow;
-use std::ops::Range;
 use std::slice;
 
+pub(crate) use self::broadcast::Sinks;
 use self::check::Survey;
 use self::walk::{Space, Walk};
 use crate::argument::{Argument, Given, Regions};
@@ -109,7 +109,7 @@ impl Given<'_> {
 
 impl<'a> Plan<'a> {
     pub fn new(kernel: Entry, args: &'a [Argument], out: Option<&'a Argument>) -> Result<Self> {
-        Self::unwalked(kernel, args, out, 0..0).map(Self::walking)
+        Self::unwalked(kernel, args, out, Sinks::None).map(Self::walking)
     }
 
     /// It must be given a walk before it runs.
@@ -117,7 +117,7 @@ impl<'a> Plan<'a> {
         kernel: Entry,
         args: &'a [Argument],
         out: Option<&'a Argument>,
-        sinks: Range<usize>,
+        sinks: Sinks,
     ) -> Result<Self> {
         let args = args.iter().chain(out).enumerate().map(|(operand, Argument(given))| {
             let (name, access, shape) = role(kernel.def(), operand);
@@ -133,7 +133,7 @@ impl<'a> Plan<'a> {
         let has_shapes = args.iter().any(|arg| matches!(arg.given, Given::Shaped(..)));
         let space = has_shapes.then(|| broadcast::space(&args, sinks).map(Box::new)).transpose()?;
         let (domain, lens) =
-            check::extent(&args, space.as_ref().map(|it| it.shape.iter().product()))?;
+            check::extent(&args, space.as_ref().map(|it| it.shape.iter().product()), sinks)?;
         let device = check::device(&args)?;
         let has_loans = args.iter().any(|arg| arg.survey.has_loans);
         let mixes_formats = args.iter().any(|arg| arg.survey.mixes_formats);
@@ -256,7 +256,6 @@ impl<'a> Plan<'a> {
     }
 
     /// The regions of each stream.
-    #[allow(dead_code, reason = "only some features need it")]
     pub fn streams(&self) -> impl Iterator<Item = &'a [Region<'a>]> + Clone {
         self.operands.iter().filter_map(|operand| match operand {
             Operand::Stream(regions) => Some(*regions),

@@ -38,6 +38,27 @@ fn what_is_not_taken_or_not_varied_gives_no_nan() {
 }
 
 #[test]
+fn an_infinite_upstream_does_not_pass_a_flat_part() -> Result<()> {
+    let mut dx = [9.0_f32; 2];
+    relu::backward(&mut dx, &[-1.0_f32, 1.0], f32::INFINITY)?;
+    assert_eq!(dx, [0.0, f32::INFINITY]);
+    Ok(())
+}
+
+#[test]
+fn a_test_of_floats_needs_no_derivative_and_any_names_will_do() {
+    #[kernel]
+    fn has_sign(x: f32) -> bool {
+        x.to_bits() >> 31 == 1
+    }
+    #[kernel(grad)]
+    fn leaky(upstream: f32, upstream_gradient: f32) -> f32 {
+        if has_sign(upstream) { upstream * upstream_gradient } else { upstream }
+    }
+    assert_gradients!(leaky: [-2.0, 0.5] => [0.5, -2.0], [2.0, 0.5] => [1.0, 0.0]);
+}
+
+#[test]
 fn loops_arrays_and_early_returns() {
     #[kernel(grad)]
     fn series(a: f32, mut b: f32) -> f32 {
@@ -127,12 +148,34 @@ fn tangents_pass_through_casts() -> Result<()> {
     Ok(())
 }
 
+#[kernel(grad)]
+fn product(x: f32, gain: f32) -> f32 {
+    x * gain
+}
+
+#[test]
+fn a_gradient_has_the_shape_of_its_input() {
+    each_device(|device| {
+        let (x, gain) =
+            (device.upload(&[1.0_f32, 2.0, 3.0, 4.0])?, device.upload(&[5.0_f32, 6.0])?);
+        let (mut dx, mut dgain) = (device.zeros::<f32>(4)?, device.zeros::<f32>(2)?);
+        let (matrix, column) = (x.shaped(&[2, 2])?, gain.shaped(&[2, 1])?);
+        product::backward(&mut dx, &mut dgain, &matrix, &column, &x)?;
+        assert_eq!(dx.to_vec()?, [5.0, 10.0, 18.0, 24.0]);
+        assert_eq!(dgain.to_vec()?, [5.0, 25.0]);
+        product::backward(Unused, &mut dgain, 2.0, &column, &gain)?;
+        assert_eq!(dgain.to_vec()?, [10.0, 12.0]);
+
+        let row = product::backward(Unused, dgain.shaped_mut(&[1, 2])?, &matrix, &column, 1.0);
+        assert_refused(row, &["`gain_gradient` does not have the shape of `gain`"]);
+        let larger = product::backward(Unused, &mut dgain, 2.0, &column, &matrix);
+        assert_refused(larger, &["[2, 1], and `upstream` does not broadcast"]);
+        Ok(())
+    });
+}
+
 #[test]
 fn a_broadcast_gradient_is_summed_and_one_may_be_left_out() {
-    #[kernel(grad)]
-    fn product(x: f32, gain: f32) -> f32 {
-        x * gain
-    }
     each_device(|device| {
         let (x, mut dgain) = (device.upload(&[1.0_f32, 2.0, 3.0, 4.0])?, device.zeros::<f32>(2)?);
         product::backward(Unused, &mut dgain, x.shaped(&[2, 2])?, 7.0, 10.0)?;
@@ -140,7 +183,12 @@ fn a_broadcast_gradient_is_summed_and_one_may_be_left_out() {
         product::backward(Unused, dgain.slice_mut(..1)?.shaped(&[])?, &x, 7.0, 1.0)?;
         assert_eq!(dgain.to_vec()?, [10.0, 60.0]);
         let flat = product::backward(Unused, &mut dgain, &x, 7.0, 1.0);
-        assert_refused(flat, &["`product_backward`", "`x` has 4 elements but `dgain` has 2"]);
+        assert_refused(
+            flat,
+            &["`product_backward`", "`x` has 4 elements but `gain_gradient` has 2"],
+        );
+        let value = product::backward(Unused, &mut device.scalar(0.0)?, &x, 7.0, 1.0);
+        assert_refused(value, &["`gain_gradient`", "`shaped_mut(&[])`"]);
         Ok(())
     });
 }

@@ -1,6 +1,6 @@
 //! What the random cases are too small or too plain to reach.
 
-use kernwise::{Index, Max, Min, Result, Sum, View, ViewMut, kernel};
+use kernwise::{Index, Max, Min, Result, Shaped, Sum, View, ViewMut, WrappingIndex, kernel};
 use kernwise_tests::{
     SMALL_BINDING, assert_close, assert_same, each_device, each_real_device, is_wgpu, noise,
 };
@@ -84,6 +84,35 @@ fn strides_may_be_given_and_memory_borrowed() -> Result<()> {
     add::map_into(columns, windows, 0.0)?;
     assert_eq!(out, [2.0, 9.0, 4.0, 9.0, 1.0, 9.0, 3.0, 9.0, 0.0, 9.0, 2.0, 9.0]);
     Ok(())
+}
+
+#[test]
+fn values_on_the_device_zero_strides_and_optional_views() {
+    each_device(|device| {
+        let (x, mut y) = (device.upload(&[1.0_f32, 2.0, 3.0])?, device.zeros::<f32>(16)?);
+        let rows = x.slice(1..)?.strided(&[2, 8], &[1, 0])?;
+        let total = add::reduce(Sum, &rows, None::<Shaped<f32>>)?;
+        let each = add::reduce_each(Max, Some(rows.clone()), &total)?;
+        let mut whole = y.shaped_mut(&[2, 8])?;
+        add::map_into(Some(whole.view_mut()), &rows, &each)?;
+        add::map_into(whole.view_mut().narrow(1, 7..)?, &total, 0.0)?;
+        assert_eq!(y.to_vec()?, [&[45.0; 7][..], &[40.0], &[46.0; 7], &[40.0]].concat());
+        Ok(())
+    });
+}
+
+#[test]
+fn strided_bytes_leave_their_neighbours_alone() {
+    #[kernel]
+    fn position(index: u32) -> u32 {
+        index
+    }
+    each_device(|device| {
+        let mut y = device.upload(&[255_u8; 600])?;
+        position::map_into(y.shaped_mut(&[200, 3])?.narrow(1, 1..2)?, WrappingIndex)?;
+        assert_eq!(y.to_vec()?, Vec::from_iter((0..200).flat_map(|row| [255, row, 255])));
+        Ok(())
+    });
 }
 
 #[test]

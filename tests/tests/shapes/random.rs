@@ -2,7 +2,8 @@
 
 use fastrand::Rng;
 use kernwise::{
-    Buffer, Device, Float, Holds, Index, Max, Result, Shaped, ShapedMut, Sum, bf16, f16, kernel,
+    Buffer, Device, Error, Float, Holds, Index, Max, Result, Shaped, ShapedMut, Sum, Unused, bf16,
+    f16, kernel,
 };
 use kernwise_tests::{each_device, is_wgpu};
 use ndarray::{ArrayD, ArrayViewMutD, Axis, Slice, Zip};
@@ -144,8 +145,8 @@ fn mix<F: Float>(y: &mut F, a: F, b: F, index: u32) -> F {
 }
 
 #[kernel(grad)]
-fn affine<F: Float>(x: F, gain: F, bias: F) -> F {
-    x * gain + bias
+fn affine<F: Float>(x: F, gain: F, bias: F, offset: F) -> F {
+    x * gain + bias + offset
 }
 
 /// `Y` is what outputs are stored as.
@@ -170,9 +171,11 @@ fn check<F: Float, Y: Element<F>, X: Element<F>>(device: &Device, seed: u64) -> 
             da.output()?,
             db.output()?,
             out.output()?,
+            Unused,
             a.input()?,
             b.input()?,
             F::ONE,
+            y.input()?,
             y.input()?,
         )?;
         let upstream = y.array().to_owned();
@@ -215,11 +218,15 @@ fn check_all<F: Float, Y: Element<F>, X: Element<F>>(first: u64) {
     each_device(|device| {
         let usual = if device.name() == "cpu" { 400 } else { 16 };
         let count = std::env::var("KERNWISE_SHAPES").map_or(usual, |it| it.parse().unwrap());
-        // Its tensors would be above its one binding, or of a type that it lacks.
-        if device.name() == "wgpu-limited" || (is_wgpu(device) && size_of::<F>() == 8) {
+        if is_wgpu(device) && size_of::<F>() == 8 {
             return Ok(());
         }
-        (first..first + count).try_for_each(|seed| check::<F, Y, X>(device, seed))
+        let is_limited = device.name() == "wgpu-limited";
+        let is_above_binding = |error: &Error| is_limited && error.to_string().contains("binding");
+        let results = (first..first + count).map(|seed| check::<F, Y, X>(device, seed));
+        let done = results.filter(|result| !result.as_ref().is_err_and(is_above_binding));
+        assert!(done.collect::<Result<Vec<()>>>()?.len() as u64 > count / 2);
+        Ok(())
     });
 }
 

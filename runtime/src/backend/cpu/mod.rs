@@ -18,10 +18,10 @@ use self::convert::Staging;
 use self::fold::Folder;
 use self::worker::Worker;
 use super::{Backend, Block, LONGEST_RUN, Request};
-use crate::Result;
 use crate::kernel::{Column, Kernel, TILE};
 use crate::memory::Region;
 use crate::plan::Plan;
+use crate::{Error, Result};
 
 /// The elements in a chunk. It does not depend on the number of threads, so neither do sums.
 const CHUNK: usize = 128 * TILE;
@@ -85,7 +85,7 @@ impl Backend for Cpu {
 
     fn run(&self, plan: &Plan) -> Result<()> {
         plan.device().counters().launches.increment();
-        let chunks = chunks(plan.lens(), chunk_len(plan));
+        let chunks = chunks(plan.lens(), chunk_len(plan))?;
         let totals = run_locked(plan, &chunks)?;
         let Some(reduce) = plan.reduction() else { return Ok(()) };
         let folder = Folder { combiner: reduce.combiner, shape: &plan.kernel().def().result };
@@ -135,10 +135,16 @@ fn chunk_len(plan: &Plan) -> usize {
 }
 
 /// An empty tensor gets an empty chunk, whose total is the identity.
-fn chunks(lens: &[usize], most: usize) -> Vec<Chunk> {
+fn chunks(lens: &[usize], most: usize) -> Result<Vec<Chunk>> {
     let of_tensor = |(tensor, &len): (usize, &usize)| {
         let starts = (0..len.max(1)).step_by(most);
         starts.map(move |start| Chunk { tensor, start, len: most.min(len - start) })
     };
-    lens.iter().enumerate().flat_map(of_tensor).collect()
+    // A broadcast can be far longer than any memory.
+    let count: usize = lens.iter().map(|len| len.div_ceil(most).max(1)).sum();
+    let mut chunks = Vec::new();
+    let no_room = |_| Error::out_of_memory(count * size_of::<Chunk>(), "the host");
+    chunks.try_reserve_exact(count).map_err(no_room)?;
+    chunks.extend(lens.iter().enumerate().flat_map(of_tensor));
+    Ok(chunks)
 }

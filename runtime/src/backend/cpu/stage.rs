@@ -96,8 +96,10 @@ impl<'a> Stage<'a> {
     #[inline(always)]
     pub fn load(&mut self, tile: Chunk) -> Column<'_> {
         let place = if self.sink.is_some() { None } else { self.place(tile) };
-        if let Some(Place::Column(region) | Place::Consecutive(region)) = place {
-            memory::prefetch(region, PREFETCH_DISTANCE);
+        if let Some(Place::Column(region) | Place::Consecutive(region)) = place
+            && let Some(Operand::Stream(regions)) = self.operand
+        {
+            memory::prefetch(regions[tile.tensor], region, PREFETCH_DISTANCE);
         }
         // SAFETY, throughout: a stream that is written overlaps no other, and this tile of it is ours
         // alone. Only `store` could write it, and that runs after the kernel.

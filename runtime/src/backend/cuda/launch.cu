@@ -21,10 +21,10 @@ KW_INLINE unsigned kw_find_row(const kw_Size* first_blocks, unsigned count) {
 // Runs the kernel on `count` elements from `first`, and returns this thread's total.
 KW_INLINE kw_Total kw_round(kw_Row row, kw_Size first, unsigned count, kw_Uniforms uniforms) {
     bool aligned = true;
-    const unsigned sizes[] = KW_SIZES;
+    const unsigned pack_bytes[] = KW_PACK_BYTES;
 #pragma unroll
     for (int stream = 0; stream < KW_STREAMS; stream++) {
-        aligned &= KW_WIDTH == 1 || row.address[stream] % (sizes[stream] * KW_WIDTH) == 0;
+        aligned &= KW_WIDTH == 1 || row.address[stream] % pack_bytes[stream] == 0;
     }
     const unsigned packed = aligned ? count - count % KW_WIDTH : 0;
 

@@ -32,20 +32,21 @@ pub fn entry_point(variant: &Variant) -> String {
 
 pub fn program(variant: &Variant) -> Result<String> {
     let geometry = geometry(variant);
-    let sizes: Vec<_> = variant.streams().map(|stream| stream.format.size().to_string()).collect();
+    let packs = variant.streams().map(|it| it.format.size() * it.lanes(geometry.width));
+    let packs: Vec<_> = packs.map(|bytes| bytes.to_string()).collect();
     let constants = [
         ("THREADS", geometry.threads),
         ("WIDTH", geometry.width),
         ("UNROLL", geometry.unroll),
         ("LONGEST_RUN", LONGEST_RUN),
-        ("STREAMS", sizes.len()),
+        ("STREAMS", packs.len()),
         ("ARGUMENT_WORDS", argument_words(variant)),
         ("TOTAL_WORDS", variant.total_words()),
         ("REDUCES", usize::from(variant.combiner.is_some())),
     ];
     let mut text: String =
         constants.iter().map(|(name, value)| format!("#define KW_{name} {value}\n")).collect();
-    text += &format!("#define KW_SIZES {{{}}}\n", sizes.join(", "));
+    text += &format!("#define KW_PACK_BYTES {{{}}}\n", packs.join(", "));
     text += &format!("#define KW_NAME {}\n\n", entry_point(variant));
     text += include_str!("prelude.cu");
     text += &gpu::generate::<CudaC>(variant, geometry);

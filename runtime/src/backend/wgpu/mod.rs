@@ -198,6 +198,10 @@ impl Backend for Wgpu {
         self.driver.wait(None).and_then(|()| self.driver.require_alive())
     }
 
+    fn check_walked(&self, region: Region) -> Result<()> {
+        self.limits.check_walked(region)
+    }
+
     fn is_lost(&self) -> bool {
         self.driver.failure.get().is_some()
     }

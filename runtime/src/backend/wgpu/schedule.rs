@@ -70,6 +70,26 @@ impl Limits {
             room as usize / region.format().size()
         }
     }
+
+    pub fn check_walked(self, region: Region) -> Result<()> {
+        match self.within_window(region) {
+            within if within == region.len() => Ok(()),
+            within => Err(cannot_walk(format!(
+                "each tensor must lie within one binding of {} bytes, and one that spans {} \
+                 elements leaves its binding after {within}",
+                self.window_bytes,
+                region.len()
+            ))),
+        }
+    }
+}
+
+fn cannot_walk(limit: String) -> Error {
+    let message = format!(
+        "with strides or broadcasting on wgpu, {limit}; `narrow` the outermost axis, and launch \
+         for each part"
+    );
+    Error::new(ErrorKind::Unsupported, message)
 }
 
 pub fn too_large(what: &str) -> Error {
@@ -96,16 +116,9 @@ impl Pass<'_> {
         let variant = &self.variants.all[0];
         let Some(gait) = &variant.gait else { return Ok(None) };
         let regions = self.streams.iter().map(|regions| regions[0]);
-        if gait.is_wide || regions.clone().any(|it| limits.within_window(it) < it.len()) {
-            return Err(Error::new(
-                ErrorKind::Unsupported,
-                format!(
-                    "with strides or broadcasting on wgpu, each tensor must lie within one binding \
-                     of {} bytes, and the launch have at most {NARROW} elements; split it with \
-                     `narrow`",
-                    limits.window_bytes
-                ),
-            ));
+        regions.clone().try_for_each(|region| limits.check_walked(region))?;
+        if gait.is_wide {
+            return Err(cannot_walk(format!("a launch has at most {NARROW} elements")));
         }
         let finest = regions.map(grain).min().unwrap_or(Grain::Ragged);
         let fits = |&grain: &Grain| {

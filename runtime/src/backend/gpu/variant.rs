@@ -161,6 +161,7 @@ impl Variant {
     }
 
     /// The widest pack that its strides allow.
+    #[cfg(feature = "cuda")]
     pub fn most_width(&self) -> usize {
         self.gait.as_ref().map_or(usize::MAX, |gait| gait.width)
     }

@@ -32,19 +32,15 @@ pub unsafe fn exclusive(region: Region<'_>) -> &mut [u8] {
     unsafe { slice::from_raw_parts_mut(pointer(region), region.bytes()) }
 }
 
-/// Asks for what lies so many elements `ahead` of a `tile` of `whole` to arrive while a kernel computes.
+/// Asks for memory that is needed soon, so that it arrives while the kernel computes.
 #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
 #[inline(always)]
-pub fn prefetch(whole: Region, tile: Region, ahead: usize) {
+pub fn prefetch(region: Region) {
     #[cfg(target_arch = "x86_64")]
-    {
+    for offset in (0..region.bytes()).step_by(CACHE_LINE) {
         use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        let start = tile.address() as usize + ahead * tile.format().size();
-        let end = (start + tile.bytes()).min(whole.address() as usize + whole.bytes());
-        for address in (start..end).step_by(CACHE_LINE) {
-            // SAFETY: every x86-64 has SSE, and a prefetch has no effect on the program.
-            unsafe { _mm_prefetch::<_MM_HINT_T0>(ptr::with_exposed_provenance(address)) };
-        }
+        // SAFETY: every x86-64 has SSE, and a prefetch has no effect on the program.
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(pointer(region).wrapping_add(offset).cast()) };
     }
 }
 

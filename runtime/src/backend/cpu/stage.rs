@@ -21,6 +21,8 @@ pub(super) struct Stage<'a> {
     operand: Option<&'a Operand<'a>>,
     access: Access,
     pub staging: Staging,
+    /// The chunk's tensor, if this is a stream, and whether it is stored as a column is.
+    tensor: Option<(Region<'a>, bool)>,
     path: Option<Path<'a>>,
     sink: Option<Sink<'a>>,
 }
@@ -55,37 +57,43 @@ impl<'a> Stage<'a> {
             Sink { folder: Folder { combiner: &fold.combiner, shape }, running, identity }
         });
         let (operand, staging) = (plan.operands().get(column), Staging::new(shape, stride));
-        Self { operand, access, staging, path, sink }
+        Self { operand, access, staging, tensor: None, path, sink }
     }
 
     pub fn is_stream(&self) -> bool {
         matches!(self.operand, Some(Operand::Stream(_)))
     }
 
-    /// Fills the column, if it is the same for the whole chunk.
-    pub fn broadcast(&mut self, chunk: Chunk) {
+    /// Finds the chunk's tensor, or fills the column if it is the same for the whole chunk.
+    pub fn begin(&mut self, chunk: Chunk) {
         // SAFETY: a plan writes only its streams and totals, which overlap nothing else.
         let stored = |region| cast_slice(unsafe { memory::shared(region) });
         let value: &[u32] = match self.operand {
             Some(Operand::Host(words)) => words,
             Some(Operand::Scalar(value)) => stored(*value),
             Some(Operand::PerTensor(values)) => stored(values.part(chunk.tensor, 1)),
+            Some(Operand::Stream(regions)) => {
+                let format = regions[chunk.tensor].format();
+                let is_words = !matches!(format, Format::Words(_)) && format.size() >= 4;
+                return self.tensor = Some((regions[chunk.tensor], is_words));
+            }
             _ => return,
         };
         self.staging.fill(0..chunk.len.min(self.staging.stride), value);
     }
 
     #[inline(always)]
-    fn place(&self, tile: Chunk) -> Option<Place<'a>> {
-        let Some(Operand::Stream(regions)) = self.operand else { return None };
-        let whole = regions[tile.tensor];
-        let start = match self.path.map(|path| (path, path.consecutive(tile))) {
+    fn place<const WALKS: bool>(&self, tile: Chunk, prefetches: bool) -> Option<Place<'a>> {
+        let (whole, is_words) = self.tensor?;
+        let start = match self.path.filter(|_| WALKS).map(|path| (path, path.consecutive(tile))) {
             None => tile.start,
             Some((_, Some(start))) => start,
             Some((path, None)) => return Some(Place::Scattered(whole, path)),
         };
-        let (region, format) = (whole.part(start, tile.len), whole.format());
-        let is_words = !matches!(format, Format::Words(_)) && format.size() >= 4;
+        if prefetches {
+            memory::prefetch(whole.part(start + PREFETCH_DISTANCE, tile.len));
+        }
+        let region = whole.part(start, tile.len);
         Some(if is_words && tile.len == TILE {
             Place::Column(region)
         } else {
@@ -94,13 +102,9 @@ impl<'a> Stage<'a> {
     }
 
     #[inline(always)]
-    pub fn load(&mut self, tile: Chunk) -> Column<'_> {
-        let place = if self.sink.is_some() { None } else { self.place(tile) };
-        if let Some(Place::Column(region) | Place::Consecutive(region)) = place
-            && let Some(Operand::Stream(regions)) = self.operand
-        {
-            memory::prefetch(regions[tile.tensor], region, PREFETCH_DISTANCE);
-        }
+    pub fn load<const WALKS: bool>(&mut self, tile: Chunk) -> Column<'_> {
+        let is_sink = WALKS && self.sink.is_some();
+        let place = if is_sink { None } else { self.place::<WALKS>(tile, true) };
         // SAFETY, throughout: a stream that is written overlaps no other, and this tile of it is ours
         // alone. Only `store` could write it, and that runs after the kernel.
         match (place, self.operand) {
@@ -142,11 +146,13 @@ impl<'a> Stage<'a> {
 
     /// Does what is due with the values that the kernel has left in the column.
     #[inline(always)]
-    pub fn finish(&mut self, tile: Chunk) {
+    pub fn finish<const WALKS: bool>(&mut self, tile: Chunk) {
         match &mut self.sink {
-            Some(sink) => sink.folder.accumulate(&mut sink.running, &mut self.staging, tile.len),
-            None if self.access.writes() => self.store(tile, false),
-            None => {}
+            Some(sink) if WALKS => {
+                sink.folder.accumulate(&mut sink.running, &mut self.staging, tile.len)
+            }
+            _ if self.access.writes() => self.store::<WALKS>(tile, false),
+            _ => {}
         }
     }
 
@@ -155,12 +161,12 @@ impl<'a> Stage<'a> {
         let Some(sink) = &mut self.sink else { return };
         swap(&mut sink.running, &mut self.staging);
         sink.running.fill(0..TILE, &sink.identity);
-        self.store(results, true);
+        self.store::<true>(results, true);
     }
 
     #[inline(always)]
-    fn store(&mut self, tile: Chunk, is_staged: bool) {
-        match self.place(tile) {
+    fn store<const WALKS: bool>(&mut self, tile: Chunk, is_staged: bool) {
+        match self.place::<WALKS>(tile, false) {
             Some(Place::Column(_)) if !is_staged => {}
             Some(Place::Column(region) | Place::Consecutive(region)) => {
                 // SAFETY: a stream that is written overlaps no other, and this tile is ours alone.

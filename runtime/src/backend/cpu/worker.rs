@@ -38,16 +38,19 @@ impl<'a> Worker<'a> {
     /// Returns the words of the chunk's total, if the launch is a reduction.
     pub fn run(&mut self, chunk: Chunk) -> Vec<u32> {
         for stage in &mut self.stages {
-            stage.broadcast(chunk);
+            stage.begin(chunk);
         }
-        let mut totals = Vec::new();
-        if let Some(fold) = self.plan.walk().and_then(|walk| walk.fold.as_ref()) {
+        let (mut totals, walk) = (Vec::new(), self.plan.walk());
+        if let Some(fold) = walk.and_then(|walk| walk.fold.as_ref()) {
             self.fold(chunk, fold);
             return totals;
         }
         for run in chunk.pieces(LONGEST_RUN * self.step) {
             for tile in run.pieces(self.step) {
-                self.run_tile(tile);
+                match walk {
+                    Some(_) => self.run_tile::<true>(tile),
+                    None => self.run_tile::<false>(tile),
+                }
                 let Some(((folder, running), results)) =
                     self.folder.as_mut().zip(self.stages.last_mut())
                 else {
@@ -81,16 +84,17 @@ impl<'a> Worker<'a> {
             let results = Chunk { start, len: TILE.min(width - first).min(end - start), ..chunk };
             for place in (first..span).step_by(width) {
                 let len = results.len.min(span - place);
-                self.run_tile(Chunk { start: row * span + place, len, ..chunk });
+                self.run_tile::<true>(Chunk { start: row * span + place, len, ..chunk });
             }
             self.stages.iter_mut().for_each(|stage| stage.drain(results));
             start += results.len;
         }
     }
 
-    fn run_tile(&mut self, tile: Chunk) {
+    /// A tile is so short that tests for strides would show in a flat launch's time.
+    fn run_tile<const WALKS: bool>(&mut self, tile: Chunk) {
         let (count, kernel) = (self.stages.len(), self.plan.kernel().tile);
-        let columns = self.stages.iter_mut().map(|stage| stage.load(tile));
+        let columns = self.stages.iter_mut().map(|stage| stage.load::<WALKS>(tile));
         // A tile is too short to pay for an allocation.
         let mut few = [const { Column::Shared(&[]) }; 16];
         if count <= few.len() {
@@ -100,7 +104,7 @@ impl<'a> Worker<'a> {
             kernel(tile.len, &mut Vec::from_iter(columns));
         }
         for stage in &mut self.stages {
-            stage.finish(tile);
+            stage.finish::<WALKS>(tile);
         }
     }
 }

@@ -75,7 +75,8 @@ impl<'a> Stage<'a> {
             Some(Operand::Stream(regions)) => {
                 let format = regions[chunk.tensor].format();
                 let is_words = !matches!(format, Format::Words(_)) && format.size() >= 4;
-                return self.tensor = Some((regions[chunk.tensor], is_words));
+                self.tensor = Some((regions[chunk.tensor], is_words));
+                return;
             }
             _ => return,
         };

@@ -31,7 +31,7 @@ pub fn time_bias_gelu(bench: &mut Bench) -> Result<()> {
         (Var::zeros(&SHAPE, DType::F32, &device)?, Var::zeros(SHAPE[1], DType::F32, &device)?);
     noise::map_into(borrow_mut(&x)?, Index, GRADS)?;
     noise::map_into(borrow_mut(&bias)?, Index, WEIGHTS)?;
-    let us = format!("kernwise-{}", family(bench.device));
+    let us = bench.own_name();
     let forwards: [(_, &dyn Fn() -> _); 2] = [
         (us.as_str(), &|| bias_gelu::apply(&x, &bias)),
         ("candle", &|| x.broadcast_add(&bias)?.gelu()),
@@ -53,9 +53,10 @@ pub fn time_bias_gelu(bench: &mut Bench) -> Result<()> {
 /// kernwise's step clips, and candle's AdamW does not.
 pub fn time_step(bench: &mut Bench, workload: &Workload) -> Result<()> {
     let job = "step in candle";
-    let Some(device) = device_for(bench, job)?.filter(|_| workload.name == "gpt2") else {
+    if workload.name != "gpt2" {
         return Ok(());
-    };
+    }
+    let Some(device) = device_for(bench, job)? else { return Ok(()) };
     let vars = workload.lengths.iter().map(|&len| Var::zeros(len, DType::F32, &device));
     let vars = vars.collect::<candle_core::Result<Vec<_>>>()?;
     let mut grads = Tensor::new(0_f32, &device)?.backward()?;
@@ -68,7 +69,7 @@ pub fn time_step(bench: &mut Bench, workload: &Workload) -> Result<()> {
     let case = Case { workload: "gpt2", dtype: "f32", job, bytes: 32 * workload.elements() };
     let mut ours = Fused::new(vars.clone(), Optimizer::new(AdamW::default()).clip_norm(1.0))?;
     let mut theirs = candle_nn::AdamW::new(vars.clone(), ParamsAdamW::default())?;
-    let us = format!("kernwise-{}", family(bench.device));
+    let us = bench.own_name();
     let steps: [(_, _, &mut dyn FnMut() -> _); 2] = [
         (us.as_str(), 1.0 / workload.grad_norm, &mut || ours.step(&grads)),
         ("candle", 1.0, &mut || theirs.step(&grads)),

@@ -12,7 +12,6 @@ use kernwise::{Buffer, Device};
 use crate::Result;
 use crate::data::{GRADS, WEIGHTS, Workload, check_tensor};
 use crate::elementwise::axpy;
-use crate::results::family;
 use crate::timing::{Bench, Case, median, median_ms};
 
 /// The option with which the benchmark runs itself as a new process.
@@ -44,7 +43,7 @@ pub fn time(bench: &mut Bench) -> Result<()> {
     let ours =
         |y: &mut Buffer<f32>| median_ms(LAUNCHES, || Ok(axpy::launch(&mut *y, x, 0.5)?), wait);
     if !bench.is("cuda") {
-        bench.record(case("launch"), &format!("kernwise-{}", family(device)), ours(y)?);
+        bench.record(case("launch"), &bench.own_name(), ours(y)?);
         return Ok(());
     }
 
@@ -62,7 +61,7 @@ pub fn time(bench: &mut Bench) -> Result<()> {
     // They take turns, since the host's speed drifts by more than they differ.
     let turns = (0..15).map(|_| Ok((ours(y)?, median_ms(LAUNCHES, raw, wait)?)));
     let (ours, theirs) = turns.collect::<Result<_>>()?;
-    bench.record(case("launch"), "kernwise-cuda", median(ours));
+    bench.record(case("launch"), &bench.own_name(), median(ours));
     bench.record(case("launch"), "cudarc", median(theirs));
     time_first_launches(bench)
 }
@@ -83,8 +82,8 @@ fn time_first_launches(bench: &mut Bench) -> Result<()> {
             times.push(ms.map_err(|_| String::from_utf8_lossy(&output.stderr).into_owned())?);
         }
     }
-    bench.record(case("first_launch_cold"), "kernwise-cuda", median(cold));
-    bench.record(case("first_launch_cached"), "kernwise-cuda", median(cached));
+    bench.record(case("first_launch_cold"), &bench.own_name(), median(cold));
+    bench.record(case("first_launch_cached"), &bench.own_name(), median(cached));
     Ok(())
 }
 

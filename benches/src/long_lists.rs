@@ -7,7 +7,6 @@ use kernwise_kernels::optim::{AdamW, Optimizer, Param};
 
 use crate::Result;
 use crate::data::{GRADS, WEIGHTS, Workload, check_tensor, sample};
-use crate::results::family;
 use crate::timing::{Bench, Case};
 
 pub fn time(bench: &mut Bench) -> Result<()> {
@@ -34,7 +33,7 @@ pub fn time(bench: &mut Bench) -> Result<()> {
         if round < 2 {
             continue;
         }
-        bench.record(case("allocate and step"), &format!("kernwise-{}", family(bench.device)), ms);
+        bench.record(case("allocate and step"), &bench.own_name(), ms);
 
         for tensor in sample(&weights) {
             check_tensor::<f32>("long list", tensor.view(), |w, g| {

@@ -57,6 +57,11 @@ impl<'a> Bench<'a> {
         self.jobs.as_ref().is_none_or(|jobs| jobs.contains(&job))
     }
 
+    /// What kernwise on this device is called among the peers.
+    pub fn own_name(&self) -> String {
+        format!("kernwise-{}", family(self.device))
+    }
+
     pub fn is(&self, back_end: &str) -> bool {
         family(self.device) == back_end
     }
@@ -74,7 +79,7 @@ impl<'a> Bench<'a> {
         also_queued: bool,
         mut call: impl FnMut() -> kernwise::Result<()>,
     ) -> Result<()> {
-        let (device, peer) = (self.device, format!("kernwise-{}", family(self.device)));
+        let (device, peer) = (self.device, self.own_name());
         let (mut call, wait) = (|| Ok(call()?), || Ok(device.synchronize()?));
         // Under Vulkan a card raises its clock slowly, and only under a steady load.
         let (warm_up, load) = match (self.is("wgpu"), also_queued) {

@@ -202,8 +202,9 @@ impl<R: Rule> Optimizer<R> {
     /// Like [`step`](Self::step), for one rank's share of the parameters, which may be none.
     ///
     /// The norm, the loss scale and the decision to skip are those of all ranks together, from one
-    /// all-reduce. Give all ranks the same guard, and the same seed if they are compact. A parameter is taken to be a piece of
-    /// a tensor, unless it is marked as [replicated](Param::replicated) or [whole](Param::whole).
+    /// all-reduce. Give all ranks the same guard, and the same seed if they are compact. A parameter
+    /// is taken to be a piece of a tensor, unless it is marked as [replicated](Param::replicated) or
+    /// [whole](Param::whole).
     ///
     /// # Errors
     ///

@@ -42,7 +42,7 @@ fn the_deepest_syntax_that_is_let_through_fits_the_stack() {
             let (before, after) = wrapper.split_once('$').unwrap();
             for place in ["let _ = $;", "let $ = x;", "let _: $ = x;"] {
                 let function = |times: &usize| {
-                    let nested = format!("{}x{}", before.repeat(*times), after.repeat(*times));
+                    let nested = mutate::nest(before, "x", after, *times);
                     format!("fn f(x: u32) {{ {} }}", place.replace('$', &nested))
                 };
                 let passes = |times: &_| nesting::check(&function(times).parse().unwrap()).is_ok();

@@ -129,7 +129,7 @@ fn mutate(rng: &mut Rng, item: &mut Tokens, donor: &Tokens) {
             let (place, times) = (operand(rng, item), repeats(rng, item));
             let (before, after) = template(rng, WRAPPERS).split_once('$').unwrap();
             let inner = item[place.clone()].join(" ");
-            (place, format!("{}{inner}{}", before.repeat(times), after.repeat(times)))
+            (place, nest(before, &inner, after, times))
         }
         _ => {
             let (at, name) = (statement(rng, item).start, find(rng, item, |at| is_name(&item[at])));
@@ -138,6 +138,10 @@ fn mutate(rng: &mut Rng, item: &mut Tokens, donor: &Tokens) {
         }
     };
     item.splice(place, [text]);
+}
+
+pub fn nest(before: &str, inner: &str, after: &str, times: usize) -> String {
+    format!("{}{inner}{}", before.repeat(times), after.repeat(times))
 }
 
 /// Mostly one. Repeats of repeats would only make the input itself huge.

@@ -1,16 +1,13 @@
 //! Inputs that once broke the compiler, and their neighbours that must still compile.
 
 use super::expansion::Outcome;
+use super::mutate::nest;
 use super::watchdog::watch;
 use crate::front::nesting::TOO_DEEP;
 use crate::rejection::UNCHECKED;
 
 fn kernel(body: &str) -> String {
     format!("#[kernel] fn f(x: u32) {{ {body} }}")
-}
-
-fn nest(before: &str, inner: &str, after: &str, times: usize) -> String {
-    format!("{}{inner}{}", before.repeat(times), after.repeat(times))
 }
 
 #[track_caller]

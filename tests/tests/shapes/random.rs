@@ -39,6 +39,17 @@ struct Tensor<S> {
     order: Vec<usize>,
 }
 
+/// Makes a tensor's cuts in a `Shaped` or a `ShapedMut`, which share no trait.
+macro_rules! cut {
+    ($tensor:expr, $whole:expr) => {{
+        let mut view = $whole;
+        for (axis, (range, step)) in $tensor.cuts.iter().enumerate() {
+            view = view.narrow(axis, range.clone())?.step(axis, *step)?;
+        }
+        view.permute(&$tensor.order)
+    }};
+}
+
 impl<S> Tensor<S> {
     fn random<F>(device: &Device, random: &mut Rng, shape: &[usize]) -> Result<Self>
     where
@@ -76,22 +87,14 @@ impl<S> Tensor<S> {
     where
         S: Element<F>,
     {
-        let mut view = self.buffer.shaped(self.expected.shape())?;
-        for (axis, (range, step)) in self.cuts.iter().enumerate() {
-            view = view.narrow(axis, range.clone())?.step(axis, *step)?;
-        }
-        view.permute(&self.order)
+        cut!(self, self.buffer.shaped(self.expected.shape())?)
     }
 
     fn output<F>(&mut self) -> Result<ShapedMut<'_, F>>
     where
         S: Element<F>,
     {
-        let mut view = self.buffer.shaped_mut(self.expected.shape())?;
-        for (axis, (range, step)) in self.cuts.iter().enumerate() {
-            view = view.narrow(axis, range.clone())?.step(axis, *step)?;
-        }
-        view.permute(&self.order)
+        cut!(self, self.buffer.shaped_mut(self.expected.shape())?)
     }
 
     /// That includes the elements outside the view.

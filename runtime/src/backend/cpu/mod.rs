@@ -137,8 +137,8 @@ fn chunk_len(plan: &Plan) -> usize {
 /// An empty tensor gets an empty chunk, whose total is the identity.
 fn chunks(lens: &[usize], most: usize) -> Result<Vec<Chunk>> {
     let of_tensor = |(tensor, &len): (usize, &usize)| {
-        let starts = (0..len.max(1)).step_by(most);
-        starts.map(move |start| Chunk { tensor, start, len: most.min(len - start) })
+        let whole = Chunk { tensor, start: 0, len };
+        whole.pieces(most).chain((len == 0).then_some(whole))
     };
     // A broadcast can be far longer than any memory.
     let count: usize = lens.iter().map(|len| len.div_ceil(most).max(1)).sum();

@@ -106,6 +106,7 @@ pub mod __private {
     pub use kernwise_macros::resume;
 
     pub use crate::__with_candle as with_candle;
+    #[cfg(feature = "__testing")]
     pub use crate::backend::testing;
     #[cfg(feature = "candle")]
     pub use crate::candle::operation::{Applied, Operand, apply};

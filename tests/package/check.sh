@@ -29,6 +29,12 @@ for name in kernwise-macros kernwise kernwise-kernels; do
 done
 run_user "version = \"$version\"" "$patches"
 
+echo 'use elementwise::__private::testing;' >>"$scratch/user/src/main.rs"
+if (cd "$scratch/user" && cargo build --quiet --config profile.dev.debug=false 2>/dev/null); then
+    echo "the test hooks must not be built into a user's program" >&2
+    exit 1
+fi
+
 run_user "git = \"file://$checkout\", rev = \"$(git rev-parse HEAD)\", default-features = false"
 if grep -Eq '^name = "(wgpu|cudarc)"' "$scratch/user/Cargo.lock"; then
     echo "without default features, neither wgpu nor cudarc may be built" >&2

@@ -5,6 +5,7 @@ mod cpu;
 mod cuda;
 #[cfg(any(feature = "cuda", feature = "wgpu"))]
 mod gpu;
+#[cfg(feature = "__testing")]
 pub mod testing;
 #[cfg(feature = "wgpu")]
 mod wgpu;

@@ -1,14 +1,12 @@
 //! Devices that let kernwise's own tests reach code that their machine would not.
 
 /// A CPU that also compiles the CUDA C of every launch, which takes NVRTC but no GPU.
-#[cfg(feature = "cuda")]
 pub fn nvrtc_rehearsal() -> crate::Result<crate::Device> {
     crate::Device::new("nvrtc", |_| Ok(Box::new(super::cuda::Rehearsal::open()?)))
 }
 
 /// The first wgpu adapter at WebGPU's default limits, but binding at most `bytes` at a time. It
 /// converts f16 with integers.
-#[cfg(feature = "wgpu")]
 pub fn wgpu_with_binding_limit(bytes: u32) -> crate::Result<crate::Device> {
     let limits =
         wgpu::Limits { max_storage_buffer_binding_size: bytes.into(), ..Default::default() };
@@ -21,7 +19,6 @@ pub fn wgpu_with_binding_limit(bytes: u32) -> crate::Result<crate::Device> {
 }
 
 /// What wgpu's allocator has taken from the driver, where it says.
-#[cfg(feature = "wgpu")]
 pub fn wgpu_reserved_bytes(device: &crate::Device) -> Option<u64> {
     let driver = &device.backend_as::<super::wgpu::Wgpu>()?.driver;
     Some(driver.device.generate_allocator_report()?.total_reserved_bytes)

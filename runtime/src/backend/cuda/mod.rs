@@ -8,6 +8,7 @@ mod launcher;
 mod libraries;
 mod native;
 mod nvrtc;
+#[cfg(feature = "__testing")]
 mod rehearsal;
 mod source;
 mod stream;
@@ -19,6 +20,7 @@ use cudarc::driver::{CudaContext, CudaStream, result};
 
 use self::launcher::Launcher;
 use self::nvrtc::Nvrtc;
+#[cfg(feature = "__testing")]
 pub use self::rehearsal::Rehearsal;
 use self::stream::{Stream, failure};
 use super::{Backend, Block, Request, lock};

@@ -93,6 +93,7 @@ impl Wgpu {
     }
 
     /// For tests of the conversions that other adapters need.
+    #[cfg(feature = "__testing")]
     pub fn distrusting_f16(self) -> Self {
         Self { converts_f16: false.into(), ..self }
     }

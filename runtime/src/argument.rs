@@ -57,8 +57,12 @@ pub struct WrappingIndex;
 #[derive(Clone, Copy, Debug)]
 pub struct Unused;
 
-/// An argument with its type erased. One made by [`Output`] borrows its memory exclusively.
-pub struct Argument<'a>(pub(crate) Given<'a>);
+/// An argument with its type erased.
+pub struct Argument<'a> {
+    pub(crate) given: Given<'a>,
+    /// Whether a launch may write to it. Only those made by an [`Output`] are.
+    pub(crate) is_exclusive: bool,
+}
 
 /// A single tensor needs no allocation, and a list of views no copy.
 pub(crate) enum Regions<'a> {
@@ -68,13 +72,24 @@ pub(crate) enum Regions<'a> {
 }
 
 impl<'a> Argument<'a> {
+    pub(crate) fn new(given: Given<'a>) -> Self {
+        Self { given, is_exclusive: false }
+    }
+
+    /// Allows writes. The caller owns the memory, borrows it mutably, or has it on loan.
+    pub(crate) fn exclusive(self) -> Self {
+        Self { is_exclusive: true, ..self }
+    }
+
     pub(crate) fn of_tensors(mut regions: impl Iterator<Item = Region<'a>>) -> Self {
         let only = (regions.size_hint() == (1, Some(1))).then(|| regions.next()).flatten();
-        Self(Given::Tensors(only.map_or_else(|| Regions::Many(regions.collect()), Regions::One)))
+        Self::new(Given::Tensors(
+            only.map_or_else(|| Regions::Many(regions.collect()), Regions::One),
+        ))
     }
 
     pub(crate) fn of_list(regions: &'a [Region<'a>]) -> Self {
-        Self(Given::Tensors(Regions::Lent(regions)))
+        Self::new(Given::Tensors(Regions::Lent(regions)))
     }
 }
 
@@ -94,35 +109,35 @@ pub(crate) enum Given<'a> {
 #[diagnostic::do_not_recommend]
 impl<V: Value> Input<V> for V {
     fn input(&self) -> Argument<'_> {
-        Argument(Given::Host(words_of(*self)))
+        Argument::new(Given::Host(words_of(*self)))
     }
 }
 
 #[diagnostic::do_not_recommend]
 impl<V: Holds<V>> Input<V> for Unused {
     fn input(&self) -> Argument<'_> {
-        Argument(Given::Unused)
+        Argument::new(Given::Unused)
     }
 }
 
 #[diagnostic::do_not_recommend]
 impl<V: Holds<V>> Output<V> for Unused {
     fn output(&mut self) -> Argument<'_> {
-        Argument(Given::Unused)
+        Argument::new(Given::Unused)
     }
 }
 
 #[diagnostic::do_not_recommend]
 impl<V: Holds<V>, T: Input<V>> Input<V> for Option<T> {
     fn input(&self) -> Argument<'_> {
-        self.as_ref().map_or(Argument(Given::Unused), T::input)
+        self.as_ref().map_or(Argument::new(Given::Unused), T::input)
     }
 }
 
 #[diagnostic::do_not_recommend]
 impl<V: Holds<V>, T: Output<V>> Output<V> for Option<T> {
     fn output(&mut self) -> Argument<'_> {
-        self.as_mut().map_or(Argument(Given::Unused), T::output)
+        self.as_mut().map_or(Argument::new(Given::Unused), T::output)
     }
 }
 
@@ -131,7 +146,7 @@ macro_rules! indices {
         #[diagnostic::do_not_recommend]
         impl Input<$ty> for Index {
             fn input(&self) -> Argument<'_> {
-                Argument(Given::Index { may_wrap: false })
+                Argument::new(Given::Index { may_wrap: false })
             }
         }
     )*};
@@ -142,7 +157,7 @@ indices!(u32 u64 usize);
 #[diagnostic::do_not_recommend]
 impl Input<u32> for WrappingIndex {
     fn input(&self) -> Argument<'_> {
-        Argument(Given::Index { may_wrap: true })
+        Argument::new(Given::Index { may_wrap: true })
     }
 }
 
@@ -151,14 +166,14 @@ macro_rules! device_values {
         #[diagnostic::do_not_recommend]
         impl<V: Value> Input<V> for &$kind<V> {
             fn input(&self) -> Argument<'_> {
-                Argument(Given::$kind(self.memory.region()))
+                Argument::new(Given::$kind(self.memory.region()))
             }
         }
 
         #[diagnostic::do_not_recommend]
         impl<V: Value> Output<V> for &mut $kind<V> {
             fn output(&mut self) -> Argument<'_> {
-                Argument(Given::$kind(self.memory.region()))
+                Argument::new(Given::$kind(self.memory.region())).exclusive()
             }
         }
     )*};

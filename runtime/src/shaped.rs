@@ -105,7 +105,7 @@ macro_rules! shared_methods {
             }
 
             fn argument(&self) -> Argument<'_> {
-                Argument(Given::Shaped(self.region, &self.layout))
+                Argument::new(Given::Shaped(self.region, &self.layout))
             }
         }
 
@@ -183,7 +183,7 @@ macro_rules! arguments {
         $(#[diagnostic::do_not_recommend]
         impl<V> Output<V> for $output {
             fn output(&mut self) -> Argument<'_> {
-                self.argument()
+                self.argument().exclusive()
             }
         })*
     };

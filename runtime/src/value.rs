@@ -1,16 +1,21 @@
 //! The types that kernels compute with, as 32-bit words.
 
+#![allow(unsafe_code, reason = "the back ends trust a value's layout")]
+
 use crate::reduction::ByField;
 
 /// A type that a kernel can take or return: a 32- or 64-bit number, `usize`, `bool`, a `#[kernel]`
 /// struct or enum, or a tuple or array of these.
 ///
-/// Only [`#[kernel]`](macro@crate::kernel) implements it for other types.
+/// # Safety
+///
+/// Only [`#[kernel]`](macro@crate::kernel) may implement it for other types. Device memory is sized
+/// and read by the layout that it generates.
 #[diagnostic::on_unimplemented(
     message = "kernels cannot compute with `{Self}`",
     note = "use a 32- or 64-bit number, `bool`, a tuple, an array, or a type marked `#[kernel]`"
 )]
-pub trait Value: Copy + Send + Sync + 'static {
+pub unsafe trait Value: Copy + Send + Sync + 'static {
     /// Those of each primitive in the value, in order.
     #[doc(hidden)]
     const WORDS: usize;
@@ -45,7 +50,9 @@ pub(crate) fn to_words<V: Value>(values: &[V]) -> Vec<u32> {
 /// Implements [`Value`] for types of one word, and for those of two.
 macro_rules! primitives {
     ({ $($narrow:ty: $decode:expr, $encode:expr;)* } { $($wide:ty: $from:expr, $to:expr;)* }) => {
-        $(impl Value for $narrow {
+        $(
+        // SAFETY: each of these is one word.
+        unsafe impl Value for $narrow {
             const WORDS: usize = 1;
 
             #[inline(always)]
@@ -59,7 +66,9 @@ macro_rules! primitives {
             }
         })*
 
-        $(impl Value for $wide {
+        $(
+        // SAFETY: each of these is two words.
+        unsafe impl Value for $wide {
             const WORDS: usize = 2;
 
             #[inline(always)]
@@ -87,7 +96,8 @@ primitives! {{
     usize: |bits| bits as usize, |value| value as u64;
 }}
 
-impl<V: Value, const N: usize> Value for [V; N] {
+// SAFETY: an array is the words of its items, in order.
+unsafe impl<V: Value, const N: usize> Value for [V; N] {
     const WORDS: usize = {
         assert!(N > 0, "kernels cannot use empty arrays");
         N * V::WORDS
@@ -117,7 +127,8 @@ macro_rules! tuples {
         impl<Op, $($item: ByField<Op>),*> ByField<Op> for ($($item,)*) {}
 
         #[allow(non_snake_case, unused_assignments)]
-        impl<$($item: Value),*> Value for ($($item,)*) {
+        // SAFETY: a tuple is the words of its items, in order.
+        unsafe impl<$($item: Value),*> Value for ($($item,)*) {
             const WORDS: usize = 0 $(+ $item::WORDS)*;
 
             #[inline(always)]

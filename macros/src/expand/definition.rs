@@ -88,6 +88,9 @@ fn header(item: &ItemFn, signature: Option<&Signature>, instance: Instance) -> T
 }
 
 /// `def` is the value of `Kernel::DEF`, and then the trait's other items.
+///
+/// The `unsafe` holds because the printers clamp every index. It has this macro's span, so a
+/// caller's `forbid(unsafe_code)` does not see it.
 fn implement(
     item: &ItemFn,
     instance: Instance,
@@ -106,7 +109,7 @@ fn implement(
             #alias
 
             #[diagnostic::do_not_recommend]
-            impl #runtime::Kernel<#marker> for #name {
+            unsafe impl #runtime::Kernel<#marker> for #name {
                 const DEF: &'static #runtime::Def = &#def
             }
 

@@ -50,7 +50,7 @@ fn arguments<'a>(
             }
         })
         .unzip();
-    (quote!(#(#params),*), quote!(&[#(#args),*]))
+    (quote!(#(#params),*), quote!(&mut [#(#args),*]))
 }
 
 /// The launchers of a kernel that has a backward form.

@@ -113,7 +113,7 @@ fn implement(
     quote! {
         #[automatically_derived]
         #[allow(clippy::all)]
-        impl #runtime::Value for #name {
+        unsafe impl #runtime::Value for #name {
             const WORDS: usize = #words;
 
             #[inline(always)]

@@ -69,7 +69,7 @@ pub fn apply<R: Holds<R>>([forward, backward]: [Entry; 2], operands: Vec<Result<
     let holders = tensors.filter(|(_, format)| format.computed() == R::FORMAT);
     let stored = holders.map(|(tensor, format)| (tensor.dtype(), format));
     let (dtype, format) = stored.reduce(|a, b| if a == b { a } else { own }).unwrap_or(own);
-    let shape = with_arguments(&operands, |args| forward.shape_of(args))?;
+    let shape = with_arguments(&[], &operands, |args| forward.shape_of(args))?;
 
     let params = forward.def().params.iter().zip(&operands);
     let floats = params.filter(|(param, _)| param.shape.is_float()).map(|(_, operand)| operand);
@@ -83,13 +83,13 @@ pub fn apply<R: Holds<R>>([forward, backward]: [Entry; 2], operands: Vec<Result<
         let gradients = varied.iter().map(|it| it.blank_gradient(name));
         let gradients = gradients.collect::<Result<Vec<_>>>()?;
         let upstream = Kept::Tensor(upstream.clone(), format_of::<R>(upstream)?);
-        let all = [&gradients[..], &inputs, &[upstream]].concat();
-        with_arguments(&all, |args| backward.backward(args))?;
+        let inputs = [&inputs[..], &[upstream]].concat();
+        with_arguments(&gradients, &inputs, |args| backward.backward(args))?;
         Ok(tensors_in(&gradients))
     };
     let result = graph::attach(name, (shape.into(), dtype, device), parents, Arc::new(gradients))?;
-    with_arguments(&[Kept::Tensor(result.clone(), format)], |out| {
-        with_arguments(&operands, |args| forward.map_onto(&out[0], args))
+    with_arguments(&[Kept::Tensor(result.clone(), format)], &operands, |args| {
+        forward.map_onto(&args[0], &args[1..])
     })?;
     Ok(result)
 }
@@ -127,12 +127,20 @@ impl Kept {
     }
 }
 
-fn with_arguments<T>(operands: &[Kept], work: impl FnOnce(&[Argument]) -> Result<T>) -> Result<T> {
-    let loans = operands.iter().map(Kept::lend).collect::<Result<Vec<_>>>()?;
-    let args = operands.iter().zip(&loans).map(|pair| match pair {
+/// Calls `work` with an argument for each output, and then for each input.
+fn with_arguments<T>(
+    outputs: &[Kept],
+    inputs: &[Kept],
+    work: impl FnOnce(&mut [Argument]) -> Result<T>,
+) -> Result<T> {
+    let operands = outputs.iter().chain(inputs);
+    let loans = operands.clone().map(Kept::lend).collect::<Result<Vec<_>>>()?;
+    let args = operands.zip(&loans).map(|pair| match pair {
         (_, Some((memory, layout))) => Given::Shaped(memory.region(), layout),
         (Kept::Host(words), _) => Given::Host(words.clone()),
         _ => Given::Unused,
     });
-    work(&Vec::from_iter(args.map(Argument)))
+    let args = args.map(Argument::new).enumerate();
+    let args = args.map(|(at, arg)| if at < outputs.len() { arg.exclusive() } else { arg });
+    work(&mut Vec::from_iter(args))
 }

@@ -12,6 +12,8 @@ use crate::reduction::{Combiner, Fieldwise};
 use crate::{Buffer, Device, Error, Float, PerTensor, Reduction, Result, Scalar, Storage, Value};
 
 /// A kernel, ready to launch. Each function takes one argument for each of its parameters.
+///
+/// They borrow the arguments mutably, so that two threads cannot write through the same one.
 #[derive(Clone, Copy)]
 pub struct Entry {
     def: &'static Def,
@@ -48,7 +50,7 @@ impl Entry {
         self.def
     }
 
-    pub fn launch(self, args: &[Argument]) -> Result<()> {
+    pub fn launch(self, args: &mut [Argument]) -> Result<()> {
         self.attempt(args, None, || {
             let only_reads = self.def.params.iter().all(|param| param.access == Access::Read);
             if only_reads && self.def.result.words() > 0 {
@@ -60,23 +62,23 @@ impl Entry {
         })
     }
 
-    pub fn map<S: Storage>(self, args: &[Argument]) -> Result<Buffer<S>> {
+    pub fn map<S: Storage>(self, args: &mut [Argument]) -> Result<Buffer<S>> {
         self.attempt(args, None, || {
             let inputs = Plan::new(self, args, None)?;
             let shape = inputs.shape().ok_or_else(|| not_single("map", "map_into"))?;
             let memory =
                 Allocation::new(inputs.device(), S::FORMAT, inputs.lens()[0], Contents::Any)?;
             let layout = has_shapes(args).then(|| Layout::row_major(shape)).transpose()?;
-            let out = Argument(match &layout {
+            let out = Argument::new(match &layout {
                 Some(layout) => Given::Shaped(memory.region(), layout),
                 None => Given::Tensors(Regions::One(memory.region())),
             });
-            Plan::new(self, args, Some(&out))?.run()?;
+            Plan::new(self, args, Some(&out.exclusive()))?.run()?;
             Ok(Buffer::new(memory))
         })
     }
 
-    pub fn map_into(self, out: Argument, args: &[Argument]) -> Result<()> {
+    pub fn map_into(self, out: Argument, args: &mut [Argument]) -> Result<()> {
         self.map_onto(&out, args)
     }
 
@@ -92,11 +94,16 @@ impl Entry {
         })
     }
 
-    pub fn reduce<V: Value>(self, op: impl Reduction<V>, args: &[Argument]) -> Result<Scalar<V>> {
+    pub fn reduce<V: Value>(
+        self,
+        op: impl Reduction<V>,
+        args: &mut [Argument],
+    ) -> Result<Scalar<V>> {
         self.attempt(args, None, || {
             let plan = Plan::new(self, args, None)?;
             let total = Scalar::unset(home_of_results(&plan))?;
-            plan.reduce(&op.combiner(), &Given::Scalar(total.memory.region()))?;
+            let out = Argument::new(Given::Scalar(total.memory.region())).exclusive();
+            plan.reduce(&op.combiner(), &out)?;
             Ok(total)
         })
     }
@@ -104,12 +111,13 @@ impl Entry {
     pub fn reduce_each<V: Value>(
         self,
         op: impl Reduction<V>,
-        args: &[Argument],
+        args: &mut [Argument],
     ) -> Result<PerTensor<V>> {
         self.attempt(args, None, || {
             let plan = Plan::new(self, args, None)?;
             let totals = PerTensor::unset(home_of_results(&plan), plan.lens().len())?;
-            plan.reduce(&op.combiner(), &Given::PerTensor(totals.memory.region()))?;
+            let out = Argument::new(Given::PerTensor(totals.memory.region())).exclusive();
+            plan.reduce(&op.combiner(), &out)?;
             Ok(totals)
         })
     }
@@ -118,12 +126,12 @@ impl Entry {
         self,
         out: Argument,
         op: impl Reduction<V>,
-        args: &[Argument],
+        args: &mut [Argument],
     ) -> Result<()> {
-        self.attempt(args, Some(&out), || match out.0 {
+        self.attempt(args, Some(&out), || match out.given {
             Given::Tensors(_) if has_shapes(args) => self.reduce_onto(&out, op, args),
             Given::Shaped(..) => self.reduce_onto(&out, op, args),
-            _ => Plan::new(self, args, None)?.reduce(&op.combiner(), &out.0),
+            _ => Plan::new(self, args, None)?.reduce(&op.combiner(), &out),
         })
     }
 
@@ -131,7 +139,7 @@ impl Entry {
         self,
         op: impl Reduction<V>,
         axes: &[usize],
-        args: &[Argument],
+        args: &mut [Argument],
     ) -> Result<Buffer<S>> {
         self.attempt(args, None, || {
             let inputs = Plan::new(self, args, None)?;
@@ -148,7 +156,8 @@ impl Entry {
             }
             let layout = Layout::row_major(&shape)?;
             let memory = Allocation::new(inputs.device(), S::FORMAT, layout.span(), Contents::Any)?;
-            self.reduce_onto(&Argument(Given::Shaped(memory.region(), &layout)), op, args)?;
+            let out = Argument::new(Given::Shaped(memory.region(), &layout)).exclusive();
+            self.reduce_onto(&out, op, args)?;
             Ok(Buffer::new(memory))
         })
     }
@@ -163,7 +172,7 @@ impl Entry {
     }
 
     /// Launches a backward kernel. The gradients come first, and are summed where they broadcast.
-    pub fn backward(self, args: &[Argument]) -> Result<()> {
+    pub fn backward(self, args: &mut [Argument]) -> Result<()> {
         let gradients = self.def.params.iter().take_while(|param| param.access.writes()).count();
         let sum = Combiner::ByField(Fieldwise::Sum);
         self.attempt(args, None, || axes::run(self, args, None, Sinks::Gradients(gradients), &sum))
@@ -182,23 +191,27 @@ impl Entry {
     /// What an error says was being done. With shapes, it shows them all.
     #[cold]
     fn action(self, args: &[Argument], out: Option<&Argument>) -> String {
-        let shapes = args.iter().chain(out).enumerate().filter_map(|(operand, Argument(given))| {
-            let name = role(self.def, operand).0;
+        let shapes = args.iter().chain(out).enumerate().filter_map(|(operand, arg)| {
+            let (name, given) = (role(self.def, operand).0, &arg.given);
             match (given, given.regions()) {
                 (Given::Shaped(_, layout), _) => Some(format!("`{name}` {:?}", layout.shape)),
                 (Given::Tensors(_), [only]) => Some(format!("`{name}` [{}]", only.len())),
                 _ => None,
             }
         });
-        match has_shapes(args) || has_shapes(out) {
+        match has_shapes(args) || out.is_some_and(is_shaped) {
             true => format!("launch `{}` on {}", self.def.name, Vec::from_iter(shapes).join(", ")),
             false => format!("launch `{}`", self.def.name),
         }
     }
 }
 
-fn has_shapes<'a>(args: impl IntoIterator<Item = &'a Argument<'a>>) -> bool {
-    args.into_iter().any(|arg| matches!(arg.0, Given::Shaped(..)))
+fn is_shaped(arg: &Argument) -> bool {
+    matches!(arg.given, Given::Shaped(..))
+}
+
+fn has_shapes(args: &[Argument]) -> bool {
+    args.iter().any(is_shaped)
 }
 
 fn not_single(call: &str, instead: &str) -> Error {

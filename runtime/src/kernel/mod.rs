@@ -18,12 +18,18 @@ pub struct Backward<F>(F);
 
 /// Implemented by the hidden type that shares a kernel's name. `F` is `()`, or for a generic kernel
 /// the float of one instance; either may be marked.
+///
+/// # Safety
+///
+/// The GPUs run the text in `DEF` unchecked. It must be a function with the parameters and result
+/// that `DEF` declares, and touch no memory but those and its own locals.
+#[allow(unsafe_code, reason = "the back ends trust the definition")]
 #[diagnostic::on_unimplemented(
     message = "the kernel `{Self}` uses a function or type that is not marked `#[kernel]`",
     label = "cannot be compiled for a GPU",
     note = "put `#[kernel]` on the item that rustc reports as a missing macro"
 )]
-pub trait Kernel<F> {
+pub unsafe trait Kernel<F> {
     const DEF: &'static Def;
 
     /// Runs the kernel on `len` elements, which is at most [`TILE`].

@@ -3,7 +3,7 @@
 //! The runs depend only on the shapes and strides, so the results have the same bits every time.
 
 use super::walk::{Fold, Space, Track, Walk};
-use super::{Operand, Plan, Sinks, role};
+use super::{Operand, Plan, Sinks, role, signature};
 use crate::argument::{Argument, Given};
 use crate::backend::{Contents, LONGEST_RUN};
 use crate::kernel::Entry;
@@ -26,13 +26,14 @@ pub(crate) fn run(
     combiner: &Combiner,
 ) -> Result<()> {
     let plan = Plan::unwalked(kernel, args, out, sinks)?;
+    signature::combiner(combiner, &kernel.def().result)?;
     let Some(space) = plan.space.as_deref() else { return plan.run() };
     let (args, sinks) = (args.iter().chain(out).enumerate(), sinks.among(plan.operands.len()));
     let mut sinks = args.filter(|(at, _)| sinks.contains(at) && space.tracks[*at].is_some());
     if plan.lens == [0] {
         return sinks.try_for_each(|(at, sink)| {
-            let (region, shape) = (sink.0.regions()[0], role(kernel.def(), at).2);
-            let identity = Argument(Given::Host(combiner.identity(shape)));
+            let (region, shape) = (sink.given.regions()[0], role(kernel.def(), at).2);
+            let identity = Argument::new(Given::Host(combiner.identity(shape)));
             Plan::new(copier(region.format()), &[identity], Some(sink))?.run()
         });
     }
@@ -120,8 +121,8 @@ fn fold<'a>(
         let strides =
             space.tracks[sink].iter().flat_map(|it| kept.iter().map(|&at| it.strides[at]));
         let totals = Layout { shape: shape_with(1), strides: with_middle(strides, outer.len(), 0) };
-        let [partial, out] =
-            [Given::Shaped(partial, &layout), Given::Shaped(region, &totals)].map(Argument);
+        let partial = Argument::new(Given::Shaped(partial, &layout));
+        let out = Argument::new(Given::Shaped(region, &totals)).exclusive();
         self::run(copier(region.format()), &[partial], Some(&out), Sinks::Result, combiner)?;
     }
     Ok(())

@@ -3,12 +3,13 @@
 //! The back ends' `unsafe` rests on what a [`Plan`] guarantees: all its regions are on its device,
 //! each stream has at least `lens[t]` elements for every tensor `t` or else all that its walk
 //! reaches, no element is written at two positions, each region holds the type of its parameter,
-//! and one that is written overlaps no other. The last two come from the types and borrows in a
-//! kernel's generated signature, and for borrowed memory from a check.
+//! and one that is written overlaps no other. The last holds because only exclusive arguments are
+//! written, and borrowed memory is checked for overlap.
 
 pub mod axes;
 mod broadcast;
 mod check;
+mod signature;
 pub mod walk;
 
 use std::borrow::Cow;
@@ -119,7 +120,8 @@ impl<'a> Plan<'a> {
         out: Option<&'a Argument>,
         sinks: Sinks,
     ) -> Result<Self> {
-        let args = args.iter().chain(out).enumerate().map(|(operand, Argument(given))| {
+        signature::arguments(kernel.def(), args, out, sinks)?;
+        let args = args.iter().chain(out).enumerate().map(|(operand, Argument { given, .. })| {
             let (name, access, shape) = role(kernel.def(), operand);
             check::Named {
                 name,
@@ -207,9 +209,11 @@ impl<'a> Plan<'a> {
     }
 
     /// Runs the launch, and combines its results into `out`.
-    pub fn reduce(self, combiner: &Combiner, out: &Given<'_>) -> Result<()> {
+    pub fn reduce(self, combiner: &Combiner, out: &Argument) -> Result<()> {
         let result = &self.kernel.def().result;
-        let (out, each) = check::totals(&self, out)?;
+        signature::output(self.kernel.def(), out)?;
+        signature::combiner(combiner, result)?;
+        let (out, each) = check::totals(&self, &out.given)?;
         let words = match self.lens.is_empty() {
             true if each => return Ok(()),
             true => combiner.identity(result),
@@ -219,7 +223,7 @@ impl<'a> Plan<'a> {
             // All inputs are on the host, which lends its result to any device too.
             false => {
                 let total = Allocation::new(self.device, out.format(), 1, Contents::Any)?;
-                self.reduce(combiner, &Given::Scalar(total.region()))?;
+                self.reduce(combiner, &Argument::new(Given::Scalar(total.region())).exclusive())?;
                 total.region().read()?
             }
         };

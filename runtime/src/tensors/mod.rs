@@ -65,7 +65,7 @@ macro_rules! writable {
         #[diagnostic::do_not_recommend]
         impl<V, $($generics)*> Output<V> for $ty {
             fn output(&mut $this) -> Argument<'_> {
-                ItemMut::<V>::output($items)
+                ItemMut::<V>::output($items).exclusive()
             }
         }
     )*};

@@ -115,7 +115,9 @@ fn narrow(format: Format, column: &[u32], bytes: &mut [u8]) {
         }
         Format::Bf16 => each(column, bytes, round_to_bf16),
         Format::U16 | Format::I16 => each(column, bytes, |word: u32| word as u16),
-        Format::U8 | Format::I8 | Format::Bool => each(column, bytes, |word: u32| word as u8),
+        Format::U8 | Format::I8 => each(column, bytes, |word: u32| word as u8),
+        // Any other byte would be an invalid `bool` in the caller's slice.
+        Format::Bool => each(column, bytes, |word: u32| u8::from(word != 0)),
         _ => each(column, bytes, |word: u32| word),
     }
 }

@@ -1,5 +1,7 @@
 //! A user's program, which has given both crates other names.
 
+#![forbid(unsafe_code)]
+
 use elementwise::{Device, Result, bf16, kernel};
 use training::math::relu;
 use training::optim::{Context, Optimizer, Param, Rule, Update, fuse};

@@ -162,9 +162,9 @@ impl<'a> Region<'a> {
         within(range, self.len).map(|range| self.part(range.start, range.len()))
     }
 
-    /// The same memory as single words, if it holds whole ones.
-    pub fn words(self) -> Self {
-        Self { format: Format::U32, len: self.bytes() / 4, ..self }
+    /// The same memory as elements of another format, for which it must be aligned.
+    pub fn cast(self, format: Format) -> Self {
+        Self { format, len: self.bytes() / format.size(), ..self }
     }
 
     /// Waits for the device, and copies the contents. `T` must divide the element's size.

@@ -114,7 +114,8 @@ impl<V: Value> PerTensor<V> {
         let all = [&vec![placeholder; self.len()], values].concat();
         let grown = Self::upload(self.device(), &all)?;
         let kept = grown.memory.region().part(0, self.len());
-        copy::launch(ViewMut::new(kept.words()), View::new(self.memory.region().words()))?;
+        let [to, from] = [kept, self.memory.region()].map(|region| region.cast(Format::U32));
+        copy::launch(ViewMut::new(to), View::new(from))?;
         *self = grown;
         Ok(())
     }

@@ -1,5 +1,6 @@
 //! Kernels and optimizers on candle's tensors: on the CPU, and with `candle-cuda` on both streams.
 
+mod locking;
 mod operations;
 
 use std::io::Write;

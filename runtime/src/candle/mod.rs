@@ -27,8 +27,10 @@
 //! Tensors on CUDA need the `candle-cuda` feature.
 
 mod graph;
+mod guards;
 pub(crate) mod locks;
 pub(crate) mod operation;
+mod scratch;
 mod storage;
 
 use candle_core::Tensor;

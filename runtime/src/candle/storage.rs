@@ -70,12 +70,18 @@ macro_rules! types {
             }
         }
 
-        pub fn writable_extent(storage: &mut CpuStorage) -> Option<Extent> {
+        /// All of a storage on the CPU, or else nothing.
+        pub fn bytes(storage: &Storage) -> &[u8] {
             match storage {
-                $(CpuStorage::$candle(all) => {
-                    Some((all.as_mut_ptr().expose_provenance() as u64, size_of_val(&all[..])))
-                })*
-                _ => None,
+                $(Storage::Cpu(CpuStorage::$candle(all)) => bytemuck::cast_slice(all),)*
+                _ => &[],
+            }
+        }
+
+        pub fn bytes_mut(storage: &mut Storage) -> &mut [u8] {
+            match storage {
+                $(Storage::Cpu(CpuStorage::$candle(all)) => bytemuck::cast_slice_mut(all),)*
+                _ => &mut [],
             }
         }
     };

@@ -5,6 +5,8 @@
 
 mod convert;
 mod fold;
+#[cfg(feature = "candle")]
+mod helpers;
 mod memory;
 mod native;
 mod stage;
@@ -86,7 +88,11 @@ impl Backend for Cpu {
     fn run(&self, plan: &Plan) -> Result<()> {
         plan.device().counters().launches.increment();
         let chunks = chunks(plan.lens(), chunk_len(plan))?;
-        let totals = run_locked(plan, &chunks)?;
+        #[cfg(feature = "candle")]
+        let totals =
+            if plan.has_loans() { run_locked(plan, &chunks)? } else { run_chunks(plan, &chunks) };
+        #[cfg(not(feature = "candle"))]
+        let totals = run_chunks(plan, &chunks);
         let Some(reduce) = plan.reduction() else { return Ok(()) };
         let folder = Folder { combiner: reduce.combiner, shape: &plan.kernel().def().result };
         let mut room = Staging::new(folder.shape, TILE);
@@ -104,28 +110,42 @@ impl Backend for Cpu {
     }
 }
 
-/// Returns each chunk's total.
+/// As [`run_chunks`], holding candle's locks on one tensor of the list at a time.
+#[cfg(feature = "candle")]
 fn run_locked(plan: &Plan, chunks: &[Chunk]) -> Result<Vec<Vec<u32>>> {
-    #[cfg(feature = "candle")]
-    if plan.has_loans() {
-        let mut totals = Vec::new();
-        for own in chunks.chunk_by(|a, b| a.tensor == b.tensor) {
-            let mut work = || totals.extend(run_chunks(plan, own));
-            crate::candle::locks::on_cpu(plan, own[0].tensor, &mut work)?;
-        }
-        return Ok(totals);
+    // Several batches for each thread even out their speeds.
+    const BATCHES_PER_THREAD: usize = 8;
+
+    let mut totals = vec![Vec::new(); chunks.len()];
+    let mut unfilled = &mut totals[..];
+    for own in chunks.chunk_by(|a, b| a.tensor == b.tensor) {
+        let own_totals;
+        (own_totals, unfilled) = unfilled.split_at_mut(own.len());
+        let threads = if own.len() == 1 { 1 } else { rayon::current_num_threads().min(own.len()) };
+        let batch = own.len().div_ceil(threads * BATCHES_PER_THREAD);
+        let queue = std::sync::Mutex::new(own.chunks(batch).zip(own_totals.chunks_mut(batch)));
+        crate::candle::locks::on_cpu(plan, own[0].tensor, |substitutes| {
+            helpers::run_with_helpers(threads - 1, &|| {
+                let mut worker = Worker::new(plan, substitutes);
+                let batches = std::iter::from_fn(|| super::lock(&queue).next());
+                for (chunk, total) in batches.flat_map(|(chunks, to)| chunks.iter().zip(to)) {
+                    *total = worker.run(*chunk);
+                }
+            });
+        })?;
     }
-    Ok(run_chunks(plan, chunks))
+    Ok(totals)
 }
 
+/// Returns each chunk's total.
 fn run_chunks(plan: &Plan, chunks: &[Chunk]) -> Vec<Vec<u32>> {
     let run = |worker: &mut Worker, chunk: &Chunk| worker.run(*chunk);
     // Waking the other threads costs more than a small launch does.
     if chunks.iter().map(|chunk| chunk.len).sum::<usize>() <= chunk_len(plan) {
-        let mut worker = Worker::new(plan);
+        let mut worker = Worker::new(plan, &[]);
         chunks.iter().map(|chunk| run(&mut worker, chunk)).collect()
     } else {
-        chunks.par_iter().map_init(|| Worker::new(plan), run).collect()
+        chunks.par_iter().map_init(|| Worker::new(plan, &[]), run).collect()
     }
 }
 

@@ -19,6 +19,8 @@ const PREFETCH_DISTANCE: usize = 4 * TILE;
 pub(super) struct Stage<'a> {
     /// None for a result that is reduced or dropped.
     operand: Option<&'a Operand<'a>>,
+    /// Takes the place of the operand's tensor.
+    substitute: Option<Region<'a>>,
     access: Access,
     pub staging: Staging,
     /// The chunk's tensor, if this is a stream, and whether it is stored as a column is.
@@ -43,7 +45,7 @@ enum Place<'a> {
 }
 
 impl<'a> Stage<'a> {
-    pub fn new(plan: &'a Plan<'a>, column: usize) -> Self {
+    pub fn new(plan: &'a Plan<'a>, column: usize, substitute: Option<Region<'a>>) -> Self {
         let (def, walk) = (plan.kernel().def(), plan.walk());
         let (_, access, shape) = role(def, column);
         let stride = if shape.is_primitive() || column == def.params.len() { TILE } else { 1 };
@@ -57,7 +59,7 @@ impl<'a> Stage<'a> {
             Sink { folder: Folder { combiner: &fold.combiner, shape }, running, identity }
         });
         let (operand, staging) = (plan.operands().get(column), Staging::new(shape, stride));
-        Self { operand, access, staging, tensor: None, path, sink }
+        Self { operand, substitute, access, staging, tensor: None, path, sink }
     }
 
     pub fn is_stream(&self) -> bool {
@@ -73,9 +75,10 @@ impl<'a> Stage<'a> {
             Some(Operand::Scalar(value)) => stored(*value),
             Some(Operand::PerTensor(values)) => stored(values.part(chunk.tensor, 1)),
             Some(Operand::Stream(regions)) => {
-                let format = regions[chunk.tensor].format();
+                let region = self.substitute.unwrap_or(regions[chunk.tensor]);
+                let format = region.format();
                 let is_words = !matches!(format, Format::Words(_)) && format.size() >= 4;
-                self.tensor = Some((regions[chunk.tensor], is_words));
+                self.tensor = Some((region, is_words));
                 return;
             }
             _ => return,

@@ -8,6 +8,7 @@ use super::fold::Folder;
 use super::stage::Stage;
 use crate::backend::LONGEST_RUN;
 use crate::kernel::{Column, TILE};
+use crate::memory::Region;
 use crate::plan::Plan;
 use crate::plan::walk::Fold;
 use crate::reduction::Combiner;
@@ -23,10 +24,12 @@ pub(super) struct Worker<'a> {
 }
 
 impl<'a> Worker<'a> {
-    pub fn new(plan: &'a Plan<'a>) -> Self {
+    /// Each of `substitutes` is an operand, and a copy of its tensor to use in place of the plan's.
+    pub fn new(plan: &'a Plan<'a>, substitutes: &[(usize, Region<'a>)]) -> Self {
         let def = plan.kernel().def();
         let columns = def.params.len() + usize::from(def.result.words() > 0);
-        let stages = Vec::from_iter((0..columns).map(|column| Stage::new(plan, column)));
+        let substitute = |column| substitutes.iter().find(|it| it.0 == column).map(|it| it.1);
+        let stages = Vec::from_iter((0..columns).map(|at| Stage::new(plan, at, substitute(at))));
         let streams = stages.iter().filter(|stage| stage.is_stream());
         let step = streams.map(|stage| stage.staging.stride).min().unwrap_or(TILE);
         let folder =

@@ -1,10 +1,12 @@
 //! Kernels as differentiable operations, against the same formulas in candle's own.
 
 use candle_core::{DType, Device, Result, Tensor, Var};
-use kernwise::kernel;
+use kernwise::candle::{borrow, borrow_mut};
+use kernwise::{Index, Unused, WrappingIndex, kernel};
+use kernwise_kernels::candle::Fused;
 use kernwise_kernels::math::{gelu_tanh, silu};
 
-use crate::{assert_refused, each_device, values};
+use crate::{assert_refused, axpy, each_device, sgd, values};
 
 #[kernel(grad)]
 fn bias_gelu(x: f32, bias: f32) -> f32 {
@@ -138,5 +140,98 @@ fn mistakes_show_the_shapes_or_the_type() {
         assert_refused(bias_gelu::apply(&x, &x.to_dtype(DType::F64)?), "F64 cannot hold");
         assert_refused(bias_gelu::apply(1.0, 2.0), "to no tensor");
         Ok(())
+    });
+}
+
+#[kernel(grad)]
+fn product(x: f32, w: f32) -> f32 {
+    x * w
+}
+
+#[test]
+fn an_input_that_has_changed_since_the_forward_pass_is_refused() {
+    each_device(|device| {
+        let (x, w) = (var(&[2, 3], DType::F32, device)?, var(&[3], DType::F32, device)?);
+        let stale = product::apply(&x, &w)?;
+        let grads = stale.backward()?;
+        Fused::from_named([("w".into(), w.clone())], sgd())?.apply(&grads)?;
+        assert_refused(stale.backward(), "`w` has been written since");
+
+        // An input that has no gradient still goes into the others', and so does a part of one.
+        let (constant, fresh) = (x.detach().t()?, var(&[2], DType::F32, device)?);
+        let stale = product::apply(&constant, &fresh)?;
+        axpy::launch(borrow_mut(&x.get(1)?)?, 1.0, 1.0)?;
+        assert_refused(stale.backward(), "`x` has been written since");
+
+        let grads = product::apply(&x.get(0)?, &w)?.backward()?;
+        assert_eq!(values(grads.get(&w).unwrap())?, values(&x.get(0)?)?);
+        Ok(())
+    });
+}
+
+#[test]
+fn reads_refused_launches_and_writes_elsewhere_leave_an_input_valid() {
+    each_device(|device| {
+        let (rows, w) = (Tensor::ones((3, 2), DType::F32, device)?, var(&[2], DType::F32, device)?);
+        let y = product::apply(&rows.get(1)?, &w)?;
+        for row in [0, 2] {
+            axpy::launch(borrow_mut(&rows.get(row)?)?, borrow(&w)?, 1.0)?;
+        }
+        assert_refused(axpy::launch(borrow_mut(&w)?, borrow(&rows)?, 1.0), "same length");
+        assert_eq!(values(y.backward()?.get(&w).unwrap())?, [1.0; 2]);
+        Ok(())
+    });
+}
+
+#[kernel(grad)]
+fn masked(x: f32, keep: bool) -> f32 {
+    if keep { x } else { 0.0 }
+}
+
+#[test]
+fn a_u8_tensor_is_a_mask() {
+    #[kernel]
+    fn invert(keep: &mut bool) {
+        *keep = !*keep;
+    }
+    each_device(|device| {
+        let (x, mask) =
+            (var(&[5, 4], DType::F32, device)?, Tensor::new(&[0_u8, 1, 2, 128], device)?);
+        let theirs = mask.broadcast_as((5, 4))?.where_cond(&x, &x.zeros_like()?)?;
+        assert_alike(&masked::apply(&x, &mask)?, &theirs, &[&x], 0.0)?;
+        invert::launch(borrow_mut(&mask)?)?;
+        assert_eq!(mask.to_vec1::<u8>()?, [1, 0, 0, 0]);
+        assert_refused(masked::apply(&x, &mask.to_dtype(DType::U32)?), "U32 cannot hold");
+        Ok(())
+    });
+}
+
+#[test]
+fn columns_of_one_matrix_can_be_read_and_written() {
+    each_device(|device| {
+        let matrix = Tensor::new(&[[1_f32, 2.0, 3.0, 4.0], [5.0, 6.0, 7.0, 8.0]], device)?;
+        let (mut written, read) = (borrow_mut(&matrix)?, borrow(&matrix)?);
+        let left = written.view_mut().shaped(&[2, 4])?.narrow(1, ..2)?;
+        axpy::launch(left, read.view().shaped(&[2, 4])?.narrow(1, 2..)?, 10.0)?;
+        assert_eq!(values(&matrix)?, [31.0, 42.0, 3.0, 4.0, 75.0, 86.0, 7.0, 8.0]);
+        Ok(())
+    });
+}
+
+#[test]
+fn an_operand_may_be_an_index_or_absent() {
+    #[kernel(grad)]
+    fn ramp(x: f32, index: u32, bias: f32) -> f32 {
+        x * index as f32 + bias
+    }
+    each_device(|device| {
+        let (x, bias) = (var(&[3, 4], DType::F32, device)?, var(&[4], DType::F32, device)?);
+        let theirs = (x.t()? * Tensor::arange(0_f32, 12.0, device)?.reshape((4, 3))?)?;
+        assert_alike(&ramp::apply(&x.t()?, Index, Unused)?, &theirs, &[&x], 1e-6)?;
+        assert_alike(&ramp::apply(&x.t()?, WrappingIndex, None::<&Var>)?, &theirs, &[&x], 1e-6)?;
+
+        let positions = Tensor::arange(0_f32, 12.0, device)?.reshape((3, 4))?;
+        let theirs = (x.as_tensor() * positions)?.broadcast_add(&bias)?;
+        assert_alike(&ramp::apply(&x, Index, Some(&bias))?, &theirs, &[&x, &bias], 1e-5)
     });
 }

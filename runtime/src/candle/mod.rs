@@ -30,6 +30,7 @@ mod graph;
 mod guards;
 pub(crate) mod locks;
 pub(crate) mod operation;
+pub(crate) mod saved;
 mod scratch;
 mod storage;
 
@@ -83,7 +84,8 @@ pub fn device(device: &candle_core::Device) -> Result<Device> {
 
 /// Borrows a tensor for reading. One that is not contiguous is copied first.
 ///
-/// It locks nothing between launches, so candle can go on using the tensor.
+/// It locks nothing between launches, so candle can go on using the tensor. A `U8` tensor also
+/// serves as `bool`s, of which all but 0 are true.
 ///
 /// # Errors
 ///
@@ -98,7 +100,7 @@ pub fn borrow<V: Holds<V>>(tensor: &Tensor) -> Result<Borrowed<'static, V>> {
 }
 
 /// Borrows a tensor for writing in place. Its clones, and tensors that share its storage, see the
-/// change; so does a backward pass that has yet to run.
+/// change. So does a backward pass that has yet to run, and one through a kernel's `apply` then fails.
 ///
 /// # Errors
 ///
@@ -130,7 +132,11 @@ fn foreign<V: Holds<V>>(tensor: &Tensor) -> Result<Foreign<'static>> {
 }
 
 fn format_of<V: Holds<V>>(tensor: &Tensor) -> Result<Format> {
-    let format = storage::format(tensor.dtype()).filter(|format| format.computed() == V::FORMAT);
+    let format = match storage::format(tensor.dtype()) {
+        // candle has no `bool`, and its masks are bytes.
+        Some(Format::U8) if V::FORMAT == Format::Bool => Some(Format::Bool),
+        format => format.filter(|format| format.computed() == V::FORMAT),
+    };
     format.ok_or_else(|| {
         let (stored, computed) = (tensor.dtype(), std::any::type_name::<V>());
         Error::invalid(format!(

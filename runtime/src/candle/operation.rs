@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use candle_core::{DType, Tensor, Var};
 
+use super::saved::Saved;
 use super::{failure, format_of, graph, lend};
 use crate::argument::{Argument, Given};
 use crate::kernel::Entry;
@@ -11,9 +12,10 @@ use crate::layout::Layout;
 use crate::memory::Foreign;
 use crate::storage::Format;
 use crate::value::words_of;
-use crate::{Error, Holds, Result, Value};
+use crate::{Error, Holds, Index, Result, Unused, Value, WrappingIndex};
 
-/// An argument of a kernel's `apply`, for a parameter of type `V`: a `&Tensor`, a `&Var` or a `V`.
+/// An argument of a kernel's `apply`, for a parameter of type `V`: a `&Tensor`, a `&Var`, a `V`,
+/// an [`Index`] or [`WrappingIndex`], [`Unused`], or an `Option` of these.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be applied as a kernel's `{V}` parameter",
     note = "pass a `{V}`, or a `&Tensor` that holds `{V}`s"
@@ -28,6 +30,7 @@ pub trait Operand<V> {
 pub enum Kept {
     Tensor(Tensor, Format),
     Host(Vec<u32>),
+    Index { may_wrap: bool },
     Unused,
 }
 
@@ -50,6 +53,38 @@ impl<V: Holds<V>> Operand<V> for &Var {
     fn keep(self) -> Result<Kept> {
         Operand::<V>::keep(self.as_tensor())
     }
+}
+
+#[diagnostic::do_not_recommend]
+impl<V: Holds<V>, T: Operand<V>> Operand<V> for Option<T> {
+    fn keep(self) -> Result<Kept> {
+        self.map_or(Ok(Kept::Unused), T::keep)
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<V: Holds<V>> Operand<V> for Unused {
+    fn keep(self) -> Result<Kept> {
+        Ok(Kept::Unused)
+    }
+}
+
+macro_rules! indices {
+    ($($index:ident for $ty:ty, may_wrap: $may_wrap:literal;)*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl Operand<$ty> for $index {
+            fn keep(self) -> Result<Kept> {
+                Ok(Kept::Index { may_wrap: $may_wrap })
+            }
+        }
+    )*};
+}
+
+indices! {
+    Index for u32, may_wrap: false;
+    Index for u64, may_wrap: false;
+    Index for usize, may_wrap: false;
+    WrappingIndex for u32, may_wrap: true;
 }
 
 #[allow(missing_docs, reason = "public only for generated code")]
@@ -79,7 +114,14 @@ pub fn apply<R: Holds<R>>([forward, backward]: [Entry; 2], operands: Vec<Result<
     let parents = tensors_in(&varied);
 
     let inputs = operands.clone();
+    let saved = if parents.is_empty() { Vec::new() } else { save(forward, &inputs)? };
     let gradients = move |upstream: &Tensor| {
+        if let Some((input, _)) = saved.iter().find(|(_, saved)| saved.is_overwritten()) {
+            return Err(Error::invalid(format!(
+                "cannot go backward through `{name}`: its input `{input}` has been written since \
+                 the forward pass; call `backward` before the step or launch, or apply it again"
+            )));
+        }
         let gradients = varied.iter().map(|it| it.blank_gradient(name));
         let gradients = gradients.collect::<Result<Vec<_>>>()?;
         let upstream = Kept::Tensor(upstream.clone(), format_of::<R>(upstream)?);
@@ -92,6 +134,16 @@ pub fn apply<R: Holds<R>>([forward, backward]: [Entry; 2], operands: Vec<Result<
         forward.map_onto(&args[0], &args[1..])
     })?;
     Ok(result)
+}
+
+/// Begins to watch the tensors among a kernel's inputs, and gives each its parameter's name.
+fn save(kernel: Entry, inputs: &[Kept]) -> Result<Vec<(&'static str, Saved)>> {
+    let mut all = Vec::new();
+    for (param, input) in kernel.def().params.iter().zip(inputs) {
+        let saved = input.lend()?.and_then(|(memory, _)| Saved::new(memory));
+        all.extend(saved.map(|saved| (param.name, saved)));
+    }
+    Ok(all)
 }
 
 fn tensors_in(operands: &[Kept]) -> Vec<Tensor> {
@@ -138,6 +190,7 @@ fn with_arguments<T>(
     let args = operands.zip(&loans).map(|pair| match pair {
         (_, Some((memory, layout))) => Given::Shaped(memory.region(), layout),
         (Kept::Host(words), _) => Given::Host(words.clone()),
+        (&Kept::Index { may_wrap }, _) => Given::Index { may_wrap },
         _ => Given::Unused,
     });
     let args = args.map(Argument::new).enumerate();

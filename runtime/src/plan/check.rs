@@ -164,13 +164,22 @@ pub(super) fn device<'a>(args: &[Named<'a>]) -> Result<&'a Device> {
     Ok(first.map_or(host, |(_, _, device)| device))
 }
 
-pub(super) fn disjoint(args: &[Named]) -> Result<()> {
+pub(super) fn disjoint(args: &[Named], has_shapes: bool) -> Result<()> {
     let tensors =
         args.iter().flat_map(|arg| arg.given.regions().iter().enumerate().map(move |it| (arg, it)));
-    let Some(pair) = overlap::find(tensors.clone().map(|(arg, (_, region))| (*region, arg.writes)))
-    else {
-        return Ok(());
-    };
+    let mut pair = overlap::find(tensors.clone().map(|(arg, (_, region))| (*region, arg.writes)));
+    if has_shapes && pair.is_some() {
+        // Their elements may still interleave. Such a launch has no lists, so pairs are few.
+        let all = Vec::from_iter(tensors.clone().map(|(arg, (_, region))| {
+            let layout =
+                if let Given::Shaped(_, layout) = arg.given { Some(*layout) } else { None };
+            ((*region, layout), arg.writes)
+        }));
+        let mut pairs = (0..all.len()).flat_map(|b| (0..b).map(move |a| [a, b]));
+        pair = pairs
+            .find(|&[a, b]| (all[a].1 || all[b].1) && overlap::may_share([all[a].0, all[b].0]));
+    }
+    let Some(pair) = pair else { return Ok(()) };
     let [one, other] = pair.map(|position| {
         tensors.clone().nth(position).map(|(arg, (index, _))| arg.tensor(index)).unwrap_or_default()
     });

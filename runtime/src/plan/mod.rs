@@ -3,8 +3,8 @@
 //! The back ends' `unsafe` rests on what a [`Plan`] guarantees: all its regions are on its device,
 //! each stream has at least `lens[t]` elements for every tensor `t` or else all that its walk
 //! reaches, no element is written at two positions, each region holds the type of its parameter,
-//! and one that is written overlaps no other. The last holds because only exclusive arguments are
-//! written, and borrowed memory is checked for overlap.
+//! and no element that is written belongs to another region too. The last holds because only
+//! exclusive arguments are written, and borrowed memory is checked for overlap.
 
 pub mod axes;
 mod broadcast;
@@ -140,7 +140,7 @@ impl<'a> Plan<'a> {
         let has_loans = args.iter().any(|arg| arg.survey.has_loans);
         let mixes_formats = args.iter().any(|arg| arg.survey.mixes_formats);
         if has_loans {
-            check::disjoint(&args)?;
+            check::disjoint(&args, has_shapes)?;
         }
         let operands = args.iter().map(|arg| {
             Ok(match arg.given {

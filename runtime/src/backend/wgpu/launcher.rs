@@ -88,6 +88,7 @@ impl Launcher<'_> {
         let has_f16 = streams.any(|stream| stream.format == Format::F16);
         let quirks = Quirks {
             is_software: limits.is_software,
+            workgroup_bytes: limits.workgroup_bytes,
             rations_loops: alarm.is_some(),
             converts_f16: has_f16 && self.backend.converts_f16(),
         };

@@ -69,6 +69,9 @@ impl Wgpu {
             // The table takes one binding.
             windows: driver.limits.max_storage_buffers_per_shader_stage.saturating_sub(1) as usize,
             table_words: recorder::table_bytes(&driver.limits) as usize / 4,
+            // No more than WebGPU's default, so that larger limits do not change the order of a sum.
+            workgroup_bytes: driver.limits.max_compute_workgroup_storage_size.min(16 << 10)
+                as usize,
             is_software: driver.is_software,
         };
         let table_layout = driver.layout(1, true)?;

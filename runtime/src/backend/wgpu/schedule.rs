@@ -14,6 +14,7 @@ pub struct Limits {
     pub window_bytes: u64,
     pub windows: usize,
     pub table_words: usize,
+    pub workgroup_bytes: usize,
     pub is_software: bool,
 }
 
@@ -47,6 +48,10 @@ pub struct Dispatch {
 }
 
 impl Limits {
+    fn geometry(self, variant: &Variant, grain: Grain) -> Geometry {
+        geometry(variant, grain, self.is_software, self.workgroup_bytes)
+    }
+
     fn window_of(self, address: u64) -> u64 {
         address & !(self.window_bytes - 1)
     }
@@ -121,9 +126,8 @@ impl Pass<'_> {
             return Err(cannot_walk(format!("a launch has at most {NARROW} elements")));
         }
         let finest = regions.map(grain).min().unwrap_or(Grain::Ragged);
-        let fits = |&grain: &Grain| {
-            grain <= finest && geometry(variant, grain, limits.is_software).width <= gait.width
-        };
+        let fits =
+            |&grain: &Grain| grain <= finest && limits.geometry(variant, grain).width <= gait.width;
         Ok([Grain::Vectors, Grain::Words, Grain::Ragged].into_iter().find(fits))
     }
 
@@ -133,7 +137,7 @@ impl Pass<'_> {
         let elements: usize = lens.clone().sum();
         let shapes = self.variants.all.iter().map(|variant| {
             [Grain::Ragged, Grain::Words, Grain::Vectors].map(|grain| {
-                let geometry = geometry(variant, grain, limits.is_software);
+                let geometry = limits.geometry(variant, grain);
                 (geometry, rounds(variant, geometry, elements))
             })
         });

@@ -6,8 +6,6 @@ use crate::backend::gpu::{self, Dialect, Geometry, Variant};
 use crate::kernel::{Def, Shape, Source};
 use crate::{Error, ErrorKind, Result};
 
-/// The workgroup memory that every adapter has.
-const WORKGROUP_BYTES: usize = 16 * 1024;
 /// Each is a copy of the kernel, for the driver to compile.
 const MOST_LANES: usize = 16;
 /// The words in `kw_Launch`.
@@ -43,17 +41,23 @@ pub enum Grain {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Quirks {
     pub is_software: bool,
+    pub workgroup_bytes: usize,
     /// Whether the driver may end a loop early, which the program must then report.
     pub rations_loops: bool,
     /// Whether its own f16 conversions are exact.
     pub converts_f16: bool,
 }
 
-pub fn geometry(variant: &Variant, grain: Grain, is_software: bool) -> Geometry {
+pub fn geometry(
+    variant: &Variant,
+    grain: Grain,
+    is_software: bool,
+    workgroup_bytes: usize,
+) -> Geometry {
     // A pack fills one unit of the narrowest stream.
     let narrowest = variant.streams().map(|stream| stream.format.size()).min().unwrap_or(4);
     let width = ([0, 4, 16][grain as usize] / narrowest).max(1);
-    let room = (WORKGROUP_BYTES / (4 * variant.total_words())).clamp(1, 256);
+    let room = (workgroup_bytes / (4 * variant.total_words())).clamp(1, 256);
     // A software adapter gains nothing from more copies, and is slow to compile them.
     let lanes = if is_software { 1 } else { MOST_LANES };
     Geometry::new(variant, 1 << room.ilog2(), width, (lanes / width).min(8))
@@ -63,8 +67,9 @@ impl Program {
     pub fn source(&self) -> Result<String> {
         let variant = &self.variant;
         require_wgsl(variant.kernels())?;
-        let (geometry, streams) =
-            (geometry(variant, self.grain, self.quirks.is_software), variant.streams().count());
+        let Quirks { is_software, workgroup_bytes, .. } = self.quirks;
+        let geometry = geometry(variant, self.grain, is_software, workgroup_bytes);
+        let streams = variant.streams().count();
         let constants = [
             ("THREADS", geometry.threads),
             ("WIDTH", geometry.width),

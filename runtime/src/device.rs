@@ -1,6 +1,7 @@
 //! Finding and opening devices, and putting data on them.
 
 use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{Arc, LazyLock, Mutex};
 
 use crate::backend::{self, Backend, Choice, Contents, lock};
@@ -139,23 +140,16 @@ impl Device {
     /// Runs `work`, and hands all the launches that it makes on this thread to the GPU together.
     ///
     /// On wgpu that makes them one submit; reading a result inside `work` submits early. CUDA and
-    /// the CPU have nothing to gain, and launch as usual. If `work` fails, the launches that it
-    /// had already made still run.
+    /// the CPU have nothing to gain, and launch as usual. If `work` fails or panics, the launches
+    /// that it had already made still run.
     pub fn batch<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        struct Hold<'a>(&'a dyn Backend);
-
-        impl Drop for Hold<'_> {
-            fn drop(&mut self) {
-                self.0.end_batch();
-            }
-        }
-
         self.backend().begin_batch();
-        let hold = Hold(self.backend());
-        let outcome = work();
-        drop(hold);
+        let outcome = catch_unwind(AssertUnwindSafe(work));
+        self.backend().end_batch();
         let submitted = self.backend().submit();
-        outcome.and_then(|value| submitted.map(|()| value))
+        outcome
+            .unwrap_or_else(|panic| resume_unwind(panic))
+            .and_then(|value| submitted.map(|()| value))
     }
 
     /// Waits until all queued work is done. Reading does so by itself; this is for timing.

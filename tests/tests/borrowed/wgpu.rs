@@ -1,5 +1,6 @@
 //! A caller's wgpu device, at WebGPU's default limits, and its buffers and encoders.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -20,6 +21,11 @@ struct Caller {
 }
 
 fn as_a_caller(test: impl Fn(&Caller) -> Result<()>) {
+    as_a_caller_with(wgpu::Limits::default(), test);
+}
+
+fn as_a_caller_with(limits: wgpu::Limits, test: impl Fn(&Caller) -> Result<()>) {
+    let request = wgpu::DeviceDescriptor { required_limits: limits, ..Default::default() };
     each_device(|ours| {
         if ours.name() != "wgpu:0" {
             return Ok(());
@@ -27,7 +33,7 @@ fn as_a_caller(test: impl Fn(&Caller) -> Result<()>) {
         static INSTANCE: std::sync::LazyLock<wgpu::Instance> =
             std::sync::LazyLock::new(Default::default);
         let adapter = pollster::block_on(INSTANCE.request_adapter(&Default::default())).unwrap();
-        let (gpu, queue) = pollster::block_on(adapter.request_device(&Default::default())).unwrap();
+        let (gpu, queue) = pollster::block_on(adapter.request_device(&request)).unwrap();
         test(&Caller { device: Device::from_wgpu(&gpu, &queue)?, gpu, queue })
     });
 }
@@ -260,6 +266,98 @@ fn steps_can_be_recorded_and_other_threads_are_not() {
         assert_eq!(w.to_vec()?, [0.0]);
         caller.queue.submit([encoder.finish()]);
         assert_eq!(w.to_vec()?, [-64.0]);
+        Ok(())
+    });
+}
+
+#[test]
+fn what_was_recorded_before_a_panic_still_runs() {
+    as_a_caller(|caller| {
+        let (device, mut encoder) = (&caller.device, caller.encoder());
+        let mut y = device.zeros::<f32>(2)?;
+        let record = AssertUnwindSafe(|| {
+            device.record_wgpu::<()>(&mut encoder, || {
+                y.write(&[1.0, 2.0])?;
+                axpy::launch(&mut y, 1.0, 10.0)?;
+                panic!("the caller's own")
+            })
+        });
+        assert_eq!(catch_unwind(record).unwrap_err().downcast_ref(), Some(&"the caller's own"));
+        caller.queue.submit([encoder.finish()]);
+        assert_eq!(y.to_vec()?, [11.0, 12.0]);
+
+        let record = AssertUnwindSafe(|| {
+            device.record_wgpu::<()>(&mut caller.encoder(), || {
+                y.write(&[3.0, 4.0])?;
+                panic!("this one drops the encoder")
+            })
+        });
+        assert!(catch_unwind(record).is_err());
+        assert!(y.to_vec().unwrap_err().to_string().contains("encoder was dropped"));
+        Ok(())
+    });
+}
+
+#[test]
+fn a_batch_that_panics_is_submitted_before_the_callers_own_work() {
+    as_a_caller(|caller| {
+        let buffer = caller.buffer(&[1.0_f32]);
+        let mut y = caller.device.borrow_wgpu::<f32>(&buffer, 0, 1)?;
+        let batch = AssertUnwindSafe(|| {
+            caller.device.batch::<()>(|| {
+                axpy::launch(&mut y, 1.0, 1.0)?;
+                panic!("the caller's own")
+            })
+        });
+        assert!(catch_unwind(batch).is_err());
+        assert_eq!(caller.read::<f32>(&buffer), [2.0]);
+        Ok(())
+    });
+}
+
+#[test]
+fn the_halves_of_a_matrix_do_not_overlap() {
+    #[kernel]
+    fn exchange(a: &mut f32, b: &mut f32) {
+        (*a, *b) = (*b, *a);
+    }
+    as_a_caller(|caller| {
+        // In f16, halves of an odd width share words.
+        for half in [1, 3, 4, 16] {
+            let (rows, shape) = (40, [40, 2 * half]);
+            let numbers = Vec::from_iter((0..rows * 2 * half).map(|at| at as f32));
+            let buffer =
+                caller.buffer(&Vec::from_iter(numbers.iter().map(|&it| f16::from_f32(it))));
+            let borrow = || caller.device.borrow_wgpu::<f16>(&buffer, 0, numbers.len());
+            let (mut one, mut other) = (borrow()?, borrow()?);
+            let mut left = one.view_mut().shaped(&shape)?.narrow(1, ..half)?;
+            let mut whole = other.view_mut().shaped(&shape)?;
+            if half > 1 {
+                let shifted = whole.view_mut().narrow(1, half - 1..2 * half - 1)?;
+                assert_refused(axpy::launch(&mut left, shifted, 1.0), &["`y` and `x` overlap"]);
+            }
+            let mut right = whole.narrow(1, half..)?;
+            exchange::launch(&mut left, &mut right)?;
+            axpy::launch(&mut left, &right, -1.0)?;
+
+            let differences = vec![half as f32; half];
+            let expected = numbers.chunks(2 * half).flat_map(|row| [&differences, &row[..half]]);
+            let found = caller.read::<f16>(&buffer).into_iter().map(f16::to_f32);
+            assert_eq!(Vec::from_iter(found), Vec::from_iter(expected).concat());
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn wide_totals_fit_in_a_downlevel_devices_workgroup_memory() {
+    #[kernel]
+    fn spread(x: f32) -> [f32; 16] {
+        [x; 16]
+    }
+    as_a_caller_with(wgpu::Limits::downlevel_defaults(), |caller| {
+        let x = caller.device.upload(&[1.0_f32; 3000])?;
+        assert_eq!(spread::reduce(Sum, &x)?.read()?, [3000.0; 16]);
         Ok(())
     });
 }

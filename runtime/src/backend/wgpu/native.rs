@@ -1,5 +1,6 @@
 //! Sharing a device, buffers and encoders with a caller's own wgpu code.
 
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 
@@ -124,21 +125,13 @@ impl Device {
     ///
     /// # Errors
     ///
-    /// If `work` reads a result, or calls this again. If it fails, what it had done is recorded.
+    /// If `work` reads a result, or calls this again. If it fails or panics, what it had done is
+    /// still recorded.
     pub fn record_wgpu<T>(
         &self,
         encoder: &mut wgpu::CommandEncoder,
         work: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
-        /// Ends the recording if `work` panics.
-        struct Ending<'a>(&'a Wgpu);
-
-        impl Drop for Ending<'_> {
-            fn drop(&mut self) {
-                lock(&self.0.recorder).end_recording();
-            }
-        }
-
         let backend = self.wgpu()?;
         if lock(&backend.recorder).is_recording() {
             return Err(Error::invalid("this thread is already recording; use the outer encoder"));
@@ -146,11 +139,12 @@ impl Device {
         let recording = lock(&backend.resources).heap.begin_recording();
         encoder.on_submitted_work_done(move || drop(recording));
         lock(&backend.recorder).begin_recording();
-        let _ending = Ending(backend);
-        let outcome = work();
+        let outcome = catch_unwind(AssertUnwindSafe(work));
         let script = lock(&backend.recorder).end_recording();
         let encoded = lock(&backend.recorder).hand_over(script, encoder);
-        outcome.and_then(|value| encoded.map(|()| value))
+        outcome
+            .unwrap_or_else(|panic| resume_unwind(panic))
+            .and_then(|value| encoded.map(|()| value))
     }
 
     fn wgpu(&self) -> Result<&Wgpu> {

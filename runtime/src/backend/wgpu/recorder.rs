@@ -142,7 +142,12 @@ impl Recorder {
     /// Encodes a recording, with an inbox of its own. What we hold is submitted, to run before it.
     pub fn hand_over(&mut self, script: Script, encoder: &mut wgpu::CommandEncoder) -> Result<()> {
         let (bytes, table_bytes) = (script.posted.len() as u64, script.longest_table.max(4));
-        let inbox = Inbox::new(&self.driver, &self.table_layout, bytes, table_bytes)?;
+        let inbox = Inbox::new(&self.driver, &self.table_layout, bytes, table_bytes);
+        let inbox = inbox.inspect_err(|error| {
+            if script.sets_memory() {
+                self.driver.failure.get_or_init(|| failure(format!("uploads were lost: {error}")));
+            }
+        })?;
         self.submit()?;
         let promise = Promise(script.sets_memory().then(|| self.driver.failure.clone()));
         encoder.on_submitted_work_done(move || promise.keep());

@@ -1,4 +1,4 @@
-//! Finds the CUDA driver and NVRTC before cudarc does, which would panic if one were missing.
+//! Finds the CUDA driver before cudarc does, which would panic if it were missing.
 
 use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
 
@@ -22,7 +22,7 @@ fn file_names(name: &str) -> Vec<String> {
 }
 
 /// The address of `symbol` in the library that cudarc would load, if both exist.
-pub fn find_symbol(name: &str, symbol: &str) -> Option<*const ()> {
+fn find_symbol(name: &str, symbol: &str) -> Option<*const ()> {
     // SAFETY: loading runs the library's initialisers. It is the one that cudarc loads too.
     let library =
         file_names(name).into_iter().find_map(|file| unsafe { Library::new(file) }.ok())?;

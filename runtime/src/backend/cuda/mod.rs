@@ -8,6 +8,7 @@ mod launcher;
 mod libraries;
 mod native;
 mod nvrtc;
+mod nvrtc_api;
 #[cfg(feature = "__testing")]
 mod rehearsal;
 mod source;
@@ -55,18 +56,9 @@ impl Cuda {
     }
 
     fn on_stream(stream: Arc<CudaStream>, counters: Arc<Counters>) -> Result<Self> {
-        let (driver_version, nvrtc) = (libraries::driver_version()?, Nvrtc::load()?);
-        if nvrtc.major_version > driver_version {
-            return Err(Error::unavailable(format!(
-                "NVRTC is from CUDA {}, but the driver supports only CUDA {driver_version}; update \
-                 the driver, or install NVRTC {driver_version}",
-                nvrtc.major_version
-            )));
-        }
-
-        let context = stream.context().clone();
+        let (driver_version, context) = (libraries::driver_version()?, stream.context().clone());
         let (major, minor) = context.compute_capability().map_err(failure)?;
-        let target = nvrtc.target(major * 10 + minor)?;
+        let (nvrtc, target) = Nvrtc::find(driver_version, major * 10 + minor)?;
         let stream = Stream::new(stream);
         let launcher = Mutex::new(Launcher::new(stream.clone(), nvrtc, target, counters)?);
         Ok(Self { hardware: context.name().map_err(failure)?, stream, launcher })

@@ -1,21 +1,18 @@
 //! Compiles CUDA C. It needs no GPU.
 
-use std::ffi::{CString, c_char};
+use std::ffi::CString;
+use std::ptr;
 
-use cudarc::nvrtc::result::{self, NvrtcError};
-use cudarc::nvrtc::sys;
+use libloading::Library;
 
-use super::libraries::{OLDEST_CUDA, find_symbol};
-use crate::{Error, ErrorKind, Result};
-
-const INSTALL: &str = "install the CUDA toolkit, or `pip install nvidia-cuda-nvrtc` and put its \
-    `lib` folder on the library path (`LD_LIBRARY_PATH` on Linux)";
+use super::libraries::OLDEST_CUDA;
+use super::nvrtc_api::{self, Api, GetBytes, GetSize, Handle};
+use crate::{Error, Result};
 
 pub struct Nvrtc {
+    api: Api,
     pub major_version: i32,
     minor_version: i32,
-    /// The compute capabilities that it can target, such as 90.
-    architectures: Vec<i32>,
 }
 
 /// What to compile for.
@@ -38,49 +35,78 @@ impl Target {
     }
 }
 
-fn failure(error: NvrtcError) -> Error {
-    Error::new(ErrorKind::Driver, format!("NVRTC failed with {:?}", error.0))
+/// How to get an NVRTC for a driver of this major version and a GPU of this compute capability.
+fn advice(driver: i32, capability: i32) -> String {
+    // CUDA 13 cannot compile for GPUs before Turing.
+    let (major, package) = match driver {
+        _ if driver == 12 || capability < 75 => (12, "nvidia-cuda-nvrtc-cu12".into()),
+        _ => (driver, format!("\"nvidia-cuda-nvrtc=={driver}.*\"")),
+    };
+    let (folder, variable) =
+        if cfg!(windows) { ("DLLs", "PATH") } else { ("libraries", "LD_LIBRARY_PATH") };
+    format!(
+        "install the CUDA {major} toolkit, or `pip install {package}` and put the folder of its \
+         {folder} on `{variable}`, or use the `wgpu` device"
+    )
 }
 
 impl Nvrtc {
-    pub fn load() -> Result<Self> {
-        if find_symbol("nvrtc", "nvrtcVersion").is_none() {
-            return Err(Error::unavailable(format!("NVRTC (libnvrtc) was not found; {INSTALL}")));
+    /// The first NVRTC that works for a driver of this major version and a GPU of this compute
+    /// capability, such as 90. It tries the toolkit's own link, and then goes from newest to oldest.
+    pub fn find(driver: i32, capability: i32) -> Result<(Self, Target)> {
+        // The last cannot work, but it is a likely mistake, which the error should name.
+        let majors = (OLDEST_CUDA..=driver).rev().chain([driver + 1]).map(Some);
+        let files = [None].into_iter().chain(majors).map(nvrtc_api::file_name);
+        let mut faults = Vec::new();
+        for (library, version) in files.filter_map(|file| nvrtc_api::load(&file)) {
+            let nvrtc = Self::new(library, version, driver);
+            match nvrtc.and_then(|nvrtc| Ok((nvrtc.target(capability)?, nvrtc))) {
+                Ok((target, nvrtc)) => return Ok((nvrtc, target)),
+                Err(error) if faults.contains(&error.to_string()) => {}
+                Err(error) => faults.push(error.to_string()),
+            }
         }
-        let (mut major, mut minor, mut count) = (0, 0, 0);
-        // SAFETY: the function is there, and writes two integers.
-        unsafe { sys::nvrtcVersion(&raw mut major, &raw mut minor) }.result().map_err(failure)?;
-        if major < OLDEST_CUDA {
-            let message = format!("NVRTC {major}.{minor} is older than {OLDEST_CUDA}.0; {INSTALL}");
-            return Err(Error::unavailable(message));
+        if faults.is_empty() {
+            faults.push("NVRTC (libnvrtc) was not found".into());
         }
-        // SAFETY: this version has the function, which writes one integer.
-        unsafe { sys::nvrtcGetNumSupportedArchs(&raw mut count) }.result().map_err(failure)?;
-        let mut architectures = vec![0; count as usize];
-        // SAFETY: it writes the `count` integers that it announced.
-        unsafe { sys::nvrtcGetSupportedArchs(architectures.as_mut_ptr()) }
-            .result()
-            .map_err(failure)?;
-        Ok(Self { major_version: major, minor_version: minor, architectures })
+        Err(Error::unavailable(format!("{}; {}", faults.join("; "), advice(driver, capability))))
+    }
+
+    fn new(library: &'static Library, (major, minor): (i32, i32), driver: i32) -> Result<Self> {
+        let fault = if major < OLDEST_CUDA {
+            format!("NVRTC {major}.{minor} is older than {OLDEST_CUDA}.0")
+        } else if major > driver {
+            format!("NVRTC is from CUDA {major}, but the driver supports only CUDA {driver}")
+        } else {
+            return Ok(Self {
+                api: Api::new(library)?,
+                major_version: major,
+                minor_version: minor,
+            });
+        };
+        Err(Error::unavailable(fault))
     }
 
     /// The target for a GPU of this compute capability, once it is known to work.
-    pub fn target(&self, capability: i32) -> Result<Target> {
-        let target = match self.architectures.iter().filter(|&&known| known <= capability).max() {
-            Some(&known) if known == capability => Target::Binary(known),
-            Some(&older) => Target::Portable(older),
+    fn target(&self, capability: i32) -> Result<Target> {
+        let (api, mut count) = (&self.api, 0);
+        // SAFETY: it writes one integer.
+        api.check(unsafe { (api.count_architectures)(&raw mut count) })?;
+        let mut architectures = vec![0; count as usize];
+        // SAFETY: it writes the `count` integers that it announced.
+        api.check(unsafe { (api.architectures)(architectures.as_mut_ptr()) })?;
+        let target = match architectures.into_iter().filter(|&known| known <= capability).max() {
+            Some(known) if known == capability => Target::Binary(known),
+            Some(older) => Target::Portable(older),
             None => {
                 return Err(Error::unavailable(format!(
-                    "NVRTC {} cannot compile for a GPU as old as sm_{capability}; install an \
-                     older NVRTC, or use the `wgpu` device",
+                    "NVRTC {} cannot compile for a GPU as old as sm_{capability}",
                     self.major_version
                 )));
             }
         };
         // NVRTC opens a second library only when it compiles.
-        let trial = self.compile("", target);
-        trial.map_err(|error| Error::unavailable(format!("{error}; {INSTALL}")))?;
-        Ok(target)
+        self.compile("", target).map(|_| target)
     }
 
     /// All that the result of [`Self::compile`] depends on.
@@ -91,48 +117,53 @@ impl Nvrtc {
 
     /// Returns a module's image: machine code, or PTX that ends in a zero byte.
     pub fn compile(&self, source: &str, target: Target) -> Result<Vec<u8>> {
-        let source = CString::new(source).map_err(|error| Error::invalid(error.to_string()))?;
-        let program =
-            Program(result::create_program(&source, Some(c"kernwise.cu")).map_err(failure)?);
-        // SAFETY: `program` is alive, and `source` outlives it.
-        if let Err(error) = unsafe { result::compile_program(program.0, &target.options()) } {
-            // SAFETY: `program` is alive.
-            let log = text(&unsafe { result::get_program_log(program.0) }.map_err(failure)?);
-            return Err(Error::new(ErrorKind::Driver, format!("{}: {log}", failure(error))));
+        let text =
+            |text: &str| CString::new(text).map_err(|error| Error::invalid(error.to_string()));
+        let owned = target.options().iter().map(|it| text(it)).collect::<Result<Vec<_>>>()?;
+        let options = Vec::from_iter(owned.iter().map(|option| option.as_ptr()));
+        let (api, source, name) = (&self.api, text(source)?, c"kernwise.cu");
+        let (mut handle, none) = (ptr::null_mut(), ptr::null());
+        // SAFETY: both strings end in a zero byte and outlive the program, and there are no headers.
+        api.check(unsafe {
+            (api.create)(&raw mut handle, source.as_ptr(), name.as_ptr(), 0, none, none)
+        })?;
+        let program = Program { api, handle };
+        // SAFETY: the program is alive, and so are that many strings.
+        let status = unsafe { (api.compile)(handle, options.len() as i32, options.as_ptr()) };
+        if let Err(error) = api.check(status) {
+            let log = program.output(api.log_size, api.log)?;
+            let log = String::from_utf8_lossy(&log);
+            let log = log.trim_end_matches(['\0', '\n']);
+            return Err(Error::new(error.kind(), format!("{error}: {log}")));
         }
         match target {
-            Target::Binary(_) => program.binary(),
-            Target::Portable(_) => {
-                // SAFETY: `program` is alive and compiled.
-                Ok(bytemuck::cast_vec(unsafe { result::get_ptx(program.0) }.map_err(failure)?))
-            }
+            Target::Binary(_) => program.output(api.binary_size, api.binary),
+            Target::Portable(_) => program.output(api.ptx_size, api.ptx),
         }
     }
 }
 
-struct Program(sys::nvrtcProgram);
+struct Program<'a> {
+    api: &'a Api,
+    handle: Handle,
+}
 
-impl Program {
-    fn binary(&self) -> Result<Vec<u8>> {
+impl Program<'_> {
+    /// The log, PTX or machine code, given that output's two functions.
+    fn output(&self, get_size: GetSize, get_bytes: GetBytes) -> Result<Vec<u8>> {
         let mut size = 0;
         // SAFETY: the program is alive, and the call writes one size.
-        unsafe { sys::nvrtcGetCUBINSize(self.0, &raw mut size) }.result().map_err(failure)?;
-        let mut binary = vec![0_u8; size];
-        // SAFETY: it writes the `size` bytes that it announced.
-        unsafe { sys::nvrtcGetCUBIN(self.0, binary.as_mut_ptr().cast()) }
-            .result()
-            .map_err(failure)?;
-        Ok(binary)
+        self.api.check(unsafe { get_size(self.handle, &raw mut size) })?;
+        let mut bytes = vec![0; size];
+        // SAFETY: it writes the `size` bytes that its partner announced.
+        self.api.check(unsafe { get_bytes(self.handle, bytes.as_mut_ptr()) })?;
+        Ok(bytes)
     }
 }
 
-impl Drop for Program {
+impl Drop for Program<'_> {
     fn drop(&mut self) {
         // SAFETY: this is the program's only owner. Nothing can be done about a failure.
-        let _ = unsafe { result::destroy_program(self.0) };
+        unsafe { (self.api.destroy)(&raw mut self.handle) };
     }
-}
-
-fn text(chars: &[c_char]) -> String {
-    String::from_utf8_lossy(bytemuck::cast_slice(chars)).trim_end_matches(['\0', '\n']).to_owned()
 }

@@ -11,6 +11,7 @@ use crate::backend::{Backend, Block, Cpu, Request, lock};
 use crate::memory::Region;
 use crate::plan::Plan;
 
+const DRIVER_VERSION: i32 = 13;
 const HOPPER: i32 = 90;
 
 pub struct Rehearsal {
@@ -21,8 +22,8 @@ pub struct Rehearsal {
 
 impl Rehearsal {
     pub fn open() -> Result<Self> {
-        let nvrtc = Nvrtc::load()?;
-        Ok(Self { target: nvrtc.target(HOPPER)?, nvrtc, compiled: Mutex::default() })
+        let (nvrtc, target) = Nvrtc::find(DRIVER_VERSION, HOPPER)?;
+        Ok(Self { nvrtc, target, compiled: Mutex::default() })
     }
 }
 

@@ -1,5 +1,6 @@
-//! A CUDA driver or an NVRTC that is too old, or is not what its name says. These are mocks.
+//! Mock CUDA drivers and NVRTCs: too old, too new, several at once, or not what their names say.
 
+use std::path::Path;
 use std::process::Command;
 
 use kernwise::Device;
@@ -8,58 +9,85 @@ use kernwise_tests::{child, output_of};
 #[test]
 #[ignore = "run by the other tests here, in a child process"]
 fn print_cuda() {
-    println!("{:?}", Device::open("cuda").unwrap_err());
-    assert_ne!(Device::best().unwrap().name(), "cuda:0");
+    let opened = Device::open("cuda");
+    println!("{opened:?}");
+    assert_eq!(Device::best().unwrap().name() == "cuda:0", opened.is_ok());
 }
 
-/// A function that writes these numbers through its first parameters, and succeeds.
-fn answering(name: &str, numbers: &[i64]) -> String {
-    let params: String = (0..numbers.len()).map(|at| format!("p{at}: &mut i32,")).collect();
-    let body: String =
-        numbers.iter().enumerate().map(|(at, it)| format!("*p{at} = {it};")).collect();
-    format!("#[no_mangle] extern \"C\" fn {name}({params}) -> i32 {{ {body} 0 }}\n")
+fn driver(version: i32, capability: i32) -> String {
+    let mock = include_str!("mocks/cuda.rs");
+    format!("{mock}\nconst VERSION: i32 = {version};\nconst CAPABILITY: i32 = {capability};")
 }
 
-/// One that has a GPU, and does just enough to open it.
-fn driver(version: i64) -> String {
-    let quiet = "cuInit cuCtxGetCurrent cuCtxSetCurrent cuCtxSynchronize cuStreamCreate \
-        cuStreamDestroy_v2 cuDevicePrimaryCtxRetain cuDevicePrimaryCtxRelease_v2";
-    let quiet: String = quiet.split(' ').map(|name| answering(name, &[])).collect();
-    let ones = ["cuDeviceGetCount", "cuDeviceGet", "cuDeviceGetAttribute"];
-    quiet
-        + &answering("cuDriverGetVersion", &[version])
-        + &ones.map(|it| answering(it, &[1])).concat()
+fn build(source: &str, library: &Path) {
+    let path = library.with_file_name("mock.rs");
+    std::fs::write(&path, source).unwrap();
+    let mut rustc = Command::new("rustc");
+    let options = ["--edition=2021", "--crate-type=cdylib", "-Awarnings", "-o"];
+    assert!(rustc.args(options).args([library, &path]).status().unwrap().success());
 }
 
-fn nvrtc(major: i64) -> String {
-    let architectures = ["nvrtcGetNumSupportedArchs", "nvrtcGetSupportedArchs"];
-    let architectures = architectures.map(|name| answering(name, &[1])).concat();
-    answering("nvrtcVersion", &[major, 1]) + if major > 11 { &architectures } else { "" }
-}
-
-fn error_with(driver: &str, nvrtc: &str) -> String {
+/// What `test` prints with this driver, and NVRTCs of these major versions under the names
+/// `libnvrtc.so`, `libnvrtc.so.12` and `libnvrtc.so.13`. An empty library hides any real one.
+fn run_with(test: &str, driver: &str, nvrtcs: [Option<i32>; 3]) -> String {
     let folder = tempfile::tempdir().unwrap();
-    for (name, source) in [("cuda.rs", driver), ("nvrtc.rs", nvrtc)] {
-        std::fs::write(folder.path().join(name), source).unwrap();
-        let mut rustc = Command::new("rustc");
-        let built =
-            rustc.args(["--crate-type=cdylib", "-Awarnings", name]).current_dir(&folder).status();
-        assert!(built.unwrap().success());
+    let empty = folder.path().join("empty.so");
+    build("", &empty);
+    build(driver, &folder.path().join("libcuda.so"));
+    for (ending, major) in ["", ".12", ".13"].into_iter().zip(nvrtcs) {
+        let (library, mock) =
+            (folder.path().join(format!("libnvrtc.so{ending}")), include_str!("mocks/nvrtc.rs"));
+        match major {
+            Some(major) => build(&format!("{mock}\nconst MAJOR: i32 = {major};"), &library),
+            None => std::fs::hard_link(&empty, library).unwrap(),
+        }
     }
-    let mut child = child(&[], "libraries::print_cuda");
+    let mut child = child(&[], &format!("libraries::{test}"));
     output_of(child.env("LD_LIBRARY_PATH", folder.path()).env("WGPU_BACKEND", "noop"))
 }
 
 #[test]
-fn each_is_named_with_its_fix() {
-    for (driver, nvrtc, cause, fix) in [
-        (String::new(), nvrtc(12), "driver (libcuda) was not found", "525 or later"),
-        (driver(11_080), nvrtc(12), "the driver supports CUDA 11", "525 or later"),
-        (driver(12_000), String::new(), "NVRTC (libnvrtc) was not found", "pip install"),
-        (driver(12_000), nvrtc(10), "NVRTC 10.1 is older than 12.0", "pip install"),
-        (driver(12_000), nvrtc(13), "NVRTC is from CUDA 13", "update the driver"),
+fn each_fault_is_named_with_its_fix() {
+    const FOR_12: &str = "`pip install nvidia-cuda-nvrtc-cu12`";
+    const FOR_13: &str = "`pip install \"nvidia-cuda-nvrtc==13.*\"`";
+    for (driver, nvrtcs, cause, fix) in [
+        (String::new(), [None; 3], "driver (libcuda) was not found", "525 or later"),
+        (driver(11_080, 90), [None; 3], "the driver supports CUDA 11", "525 or later"),
+        (driver(12_000, 90), [None; 3], "NVRTC (libnvrtc) was not found", FOR_12),
+        (driver(13_000, 90), [Some(10), None, None], "NVRTC 10.1 is older than 12.0", FOR_13),
+        (driver(12_000, 90), [None, None, Some(13)], "NVRTC is from CUDA 13", FOR_12),
+        (driver(13_000, 70), [None, None, Some(13)], "as old as sm_70", FOR_12),
     ] {
-        let error = error_with(&driver, &nvrtc);
+        let error = run_with("print_cuda", &driver, nvrtcs);
         assert!([cause, fix, "Unavailable"].iter().all(|it| error.contains(it)), "{error}");
     }
+}
+
+#[test]
+fn the_search_goes_on_to_an_nvrtc_that_suits_the_driver_and_the_gpu() {
+    for (driver, nvrtcs) in [
+        (driver(12_000, 90), [Some(13), Some(12), Some(13)]),
+        (driver(13_000, 70), [None, Some(12), Some(13)]),
+        (driver(13_000, 90), [Some(11), None, Some(13)]),
+    ] {
+        let opened = run_with("print_cuda", &driver, nvrtcs);
+        assert!(opened.contains(r#"Ok(Device("cuda:0"))"#), "{opened}");
+    }
+}
+
+#[test]
+#[ignore = "run by the other tests here, in a child process"]
+fn upload_and_read_back() -> kernwise::Result<()> {
+    let device = Device::open("cuda")?;
+    // The allocator gives each source the memory of the one before, if that has been freed.
+    let buffers = Vec::from_iter((0..100).map(|value| device.upload(&[value; 64])));
+    for (value, buffer) in (0_u32..).zip(buffers) {
+        assert_eq!(buffer?.to_vec()?, [value; 64]);
+    }
+    Ok(())
+}
+
+#[test]
+fn an_uploads_source_lives_until_the_driver_has_read_it() {
+    run_with("upload_and_read_back", &driver(12_000, 90), [Some(12), None, None]);
 }

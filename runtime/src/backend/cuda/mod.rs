@@ -13,6 +13,7 @@ mod nvrtc_api;
 mod rehearsal;
 mod source;
 mod stream;
+mod uploads;
 mod workspace;
 
 use std::sync::{Arc, Mutex};
@@ -91,8 +92,8 @@ impl Backend for Cuda {
 
     fn read(&self, from: Region, bytes: &mut [u8]) -> Result<()> {
         self.stream.refuse_in_capture("read")?;
-        // SAFETY: `from` is live memory on this device, and as long as `bytes`. Those are
-        // pageable, so the copy is done when the call returns.
+        // SAFETY: `from` is live memory on this device, and as long as `bytes`. Those stay
+        // borrowed until the stream has been waited for.
         self.stream.call(|raw| unsafe { result::memcpy_dtoh_async(bytes, from.address(), raw) })?;
         self.synchronize()
     }

@@ -8,6 +8,7 @@ use cudarc::driver::{CudaFunction, CudaStream, DriverError, result, sys};
 use cudarc::nvrtc::Ptx;
 
 use super::capture::{Capture, Claim, refusal, relaxed};
+use super::uploads::Uploads;
 use crate::backend::{Block, Contents, lock};
 use crate::{Error, ErrorKind, Result};
 
@@ -27,6 +28,7 @@ struct Shared {
     /// CUDA's per-thread handle is another stream on each thread. For it, this is the last to call.
     last_thread: Option<Mutex<Option<ThreadId>>>,
     claims: Mutex<Vec<Claim>>,
+    uploads: Mutex<Uploads>,
 }
 
 /// Freed, in the stream's order, when it is dropped. A `CudaSlice` would also make two events.
@@ -86,6 +88,7 @@ impl Stream {
             stream,
             last_thread: is_per_thread.then(Mutex::default),
             claims: Mutex::default(),
+            uploads: Mutex::default(),
         }))
     }
 
@@ -177,15 +180,27 @@ impl Stream {
     ///
     /// `address` is the start of `bytes.len()` live bytes on this device.
     pub unsafe fn write(&self, address: u64, bytes: &[u8]) -> Result<()> {
-        // A caller's slice could be page-locked, and would then be read after the call returns.
-        // The driver stages ordinary memory at once, so a copy of a small one need not be awaited.
+        // A small source is copied and kept, so that the host need not wait for the stream.
         const SMALL: usize = 1 << 20;
         self.refuse_in_capture("upload")?;
-        let copy = (bytes.len() <= SMALL).then(|| bytes.to_vec());
-        let source = copy.as_deref().unwrap_or(bytes);
-        // SAFETY: the caller vouches for the destination, and the source lives until it is read.
-        self.call(|raw| unsafe { result::memcpy_htod_async(address, source, raw) })?;
-        if copy.is_some() { Ok(()) } else { self.synchronize() }
+        // SAFETY: the caller vouches for the destination. Both uses below keep the source alive until
+        // the stream has passed the copy.
+        let upload =
+            |source: &[u8], raw| unsafe { result::memcpy_htod_async(address, source, raw) };
+        if bytes.len() > SMALL {
+            return self.call(|raw| upload(bytes, raw)).and_then(|()| self.synchronize());
+        }
+        let (source, mut uploads) = (bytes.to_vec(), lock(&self.0.uploads));
+        self.call(|raw| {
+            uploads.reclaim()?;
+            let copied = self.native().context().new_event(None)?;
+            upload(&source, raw)?;
+            match copied.record(self.native()) {
+                Ok(()) => uploads.keep_until(copied, source),
+                Err(_) => self.native().synchronize()?,
+            }
+            Ok(())
+        })
     }
 
     pub fn load(&self, code: Vec<u8>, name: &str) -> Result<CudaFunction> {

@@ -157,6 +157,14 @@ impl Device {
         self.backend().synchronize()
     }
 
+    /// Whether a NaN or an infinity survives arithmetic here, so that `is_finite` can find it.
+    ///
+    /// It does on the CPU and CUDA. WGSL lets a driver assume that there are none, and Metal compiles
+    /// with fast maths, so on wgpu the first call runs a small probe and waits for it.
+    pub fn propagates_non_finite(&self) -> Result<bool> {
+        self.backend().propagates_non_finite()
+    }
+
     /// Counts of the launches, compilations and transfers so far.
     pub fn stats(&self) -> Stats {
         self.counters().snapshot()

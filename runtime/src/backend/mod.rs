@@ -47,6 +47,10 @@ pub(crate) trait Backend: Any + Send + Sync {
         Ok(())
     }
 
+    fn propagates_non_finite(&self) -> Result<bool> {
+        Ok(true)
+    }
+
     /// Whether it can do no more work, but a new one on the same hardware could.
     fn is_lost(&self) -> bool {
         false

@@ -23,3 +23,11 @@ pub fn wgpu_reserved_bytes(device: &crate::Device) -> Option<u64> {
     let driver = &device.backend_as::<super::wgpu::Wgpu>()?.driver;
     Some(driver.device.generate_allocator_report()?.total_reserved_bytes)
 }
+
+/// The first wgpu adapter, as if it had failed the probe for NaNs and infinities.
+pub fn wgpu_with_fast_maths() -> crate::Result<crate::Device> {
+    crate::Device::new("wgpu-fast-maths", |counters| {
+        let backend = super::wgpu::Wgpu::new(super::wgpu::Driver::open(0, None)?, counters)?;
+        Ok(Box::new(backend.hiding_non_finite()))
+    })
+}

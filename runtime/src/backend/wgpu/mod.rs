@@ -44,6 +44,7 @@ pub struct Wgpu {
     /// each launch checks for that, and sets this word.
     loop_alarm: Option<Block>,
     converts_f16: OnceLock<bool>,
+    propagates_non_finite: OnceLock<bool>,
 }
 
 struct Resources {
@@ -89,6 +90,7 @@ impl Wgpu {
             is_shared,
             loop_alarm: None,
             converts_f16: OnceLock::new(),
+            propagates_non_finite: OnceLock::new(),
         };
         let word = Request { bytes: 4, contents: Contents::Zeros, holds_values: true };
         backend.loop_alarm = rations_loops.then(|| backend.allocate(word)).transpose()?;
@@ -99,6 +101,12 @@ impl Wgpu {
     #[cfg(feature = "__testing")]
     pub fn distrusting_f16(self) -> Self {
         Self { converts_f16: false.into(), ..self }
+    }
+
+    /// For tests of what happens on an adapter that fails the probe.
+    #[cfg(feature = "__testing")]
+    pub fn hiding_non_finite(self) -> Self {
+        Self { propagates_non_finite: false.into(), ..self }
     }
 
     fn converts_f16(&self) -> bool {
@@ -204,6 +212,14 @@ impl Backend for Wgpu {
 
     fn check_walked(&self, region: Region) -> Result<()> {
         self.limits.check_walked(region)
+    }
+
+    fn propagates_non_finite(&self) -> Result<bool> {
+        if let Some(&known) = self.propagates_non_finite.get() {
+            return Ok(known);
+        }
+        let found = probe::propagates_non_finite(&self.driver)?;
+        Ok(*self.propagates_non_finite.get_or_init(|| found))
     }
 
     fn is_lost(&self) -> bool {

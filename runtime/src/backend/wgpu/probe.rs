@@ -1,4 +1,4 @@
-//! Finds out whether an adapter's own f16 conversions are exact.
+//! Finds out what an adapter does where WGSL leaves it free.
 
 use wgpu::BufferUsages;
 
@@ -6,7 +6,7 @@ use super::driver::Driver;
 use crate::Result;
 
 /// Each thread tries one f16, the values around its midpoint with the next, and a far-off f32.
-const PROBE: &str = "
+const F16_PROBE: &str = "
 const KW_CONVERTS_F16 = true;
 @group(0) @binding(0) var<storage, read_write> matches: atomic<u32>;
 
@@ -28,12 +28,43 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     atomicAdd(&matches, u32(widens && ties && others));
 }";
 
+/// Each thread sums squares as a norm does, with a NaN, an infinity, a value whose square overflows,
+/// or an ordinary one among the terms. The values depend on the thread, so none is a constant.
+const NON_FINITE_PROBE: &str = "
+@group(0) @binding(0) var<storage, read_write> matches: atomic<u32>;
+
+fn magnitude(value: f32) -> u32 { return bitcast<u32>(value) & 0x7fffffffu; }
+
+@compute @workgroup_size(256)
+fn main(@builtin(global_invocation_id) id: vec3<u32>) {
+    var cases = array(0x7fc00000u, 0xffc00001u, 0x7f800000u, 0xff800000u, 0x7f000000u, 0x3f800000u);
+    let which = id.x % 6u;
+    let value = bitcast<f32>(cases[which]);
+    let sum = value * value + f32(id.x);
+    let is_nan = magnitude(sum) > 0x7f800000u;
+    let is_finite = magnitude(sum) < 0x7f800000u;
+    let root_is_finite = magnitude(sqrt(sum)) < 0x7f800000u;
+    let root_is_right = is_nan || root_is_finite == is_finite;
+    atomicAdd(&matches, u32(is_nan == (which < 2u) && is_finite == (which == 5u) && root_is_right));
+}";
+
+/// Whether the adapter's own f16 conversions are exact.
 pub fn converts_f16(driver: &Driver) -> Result<bool> {
+    passes(driver, [include_str!("half.wgsl"), F16_PROBE].concat())
+}
+
+/// Whether arithmetic gives NaNs and infinities that tests of its bits can see. A compiler in a fast
+/// maths mode, as Metal's is, may assume that there are none.
+pub fn propagates_non_finite(driver: &Driver) -> Result<bool> {
+    passes(driver, NON_FINITE_PROBE.into())
+}
+
+/// Runs a probe on 65,536 threads, and tells whether each of them counted a match.
+fn passes(driver: &Driver, source: String) -> Result<bool> {
     let matches = driver.buffer(4, BufferUsages::STORAGE | BufferUsages::COPY_SRC)?;
     let staging = driver.buffer(4, BufferUsages::MAP_READ | BufferUsages::COPY_DST)?;
     let layout = driver.layout(1, false)?;
-    let pipeline =
-        driver.pipeline("probe", [include_str!("half.wgsl"), PROBE].concat(), &[Some(&layout)])?;
+    let pipeline = driver.pipeline("probe", source, &[Some(&layout)])?;
     let bindings = driver.bind_group(&layout, [matches.as_entire_buffer_binding()])?;
     let submission = driver.checked(|device| {
         let mut encoder = device.create_command_encoder(&Default::default());
@@ -48,4 +79,34 @@ pub fn converts_f16(driver: &Driver) -> Result<bool> {
     let mut count = [0; 4];
     driver.download(&staging, Some(submission.ok_or_else(|| driver.lost())?), &mut count)?;
     Ok(u32::from_le_bytes(count) == 1 << 16)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    #[test]
+    fn the_probe_notices_each_shortcut_of_fast_maths() {
+        let Ok(driver) = Driver::open(0, None) else {
+            // The test harness would swallow `eprintln!`.
+            return std::io::stderr().write_all(b"SKIPPING the probe: no wgpu adapter\n").unwrap();
+        };
+        if driver.device.adapter_info().backend != wgpu::Backend::Metal {
+            assert_eq!(propagates_non_finite(&driver), Ok(true));
+        }
+        for (exact, fast) in [
+            ("magnitude(sum) > 0x7f800000u", "false"),
+            ("magnitude(sum) < 0x7f800000u", "true"),
+            ("magnitude(sqrt(sum)) < 0x7f800000u", "true"),
+            ("value * value", "min(value * value, 3e38)"),
+        ] {
+            assert_eq!(
+                passes(&driver, NON_FINITE_PROBE.replace(exact, fast)),
+                Ok(false),
+                "{exact}"
+            );
+        }
+    }
 }

@@ -97,7 +97,11 @@ fn the_pool_reads_weights_during_steps() {
     on_each_pool("the_pool_reads_weights_during_steps", |device| {
         let weights = Var::zeros(LEN, DType::F32, device)?;
         let read = || (0..32).into_par_iter().try_for_each(|_| weights.get(0)?.copy().map(drop));
+        let allocated = || Result::Ok(kernwise::candle::device(device)?.stats().allocated_bytes);
+        let before = allocated()?;
+        device.synchronize()?;
         beside(&[&read], || descend(&weights, 30));
+        assert!(allocated()? - before < LEN as u64, "a step must not copy the weights");
         assert_eq!(values(&weights)?, [-30.0; LEN]);
         Ok(())
     });
@@ -106,13 +110,26 @@ fn the_pool_reads_weights_during_steps() {
 #[test]
 fn the_pool_writes_rows_of_one_tensor() {
     on_each_pool("the_pool_writes_rows_of_one_tensor", |device| {
-        let matrix = Tensor::zeros((24, LEN), DType::F32, device)?;
+        let matrix = Tensor::zeros((20, LEN), DType::F32, device)?;
         device.synchronize()?;
-        (0..24).into_par_iter().try_for_each(|row| {
+        // Queued tasks are what a thread finds when it waits for the pool.
+        rayon::scope(|scope| {
+            for task in 0..200 {
+                let row = matrix.get(task % 20).unwrap();
+                scope.spawn(move |_| {
+                    axpy::launch(borrow_mut(&row).unwrap(), 1.0, 1.0).unwrap();
+                    device.synchronize().unwrap();
+                });
+            }
+        });
+        (0..20).into_par_iter().try_for_each(|row| {
             axpy::launch(borrow_mut(&matrix.get(row)?)?, 1.0, row as f32)?;
             device.synchronize()
         })?;
-        (0..24).try_for_each(|row| Ok(assert_eq!(values(&matrix.get(row)?)?, [row as f32; LEN])))
+        for row in 0..20 {
+            assert_eq!(values(&matrix.get(row)?)?, [10.0 + row as f32; LEN]);
+        }
+        Ok(())
     });
 }
 

@@ -244,6 +244,15 @@ impl<R: Rule> Optimizer<R> {
         let resident = Self::up_to_date(&mut self.resident, self.mode, terms.schedule)?;
         let State { device: home, roster, .. } = &resident.state;
         let device = first_device.filter(|_| !self.knows_device).unwrap_or_else(|| home.clone());
+        let needs_non_finite = self.guard.skips_non_finite || self.guard.loss_scale.is_some();
+        if needs_non_finite && !device.propagates_non_finite()? {
+            let message = format!(
+                "the shaders of {device} lose NaNs and infinities, so a step with one would not be \
+                 skipped; use another device, or do without `skip_non_finite`, \
+                 `error_if_non_finite` and `loss_scale`"
+            );
+            return Err(kernwise::Error::new(kernwise::ErrorKind::Unsupported, message));
+        }
         let seats = Seats::new(roster, params, &device)?;
         if poll.is_some()
             && R::UPDATE.measure.is_some()

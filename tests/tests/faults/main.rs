@@ -2,6 +2,7 @@
 
 #![cfg(target_os = "linux")]
 
+mod fast_maths;
 mod libraries;
 mod lost_device;
 mod memory;

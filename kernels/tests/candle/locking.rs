@@ -187,7 +187,8 @@ fn a_tensor_that_candle_reads_can_be_borrowed_while_a_step_waits() {
             let _guard = weights.storage_and_layout();
             scope.spawn(|| optimizer.apply(&grads).unwrap());
             thread::sleep(Duration::from_millis(200));
-            Result::Ok(assert_eq!(same::reduce(Max, borrow(&weights)?)?.read()?, 0.0))
+            assert_eq!(same::reduce(Max, borrow(&weights)?)?.read()?, 0.0);
+            Result::Ok(())
         })?;
         assert_eq!(values(&weights)?, [-1.0; LEN]);
         Ok(())

@@ -93,7 +93,7 @@ impl ToTokens for Interface {
 
 fn encode(ty: &Type) -> TokenStream {
     match ty {
-        Type::Prim(prim) => prim.to_token_stream(),
+        Type::Prim(prim) => format_ident!("{}", prim.name()).to_token_stream(),
         Type::Tuple(items) => {
             let items = items.iter().map(encode);
             quote!((#(#items)*))

@@ -92,7 +92,7 @@ mod tests {
     }";
 
     fn lowered() -> Function {
-        front::lower(&syn::parse_str(SOURCE).unwrap(), &Names::default()).unwrap()
+        front::lower(&syn::parse_str(SOURCE).unwrap(), &Names::default()).unwrap().0
     }
 
     fn assert_rejected_at_line(function: &Function, wgsl: &Shader, line: usize) {

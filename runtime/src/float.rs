@@ -5,6 +5,7 @@ use std::ops::{
     Add, AddAssign, Div, DivAssign, Mul, MulAssign, Neg, Rem, RemAssign, Sub, SubAssign,
 };
 
+use crate::kernel::confirm::Absent;
 use crate::reduction::ByField;
 use crate::{Holds, Max, Min, Sum, Value};
 
@@ -67,6 +68,9 @@ macro_rules! float {
             fn to_f32(self) -> f32;
             /// `self as f64`.
             fn to_f64(self) -> f64;
+            /// Shows `#[kernel]` that a call of `to_f32` reaches this trait, and not a namesake.
+            #[doc(hidden)]
+            fn __is_float(self) -> Absent { Absent }
             $(
                 #[doc = concat!("As [`f32::", stringify!($method), "`].")]
                 fn $method(self $(, $param: $param_type)*) -> $result;

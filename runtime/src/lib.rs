@@ -98,6 +98,15 @@ macro_rules! __with_candle {
     ($($item:tt)*) => {};
 }
 
+// Ends a chain of `#[kernel]` items' macros, and drops the interfaces that they appended.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __first {
+    ($first:tt $($rest:tt)*) => {
+        $first
+    };
+}
+
 /// For generated code and kernwise's own tests. Not part of the public API.
 #[doc(hidden)]
 pub mod __private {
@@ -105,16 +114,18 @@ pub mod __private {
 
     pub use kernwise_macros::resume;
 
-    pub use crate::__with_candle as with_candle;
     #[cfg(feature = "__testing")]
     pub use crate::backend::testing;
     #[cfg(feature = "candle")]
     pub use crate::candle::operation::{Applied, Operand, apply};
     pub use crate::kernel::link::{cuda, wgsl};
     pub use crate::kernel::{Access, Def, Leaf, ParamDef, Prim, Shape, Source};
-    pub use crate::kernel::{Backward, Column, Entry, Kernel, TILE, Tangent, fold};
+    pub use crate::kernel::{
+        Backward, Column, Entry, HasBackward, Kernel, TILE, Tangent, confirm, fold,
+    };
     pub use crate::reduction::ByField;
     pub use crate::value::{table_words, words_of};
+    pub use crate::{__first as first, __with_candle as with_candle};
     pub use crate::{Buffer, Combine, Float, Holds, Input, Output, PerTensor, Reduction};
     pub use crate::{Result, Scalar, Value};
 }

@@ -6,6 +6,7 @@ use quote::{ToTokens, format_ident, quote};
 use syn::{Ident, Lifetime};
 
 use super::form;
+use crate::ir::Prim::{I32, Usize};
 use crate::ir::ops::{Cpu, Instance};
 use crate::ir::{self, Prim, StmtKind, Type, walk};
 use crate::ir::{Block, Call, Expr, ExprKind, Function, Jump, Label, Literal, LocalId, LocalKind};
@@ -133,7 +134,7 @@ impl<'a> Printer<'a> {
             }
             ExprKind::Lookup(index, _) => {
                 let table = &function.constants[*index].rust;
-                quote!(((#table).1)(#(#parts)* as usize))
+                quote!(((#table).1)(#(#parts)* as #Usize))
             }
             ExprKind::Local(id) => self.place(*id),
             ExprKind::Borrow(id) => {
@@ -149,9 +150,15 @@ impl<'a> Printer<'a> {
             },
             ExprKind::Element(_) => {
                 let (array, position) = (&parts[0], &parts[1]);
-                quote!(#array[#position as usize])
+                quote!(#array[#position as #Usize])
             }
-            ExprKind::Op(index, _) => self.op(function.ops[*index], &parts),
+            ExprKind::Op(index, operands) => {
+                // A row sees an enum as its discriminant, as on the GPUs.
+                let numbers = operands.iter().zip(parts).map(|(operand, part)| {
+                    if function.ty(operand.ty).is_enum() { quote!((#part as #I32)) } else { part }
+                });
+                self.op(function.ops[*index], &Vec::from_iter(numbers))
+            }
             ExprKind::Construct(Some(path), _) => {
                 let members = (0..parts.len()).map(|index| member(ty, index));
                 quote!((#path { #(#members: #parts),* }))
@@ -190,7 +197,8 @@ impl<'a> Printer<'a> {
                 quote!(#on::#name(#(#operands),*))
             }
             Cpu::Form(form) => {
-                fill(row.specialize(form, Prim::name).parse().unwrap_or_default(), operands)
+                let form = row.specialize(form, Prim::name).parse().unwrap_or_default();
+                fill(form, operands)
             }
             Cpu::Definition => self.defined(row, operands),
         }
@@ -210,22 +218,28 @@ fn label(label: Label) -> Lifetime {
 }
 
 fn literal(literal: &Literal, ty: Prim) -> TokenStream {
-    let digits = match literal {
-        Literal::Bool(flag) => return quote!(#flag),
-        Literal::Int(value) => format!("({}{})", ty.wrap(*value), ty.name()),
-        Literal::Float(_) => format!("{}::from_bits({})", ty.name(), literal.bits(ty)),
-    };
-    digits.parse().unwrap_or_default()
+    match literal {
+        Literal::Bool(flag) => quote!(#flag),
+        Literal::Int(value) => {
+            format!("({}{})", ty.wrap(*value), ty.name()).parse().unwrap_or_default()
+        }
+        Literal::Float(_) => {
+            let bits = Token::u64_unsuffixed(literal.bits(ty));
+            quote!(#ty::from_bits(#bits))
+        }
+    }
 }
 
-fn member(ty: &Type, index: usize) -> TokenStream {
+/// The name or number of a field.
+pub fn member(ty: &Type, index: usize) -> TokenStream {
     match &ty.fields()[index].name {
         name if name.parse::<usize>().is_ok() => Token::usize_unsuffixed(index).to_token_stream(),
         name => Ident::new_raw(name, Span::call_site()).to_token_stream(),
     }
 }
 
-/// Puts the operands into a form as tokens, which keeps their spans and hygiene.
+/// Puts the operands into a form as tokens, which keeps their spans and hygiene. The form's types
+/// get their whole paths.
 fn fill(form: TokenStream, operands: &[TokenStream]) -> TokenStream {
     let mut filled = TokenStream::new();
     let mut tokens = form.into_iter();
@@ -240,7 +254,10 @@ fn fill(form: TokenStream, operands: &[TokenStream]) -> TokenStream {
                 let inner = Group::new(group.delimiter(), fill(group.stream(), operands));
                 filled.extend([TokenTree::from(inner)]);
             }
-            other => filled.extend([other]),
+            other => match Prim::named(&other.to_string()) {
+                Some(prim) => prim.to_tokens(&mut filled),
+                None => filled.extend([other]),
+            },
         }
     }
     filled

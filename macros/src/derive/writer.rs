@@ -33,7 +33,6 @@ impl Writer {
             ops: Vec::new(),
             callees: Vec::new(),
             constants: Vec::new(),
-            assumed_bindings: Vec::new(),
         };
         let mut writer = Self { function, span };
         for (name, param) in names.into_iter().zip(signature.params) {

@@ -154,8 +154,6 @@ fn def(function: &Function, shaders: [Shader; 2], wide: Option<Prim>) -> TokenSt
         let checks = &constant.checks;
         quote!(#(const _: () = #checks;)* #words.push(#runtime::#encode(#value));)
     });
-    // These fail to compile if the name is a const's, which a pattern would compare with.
-    let bindings = &function.assumed_bindings;
     quote! {
         #runtime::Def {
             name: #name,
@@ -166,7 +164,7 @@ fn def(function: &Function, shaders: [Shader; 2], wide: Option<Prim>) -> TokenSt
             wgsl: #wgsl,
             cuda: #cuda,
             callees: &[#(#callees),*],
-            constants: |#words| { #(#constants)* #({ let #bindings = (); })* },
+            constants: |#words| { #(#constants)* },
         }
     }
 }

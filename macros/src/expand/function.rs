@@ -4,7 +4,7 @@ use proc_macro2::TokenStream;
 use quote::{quote, quote_spanned};
 use syn::{Item, ItemFn};
 
-use super::{Grad, Stage, definition, launchers, mentions, start};
+use super::{Grad, Stage, confirm, definition, launchers, mentions, runtime, start};
 use crate::chain::{self, Interface};
 use crate::derive;
 use crate::front::names::Names;
@@ -20,6 +20,7 @@ pub fn begin(function: &ItemFn, grad: &Grad) -> Result<TokenStream> {
     let accepted = screen::function(function).and_then(|()| {
         types::signature(&function.sig, &Names::assumed(mentions(Stage::Publish, &item, grad)))?;
         Ok([
+            hidden_type(function, &mentions(Stage::Define, &item, grad).paths),
             launchers::expand(function),
             start(Stage::Publish, &item, grad)?,
             start(Stage::Define, &item, grad)?,
@@ -34,18 +35,46 @@ pub fn begin(function: &ItemFn, grad: &Grad) -> Result<TokenStream> {
     }))
 }
 
+/// The type that shares the function's name, and has its launchers.
+///
+/// If an item that it `uses` is unmarked, the chain stops and the kernel is never defined. The same
+/// chain then makes this type's parameter an error, and rustc is silent on every use of such a type.
+fn hidden_type(function: &ItemFn, uses: &[syn::Path]) -> TokenStream {
+    let (runtime, visibility, name) = (runtime(), &function.vis, &function.sig.ident);
+    let rest = uses.split_first().map_or(quote!({}), |(first, rest)| {
+        let zero = chain::gather(first, rest, quote!(#runtime::first), quote!(0));
+        quote!(<__Marked = [(); #zero]> { _marked: __Marked })
+    });
+    quote!(#[doc(hidden)] #[allow(non_camel_case_types, dead_code)] #visibility struct #name #rest)
+}
+
+/// `backward` and `apply` under a bound that never holds, so that a call is told why.
+fn no_backward(function: &ItemFn) -> TokenStream {
+    let (runtime, visibility, name) = (runtime(), &function.vis, &function.sig.ident);
+    quote! {
+        #[allow(dead_code)]
+        impl #name where for<'__any> #name: #runtime::HasBackward {
+            #visibility fn backward() {}
+            #visibility fn apply() {}
+        }
+    }
+}
+
 pub fn publish(function: &ItemFn, grad: &Grad, names: &Names) -> TokenStream {
     // A fault in the signature is reported once, by the other stage.
     let signature = types::signature(&function.sig, names).ok().filter(|_| !names.any_refused());
     let signature =
         signature.map(|signature| Signature { has_grad: grad.is_wanted(), ..signature });
-    let has_backward =
-        |it: &&Signature| it.has_grad && derive::signature(Form::Backward, it).is_some();
-    let backward =
-        signature.as_ref().filter(has_backward).map(|it| launchers::backward(function, it));
+    let backward = signature.as_ref().filter(|it| it.has_grad).map(|it| {
+        match derive::signature(Form::Backward, it) {
+            Some(_) => launchers::backward(function, it),
+            None => no_backward(function),
+        }
+    });
+    let identity = signature.as_ref().map(|it| confirm::kernel_identity(function, it));
     let interface = signature.map_or(Interface::Refused, Interface::Function);
     let publish = chain::publish(&function.vis, &function.sig.ident, &interface);
-    quote!(#publish #backward)
+    quote!(#publish #identity #backward)
 }
 
 pub fn define(function: &ItemFn, grad: &Grad, names: &Names) -> TokenStream {
@@ -69,8 +98,13 @@ pub fn define(function: &ItemFn, grad: &Grad, names: &Names) -> TokenStream {
 /// The kernel itself, and then its derivatives.
 fn forms(item: &ItemFn, grad: &Grad, float: Option<Prim>, names: &Names) -> Result<TokenStream> {
     let expand = |form, function: &_| definition::expand(item, function, Instance { form, float });
-    let plain = front::lower(item, names)?;
+    let copy = item.clone();
+    let (plain, assumptions) = front::lower(&copy, names)?;
     let mut tokens = expand(Form::Plain, &plain)?;
+    // Both instances assume the same, but a literal that is left to its default shows in `f64`.
+    if float != Some(Prim::F32) {
+        tokens.extend(confirm::function(copy, grad, names, &plain, assumptions));
+    }
     let tangent = match grad {
         Grad::None => return Ok(tokens),
         Grad::Derived => derive::tangent(&plain),

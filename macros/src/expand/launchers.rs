@@ -173,10 +173,6 @@ pub fn expand(item: &ItemFn) -> TokenStream {
     });
 
     quote! {
-        #[doc(hidden)]
-        #[allow(non_camel_case_types)]
-        #visibility struct #name {}
-
         #[allow(dead_code, non_snake_case, clippy::too_many_arguments)]
         impl #name {
             #[inline]

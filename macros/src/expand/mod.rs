@@ -4,6 +4,7 @@
 //! its interface, and for a function one that defines its body. Keeping them apart lets a caller
 //! go on as soon as its callee's signature is known.
 
+mod confirm;
 mod definition;
 mod function;
 mod launchers;
@@ -18,10 +19,11 @@ use syn::parse::{ParseStream, Parser};
 use syn::visit::Visit;
 use syn::{Item, braced};
 
+pub use self::confirm::with_methods;
 use self::options::Grad;
 use crate::chain;
 use crate::front::names::{Mentions, Names};
-use crate::front::nesting;
+use crate::front::{fragments, nesting};
 use crate::rejection::{Result, refuse, refuse_at};
 
 /// Each name is one more level of macro expansion, of which rustc allows 128.
@@ -46,7 +48,7 @@ enum Stage {
 
 pub fn begin(options: TokenStream, tokens: TokenStream) -> TokenStream {
     let checked = nesting::check(&tokens).and_then(|()| nesting::check(&options));
-    let rest = checked.and_then(|()| match syn::parse2(tokens.clone()) {
+    let rest = checked.and_then(|()| match fragments::parse(tokens.clone()) {
         Ok(Item::Fn(item)) => function::begin(&item, &syn::parse2(options)?),
         _ if !options.is_empty() => refuse(options, "only a function's `#[kernel]` takes options"),
         Ok(item @ (Item::Struct(_) | Item::Enum(_) | Item::Type(_))) => Ok(value::begin(&item)),
@@ -105,7 +107,7 @@ pub fn resume(gathered: TokenStream) -> TokenStream {
         let (grad, item);
         braced!(grad in input);
         braced!(item in input);
-        let (grad, item): (Grad, Item) = (grad.parse()?, item.parse()?);
+        let (grad, item): (Grad, Item) = (grad.parse()?, fragments::parse(item.parse()?)?);
         let names =
             Names::new(mentions(stage, &item, &grad), chain::repeat(input, |rest| rest.parse())?);
         Ok(finish(stage, &item, &grad, &names))

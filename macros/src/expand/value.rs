@@ -5,7 +5,7 @@ use proc_macro2::TokenStream;
 use quote::{quote, quote_spanned};
 use syn::{Fields, Ident, Item, ItemEnum, ItemStruct};
 
-use super::{Grad, Stage, runtime, start};
+use super::{Grad, Stage, confirm, runtime, start};
 use crate::chain::{self, Interface};
 use crate::front::names::Names;
 use crate::front::{screen, types};
@@ -36,7 +36,10 @@ pub fn publish(item: &Item, names: &Names) -> TokenStream {
         _ => return TokenStream::new(),
     };
     match ty {
-        Ok(ty) => [interface(item, &Interface::Type(ty)), conversions].into_iter().collect(),
+        Ok(ty) => {
+            let confirmed = confirm::value(item, &ty, names);
+            [interface(item, &Interface::Type(ty)), conversions, confirmed].into_iter().collect()
+        }
         Err(why) => refused(item, Some(why)),
     }
 }

@@ -118,17 +118,19 @@ impl Builder {
         (self.position(), self.locals.len())
     }
 
-    /// Whether a statement since the mark may write a local from before it.
-    pub fn has_written_since(&self, (position, locals): (usize, usize)) -> bool {
-        let mut has_written = false;
+    /// Whether a statement since the mark may jump, or write a local from before it.
+    pub fn has_effects_since(&self, (position, locals): (usize, usize)) -> bool {
+        let (mut has_effects, mut inner_labels) = (false, Vec::new());
         walk(&self.current.block[position..], &mut |stmt| match stmt {
             StmtKind::Assign(place, _) => {
-                has_written |= place.root().is_some_and(|it| it.0 < locals)
+                has_effects |= place.root().is_some_and(|it| it.0 < locals)
             }
-            StmtKind::Call(..) => has_written = true,
-            _ => {}
+            StmtKind::Loop(label, _) | StmtKind::Scope(label, _) => inner_labels.push(*label),
+            StmtKind::Jump(jump) => has_effects |= !inner_labels.contains(&jump.label()),
+            StmtKind::Call(..) | StmtKind::Return(_) => has_effects = true,
+            StmtKind::Let(..) | StmtKind::If(..) => {}
         });
-        has_written
+        has_effects
     }
 
     /// Makes `value`, computed at `position`, safe from the statements emitted since, as in

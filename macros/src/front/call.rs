@@ -4,6 +4,7 @@ use proc_macro2::Span;
 use syn::spanned::Spanned;
 use syn::{Expr as Syntax, GenericArgument, Ident, Path, PathArguments};
 
+use super::assumption::ClaimKind;
 use super::infer::{Bound, Term};
 use super::names::{bare, owner, same_path, spelled};
 use super::screen::ALLOCATION;
@@ -24,22 +25,38 @@ pub fn unknown_method(name: &str) -> String {
     format!("kernels have no `{name}`; {advice}")
 }
 
+fn own_method(name: &str) -> String {
+    format!(
+        "kernels have `{name}` only for numbers, and cannot see a method of your own; write a free \
+         function, and mark it `#[kernel]`"
+    )
+}
+
 impl Lowerer<'_> {
     pub(super) fn method_call(&mut self, call: &syn::ExprMethodCall) -> Result<Expr> {
         let (receiver, span) = (&*call.receiver, call.method.span());
-        match call.method.to_string().as_str() {
-            "clone" => self.referent(receiver).map(|value| self.code.pin(value)),
-            "len" => self.indexable(receiver).map(|(array, _)| self.len(&array)),
-            name @ ("to_f32" | "to_f64" | "into") => {
+        let (on, result) = match (call.method.to_string().as_str(), call.args.is_empty()) {
+            ("clone", true) => {
+                let value = self.referent(receiver)?;
+                (value.ty, self.code.pin(value))
+            }
+            ("len", true) => {
+                let (array, _) = self.indexable(receiver)?;
+                (self.type_of(&array), self.len(&array))
+            }
+            (name @ ("to_f32" | "to_f64" | "into"), true) => {
                 let to = Prim::named(name.trim_start_matches("to_"));
                 let to = self.types.add(to.map_or(Term::Unknown(Bound::Any), Term::Prim));
-                self.referent(receiver).map(|value| self.convert(value, to, span))
+                let value = self.referent(receiver)?;
+                (value.ty, self.convert(value, to, span))
             }
             _ => {
                 let on = self.types.unknown(Bound::Any);
-                self.method(&call.method, on, std::iter::once(receiver).chain(&call.args))
+                (on, self.method(&call.method, on, std::iter::once(receiver).chain(&call.args))?)
             }
-        }
+        };
+        self.assume(receiver, on, ClaimKind::Receiver(call.method.clone()));
+        Ok(result)
     }
 
     fn method<'e>(
@@ -53,6 +70,9 @@ impl Lowerer<'_> {
             return refuse(name, unknown_method(&spelling));
         }
         let operands = self.operands(operands)?;
+        if operands.first().is_some_and(|receiver| self.is_compound(receiver)) {
+            return refuse(name, own_method(&spelling));
+        }
         self.pending.width_matters.push(on);
         self.op_on(&spelling, on, operands, name.span())
     }
@@ -60,12 +80,14 @@ impl Lowerer<'_> {
     /// A function of a primitive type, such as `f32::sqrt`.
     fn associated(&mut self, owner: Prim, name: &Ident, call: &syn::ExprCall) -> Result<Expr> {
         let (on, spelling) = (self.types.prim(owner), name.to_string());
+        self.assume(&call.func, on, ClaimKind::Associated(name.clone()));
         let from = spelling.strip_prefix("from_").and_then(Prim::named);
-        let (Some(source), true) = (call.args.first(), from.is_some() || spelling == "from") else {
+        let converts = call.args.len() == 1 && (from.is_some() || spelling == "from");
+        let (Some(source), true) = (call.args.first(), converts) else {
             return self.method(name, on, &call.args);
         };
         // rustc works out a constant, so that `F::from_f64(0.5)` needs no `f64` on the device.
-        let mut constant = self.constant_call(owner, name, source);
+        let mut constant = self.constant_call(owner, &call.func, name, source);
         if constant.is_none() && from.is_some() {
             constant = self.constant_as(source, owner)?;
         }
@@ -73,9 +95,7 @@ impl Lowerer<'_> {
             return Ok(constant);
         }
         let value = self.referent(source)?;
-        // Of the floats, only `f32` converts into `f32`.
-        let is_some_float = matches!(self.types.term(value.ty), Term::Unknown(Bound::Float));
-        if let Some(from) = from.or((is_some_float && owner == Prim::F32).then_some(owner)) {
+        if let Some(from) = from {
             self.expect(&value, from)?;
         }
         Ok(self.convert(value, on, name.span()))
@@ -118,7 +138,9 @@ impl Lowerer<'_> {
             Some(Interface::Function(signature)) => self.call_kernel(path, signature, call),
             Some(_) => {
                 let fields = (0..).map(|at: usize| at.to_string()).zip(self.values(&call.args)?);
-                self.construct(path, fields.collect(), None).map(Value::Is)
+                let value = self.construct(path, fields.collect(), None)?;
+                self.assume(&call.func, value.ty, ClaimKind::Constructor);
+                Ok(Value::Is(value))
             }
             None if names
                 .iter()
@@ -188,8 +210,9 @@ impl Lowerer<'_> {
             args.push(arg);
         }
 
-        let call = Call { callee: self.callee(path, signature, float), args };
         let ty = self.types.instantiate(&signature.result, float);
+        self.assume(&call.func, ty, ClaimKind::Kernel(signature.clone()));
+        let call = Call { callee: self.callee(path, signature, float), args };
         let returns = !signature.result.is_unit();
         if returns && !writes {
             return Ok(Value::Is(Expr { kind: ExprKind::Call(call), ty, span }));

@@ -6,7 +6,7 @@ use syn::spanned::Spanned;
 
 use super::expr::is_place;
 use super::infer::{Bound, Term};
-use super::types::{array_len, member_name};
+use super::types::{array_len, member_name, ungrouped};
 use super::{Lowerer, Value};
 use crate::ir::{Expr, ExprKind, Literal, Prim, TypeId};
 use crate::rejection::{Rejection, Result, refuse, refuse_at};
@@ -146,6 +146,14 @@ impl Lowerer<'_> {
         }
     }
 
+    /// The array's type, or that of one of the table's entries.
+    pub(super) fn type_of(&self, of: &Indexable) -> TypeId {
+        match of {
+            Indexable::Array(array, _) => array.ty,
+            Indexable::Table(table, _) => self.pending.constants[*table].0.ty,
+        }
+    }
+
     pub(super) fn len(&mut self, of: &Indexable) -> Expr {
         match of {
             Indexable::Table(_, len) => len.clone(),
@@ -162,7 +170,7 @@ impl Lowerer<'_> {
     }
 
     pub(super) fn index(&mut self, of: &Indexable, index: &Syntax) -> Result<Expr> {
-        if let Syntax::Range(_) = index {
+        if let Syntax::Range(_) = ungrouped(index) {
             return refuse(index, "kernels cannot slice an array; loop over a range of indices");
         }
         let (index, span) = (self.value(index)?, index.span());
@@ -183,8 +191,7 @@ impl Lowerer<'_> {
         let (span, position) = (position.span, self.code.pin(position));
         Ok(match of {
             Indexable::Table(table, _) => {
-                let ty = self.pending.constants[*table].0.ty;
-                Expr { kind: ExprKind::Lookup(*table, position.into()), ty, span }
+                Expr { kind: ExprKind::Lookup(*table, position.into()), ty: self.type_of(of), span }
             }
             Indexable::Array(array, _) => {
                 let ty = self.field(array.clone(), "0", span)?.ty;

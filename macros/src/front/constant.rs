@@ -7,12 +7,14 @@ use syn::spanned::Spanned;
 use syn::{Expr as Syntax, Ident, UnOp};
 
 use super::Lowerer;
+use super::assumption::NodeId;
 use super::compound::Indexable;
 use super::infer::Bound;
-use super::names::{enum_of, owner, spelled};
+use super::names::{enum_of, is_owned_by, spelled};
 use super::operator::{is_comparison, operator};
+use super::settle::Origin;
 use super::types::{referent, ungrouped, value_type};
-use crate::chain::Interface;
+use crate::ir::Prim::{F32, Usize};
 use crate::ir::{Constant, Expr, ExprKind, Prim, Type, TypeId};
 use crate::rejection::Result;
 
@@ -74,16 +76,23 @@ impl Lowerer<'_> {
         Ok(is_constant.then(|| self.hoist(expr, quote!((#expr) as #to), ty, false)))
     }
 
-    /// `to::function(expr)`, left to rustc if `expr` is constant.
+    /// `to::function(expr)`, left to rustc if `expr` is constant. `callee` is that path as written.
     pub(super) fn constant_call(
         &mut self,
         to: Prim,
+        callee: &Syntax,
         function: &Ident,
         expr: &Syntax,
     ) -> Option<Expr> {
+        let on_generic = self.names.float().is_some_and(|float| is_owned_by(callee, float));
+        let argument = match self.made_of(expr) {
+            MadeOf::Locals => return None,
+            // `F` can have only the conversions that `f32` has, so the literal is no `f64`.
+            MadeOf::Literals if on_generic && function == "from" => quote!(#F32::from(#expr)),
+            _ => quote!(#expr),
+        };
         let ty = self.types.prim(to);
-        let is_constant = self.made_of(expr) != MadeOf::Locals;
-        is_constant.then(|| self.hoist(expr, quote!(#to::#function(#expr)), ty, false))
+        Some(self.hoist(expr, quote!(#to::#function(#argument)), ty, false))
     }
 
     /// `expr` as a table, if it is constant, with its entries cast `to` a type or as they are.
@@ -103,15 +112,16 @@ impl Lowerer<'_> {
             None => self.types.unknown(Bound::Any),
         };
         let cast = to.iter();
-        let (fits, advice) =
-            (quote!(::core::matches!((#expr).len(), 1..=#LONGEST_TABLE)), TABLE_ADVICE);
+        // As a slice, since any other type's length and entries could be the user's own code.
+        let len = quote!(<[_]>::len(&(#expr)));
+        let (fits, advice) = (quote!(::core::matches!(#len, 1..=#LONGEST_TABLE)), TABLE_ADVICE);
         let fits = quote_spanned!(expr.span()=> ::core::assert!(#fits, #advice));
-        let entry_at = quote!(|__at: usize| (&(#expr))[__at] #(as #cast)*);
-        self.hoist(expr, quote!(((#expr).len(), #entry_at)), entry, true);
+        let entry_at = quote!(|__at: #Usize| (&(#expr))[__at] #(as #cast)*);
+        self.hoist(expr, quote!((#len, #entry_at)), entry, true);
         let table = self.pending.constants.len() - 1;
         self.pending.constants[table].0.checks.push(self.scopes.detach(fits));
         let count = self.types.prim(Prim::Usize);
-        Ok(Some(Indexable::Table(table, self.hoist(expr, quote!((#expr).len()), count, false))))
+        Ok(Some(Indexable::Table(table, self.hoist(expr, len, count, false))))
     }
 
     fn hoist(&mut self, source: &Syntax, rust: TokenStream, ty: TypeId, is_table: bool) -> Expr {
@@ -124,7 +134,8 @@ impl Lowerer<'_> {
         };
         let risky = parts.into_iter().filter(|part| may_panic(part));
         let checks = risky.map(|part| self.scopes.detach(quote!({ let _ = #part; }))).collect();
-        self.pending.constants.push((Constant { name, rust, ty, is_table, checks }, span));
+        let origin = Origin { node: NodeId::of(source), span };
+        self.pending.constants.push((Constant { name, rust, ty, is_table, checks }, origin));
         Expr { kind: ExprKind::Constant(self.pending.constants.len() - 1), ty, span }
     }
 
@@ -134,8 +145,8 @@ impl Lowerer<'_> {
             // No const has this name, and it cannot stand everywhere that one can.
             Syntax::Path(path) if path.path.is_ident("crate") => return MadeOf::Locals,
             Syntax::Path(path) => {
-                let local = path.path.get_ident().and_then(|name| self.scopes.local(name));
-                return local.map_or(MadeOf::Consts, |_| MadeOf::Locals);
+                let is_local = path.path.get_ident().is_some_and(|name| self.scopes.is_local(name));
+                return if is_local { MadeOf::Locals } else { MadeOf::Consts };
             }
             Syntax::Unary(unary) if !matches!(unary.op, UnOp::Deref(_)) => {
                 return self.made_of(&unary.expr);
@@ -185,14 +196,6 @@ impl Lowerer<'_> {
             return self.names.ty(&owner).map(Some);
         }
         let names: Vec<_> = path.segments.iter().map(|part| &part.ident).collect();
-        // `Norm::L2` has no small letter to show that it is a variant, but its enum may be known.
-        if let Some(Interface::Type(ty @ Type::Declared(_))) =
-            owner(path).and_then(|it| self.names.get(&it))
-            && ty.held_as().is_some()
-            && names.last().is_some_and(|name| name.to_string().len() <= 2)
-        {
-            return Ok(Some(ty.clone()));
-        }
         let (owner, name) = match names[..] {
             [.., owner, module, name] if module == "consts" => (owner, name),
             [.., owner, name] => (owner, name),

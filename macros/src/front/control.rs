@@ -35,6 +35,8 @@ impl Lowerer<'_> {
             last = Value::Unit;
             match stmt {
                 Stmt::Local(local) => self.let_statement(local)?,
+                // A lone `;`.
+                Stmt::Expr(syn::Expr::Verbatim(tokens), _) if tokens.is_empty() => {}
                 Stmt::Expr(expr, None) => last = self.expr(expr)?,
                 Stmt::Expr(expr, Some(_)) => drop(self.expr(expr)?),
                 // Screening has refused macros, and all items but consts.
@@ -189,9 +191,11 @@ impl Lowerer<'_> {
     pub(super) fn leave_with(&mut self, value: Value, span: Span) -> Result<()> {
         match value {
             Value::Never => {}
-            Value::Unit if self.result.is_unit() => self.code.emit(StmtKind::Return(None), span),
+            Value::Unit if self.signature.result.is_unit() => {
+                self.code.emit(StmtKind::Return(None), span)
+            }
             Value::Is(value) => {
-                let (result, span) = (self.types.known(&self.result), value.span);
+                let (result, span) = (self.types.known(&self.signature.result), value.span);
                 self.types.unify(result, value.ty, span)?;
                 self.code.emit(StmtKind::Return(Some(value)), span);
             }

@@ -4,6 +4,7 @@ use proc_macro2::Span;
 use syn::spanned::Spanned;
 use syn::{Expr as Syntax, Lit, UnOp};
 
+use super::assumption::ClaimKind;
 use super::infer::Bound;
 use super::types::{member_name, ungrouped, unsupported};
 use super::{Lowerer, Value};
@@ -48,7 +49,11 @@ impl Lowerer<'_> {
             Syntax::Return(leave) => self.return_expr(leave),
             Syntax::Tuple(tuple) if tuple.elems.is_empty() => Ok(Value::Unit),
             Syntax::Unary(syn::ExprUnary { op: UnOp::Deref(_), expr, .. }) => {
-                Ok(self.expr(expr)?.dereferenced())
+                let value = self.expr(expr)?;
+                if let Value::Is(value) = &value {
+                    self.assume(expr, value.ty, ClaimKind::Dereferenced);
+                }
+                Ok(value.dereferenced())
             }
             _ => self.operation(expr).map(Value::Is),
         }
@@ -61,6 +66,7 @@ impl Lowerer<'_> {
             Syntax::Cast(cast) => self.cast(cast),
             Syntax::Field(access) => {
                 let base = self.referent(&access.base)?;
+                self.assume(&access.base, base.ty, ClaimKind::Field(access.member.clone()));
                 let base = if is_place(&access.base) { base } else { self.code.shallow(base) };
                 self.field(base, &member_name(&access.member), access.member.span())
             }
@@ -68,7 +74,7 @@ impl Lowerer<'_> {
                 let (array, _) = self.indexable(&access.expr)?;
                 self.index(&array, &access.index)
             }
-            Syntax::Lit(literal) => self.literal(&literal.lit, false),
+            Syntax::Lit(literal) => self.literal(expr, &literal.lit, false),
             Syntax::MethodCall(call) => self.method_call(call),
             Syntax::Repeat(array) => self.repeat(array),
             Syntax::Struct(literal) => self.struct_literal(literal),
@@ -148,7 +154,8 @@ impl Lowerer<'_> {
         self.types.unify(ty, value.ty, value.span)
     }
 
-    pub(super) fn literal(&mut self, written: &Lit, negated: bool) -> Result<Expr> {
+    /// `expr` is the expression that `written` is.
+    pub(super) fn literal(&mut self, expr: &Syntax, written: &Lit, negated: bool) -> Result<Expr> {
         let span = written.span();
         let sign = if negated { "-" } else { "" };
         let (literal, bound) = match written {
@@ -169,6 +176,9 @@ impl Lowerer<'_> {
                 None => return refuse(written, unsupported(suffix)),
             },
         };
+        if written.suffix().is_empty() {
+            self.assume(expr, ty, ClaimKind::DefaultLiteral);
+        }
         if matches!(literal, Literal::Int(value) if i32::try_from(value).is_err()) {
             self.pending.width_matters.push(ty);
         }
@@ -181,19 +191,25 @@ impl Lowerer<'_> {
 
     fn local(&mut self, path: &syn::ExprPath) -> Result<Value> {
         let span = path.span();
-        match path.path.get_ident().and_then(|name| self.scopes.local(name)).cloned() {
-            Some(Value::Is(value)) => Ok(Value::Is(Expr { span, ..value })),
-            Some(Value::Borrowed(place)) => Ok(Value::Borrowed(Expr { span, ..place })),
-            Some(other) => Ok(other),
-            None => Err(Rejection::IllTyped(span)),
-        }
+        let found = path.path.get_ident().and_then(|name| self.scopes.local(name));
+        let (value, doubt) = found.ok_or(Rejection::IllTyped(span))?;
+        self.assumptions.locals.extend(doubt);
+        Ok(match value.clone() {
+            Value::Is(value) => Value::Is(Expr { span, ..value }),
+            Value::Borrowed(place) => Value::Borrowed(Expr { span, ..place }),
+            other => other,
+        })
     }
 
     fn reference(&mut self, reference: &syn::ExprReference) -> Result<Value> {
         if reference.mutability.is_none() {
             return self.referent(&reference.expr).map(Value::Is);
         }
-        let target = self.value(&reference.expr)?;
+        let mut target = self.value(&reference.expr)?;
+        // `&mut &x` points at a temporary reference, and gives no way to write `x`.
+        if matches!(ungrouped(&reference.expr), Syntax::Reference(_)) {
+            target = self.code.pin(target);
+        }
         Ok(Value::Borrowed(self.borrowable(target)))
     }
 }

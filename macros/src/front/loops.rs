@@ -2,10 +2,11 @@
 
 use proc_macro2::Span;
 use syn::Lifetime;
+use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 
 use super::types::ungrouped;
-use super::{Lowerer, Value};
+use super::{Lowerer, Value, hygiene};
 use crate::ir::{Expr, Jump, Label, LocalKind, StmtKind};
 use crate::rejection::{Rejection, Result};
 
@@ -75,18 +76,25 @@ impl Lowerer<'_> {
     }
 
     /// The target of this name, or the innermost loop.
-    fn label(&self, name: Option<&Lifetime>, span: Span) -> Result<Label> {
-        let named = |target: &&Target| match name {
-            Some(name) => target.name.as_ref() == Some(name),
-            None => target.is_loop,
+    fn label(&mut self, name: Option<&Lifetime>, span: Span) -> Result<Label> {
+        let mut targets = self.targets.iter().rev();
+        let Some(name) = name else {
+            let innermost = targets.find(|target| target.is_loop);
+            return innermost.map(|target| target.label).ok_or(Rejection::IllTyped(span));
         };
-        self.targets.iter().rfind(named).map(|target| target.label).ok_or(Rejection::IllTyped(span))
+        let named = targets.filter_map(|target| Some((target.name.as_ref()?, target.label)));
+        let named = named.filter(|(declared, _)| declared.ident.unraw() == name.ident.unraw());
+        let (label, doubt) =
+            hygiene::resolve(name, named, |name| &name.ident).ok_or(Rejection::IllTyped(span))?;
+        self.assumptions.labels.extend(doubt);
+        Ok(label)
     }
 
     pub(super) fn break_expr(&mut self, expr: &syn::ExprBreak) -> Result<Value> {
         let span = expr.break_token.span;
         let value = expr.expr.as_ref().map_or(Ok(Value::Unit), |value| self.expr(value))?;
-        self.leave(self.label(expr.label.as_ref(), span)?, value, span)?;
+        let label = self.label(expr.label.as_ref(), span)?;
+        self.leave(label, value, span)?;
         Ok(Value::Never)
     }
 

@@ -2,10 +2,15 @@
 
 use proc_macro2::Span;
 use syn::Pat;
+use syn::visit::{self, Visit};
 
+use super::expr::is_place;
 use super::loops::Runs;
-use super::pattern::Case;
+use super::names::Names;
+use super::operator::operator;
+use super::pattern::{Case, Context};
 use super::{Lowerer, Value};
+use crate::chain::Interface;
 use crate::ir::Label;
 use crate::rejection::Result;
 
@@ -13,19 +18,23 @@ type Body<'b, L> = &'b dyn Fn(&mut L) -> Result<Value>;
 
 impl Lowerer<'_> {
     pub(super) fn match_expr(&mut self, expr: &syn::ExprMatch) -> Result<Value> {
-        let (subject, span) = (self.subject(&expr.expr)?, expr.match_token.span);
+        let arms = expr.arms.iter().map(|arm| match &arm.pat {
+            Pat::Guard(guarded) => (&*guarded.pat, Some(&*guarded.guard), &*arm.body),
+            pattern => (pattern, None, &*arm.body),
+        });
+        let writes = |guard: Option<_>| guard.is_some_and(|guard| may_write(guard, self.names));
+        let arms = Vec::from_iter(arms.map(|arm| (arm, writes(arm.1))));
+        let guards_write = arms.iter().any(|(_, writes)| *writes);
+        let (subject, span) = (self.subject(&expr.expr, guards_write)?, expr.match_token.span);
         self.target(Runs::Once, None, span, |this, label| {
-            for (index, arm) in expr.arms.iter().enumerate() {
-                let (pattern, guard) = match &arm.pat {
-                    Pat::Guard(guarded) => (&*guarded.pat, Some(&*guarded.guard)),
-                    pattern => (pattern, None),
-                };
-                let mut cases = this.cases(pattern, subject.clone(), true)?;
+            for (index, &((pattern, guard, body), writes)) in arms.iter().enumerate() {
+                let context = if writes { Context::GuardWrites } else { Context::Refutable };
+                let mut cases = this.cases(pattern, subject.clone(), context)?;
                 // rustc has checked that the arms cover everything.
-                if let (Some(last), true) = (cases.last_mut(), index + 1 == expr.arms.len()) {
+                if let (Some(last), true) = (cases.last_mut(), index + 1 == arms.len()) {
                     last.test = None;
                 }
-                this.try_cases(cases, guard, &|this| this.expr(&arm.body), label, span)?;
+                this.try_cases(cases, guard, &|this| this.expr(body), label, span)?;
             }
             Ok(())
         })
@@ -37,16 +46,20 @@ impl Lowerer<'_> {
         yes: Body<Self>,
         no: Body<Self>,
     ) -> Result<Value> {
-        let (subject, span) = (self.subject(&test.expr)?, test.let_token.span);
+        let (subject, span) = (self.subject(&test.expr, false)?, test.let_token.span);
         self.target(Runs::Once, None, span, |this, label| {
-            let cases = this.cases(&test.pat, subject, true)?;
+            let cases = this.cases(&test.pat, subject, Context::Refutable)?;
             this.try_cases(cases, None, yes, label, span)?;
             this.try_cases(vec![Case::default()], None, no, label, span)
         })
     }
 
-    fn subject(&mut self, expr: &syn::Expr) -> Result<Value> {
+    /// Rust matches a place where it lies, so a later arm sees what a guard has written to it.
+    fn subject(&mut self, expr: &syn::Expr, guards_write: bool) -> Result<Value> {
         Ok(match self.expr(expr)? {
+            Value::Is(place) if guards_write && is_place(expr) && place.root().is_some() => {
+                Value::Is(place)
+            }
             Value::Is(value) => Value::Is(self.code.pin(value)),
             other => other,
         })
@@ -84,4 +97,28 @@ impl Lowerer<'_> {
         }
         Ok(())
     }
+}
+
+/// Whether `expr` has an assignment, or a call of a kernel that takes a `&mut`.
+fn may_write(expr: &syn::Expr, names: &Names) -> bool {
+    struct Search<'a>(&'a Names, bool);
+
+    impl Visit<'_> for Search<'_> {
+        fn visit_expr(&mut self, expr: &syn::Expr) {
+            self.1 |= match expr {
+                syn::Expr::Assign(_) => true,
+                syn::Expr::Binary(binary) => operator(&binary.op).is_some_and(|(_, it)| it),
+                syn::Expr::Path(callee) => matches!(
+                    self.0.get(&callee.path),
+                    Some(Interface::Function(it)) if it.params.iter().any(|param| param.writable)
+                ),
+                _ => false,
+            };
+            visit::visit_expr(self, expr);
+        }
+    }
+
+    let mut search = Search(names, false);
+    search.visit_expr(expr);
+    search.1
 }

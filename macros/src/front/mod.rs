@@ -2,9 +2,10 @@
 //!
 //! Nodes refer to their types and operations by index, so both are filled in at the end, when
 //! inference is done. rustc checks the function itself; this only has to agree with it on the
-//! programs that it accepts.
+//! programs that it accepts. Where that rests on a guess, the guess is an [`assumption`].
 
 mod assign;
+pub mod assumption;
 mod builder;
 mod call;
 mod compound;
@@ -12,6 +13,8 @@ mod constant;
 mod control;
 mod expr;
 mod extent;
+pub mod fragments;
+pub mod hygiene;
 mod infer;
 mod loops;
 mod matching;
@@ -28,13 +31,14 @@ pub mod types;
 use syn::ItemFn;
 use syn::spanned::Spanned;
 
+use self::assumption::Assumptions;
 use self::builder::Builder;
 use self::infer::Inference;
 use self::loops::Target;
 use self::names::Names;
 use self::scope::Scopes;
 use self::settle::Pending;
-use crate::ir::{self, Expr, Function, LocalKind, Prim, Type, ops};
+use crate::ir::{self, Expr, Function, LocalKind, Prim, ops};
 use crate::rejection::Result;
 
 /// What lowering an expression leaves behind, besides the statements that it emits.
@@ -52,7 +56,7 @@ struct Lowerer<'a> {
     names: &'a Names,
     /// Whether this is one of the table's definitions, which may call its internal rows.
     in_table: bool,
-    result: Type,
+    signature: ir::Signature,
     types: Inference,
     scopes: Scopes,
     code: Builder,
@@ -63,10 +67,18 @@ struct Lowerer<'a> {
     /// The expressions so far, counting each copy.
     expressions: usize,
     pending: Pending,
+    assumptions: Assumptions,
 }
 
-pub fn lower(item: &ItemFn, names: &Names) -> Result<Function> {
-    Lowerer::function(item, names, false)
+/// The assumptions point into `item`, and their types are among the function's.
+pub fn lower(item: &ItemFn, names: &Names) -> Result<(Function, Assumptions)> {
+    let mut lowerer = Lowerer::run(item, names, false)?;
+    // What rustc decides for a generic kernel holds for both instances, and `f32` decides most.
+    if names.is_generic() && lowerer.converts_a_literal() {
+        let narrow = names.with_float(Prim::F32);
+        lowerer.narrow_as(&Lowerer::run(item, &narrow, false)?.narrow_conversions()?)?;
+    }
+    lowerer.settle(&item.sig.ident)
 }
 
 /// Lowers a row of the table from its definition.
@@ -86,16 +98,19 @@ fn lower_row(row: ops::Instance, body: &str, takes_result: bool) -> Result<Funct
     let params = Vec::from_iter(params.chain(takes_result.then(|| format!("r: ({result})"))));
     let body = row.specialize(body, Prim::name);
     let source = format!("fn row({}) -> ({result}) {{ {body} }}", params.join(", "));
-    Lowerer::function(&syn::parse_str(&source)?, &Names::default(), true)
+    let item: ItemFn = syn::parse_str(&source)?;
+    let (function, _) = Lowerer::run(&item, &Names::default(), true)?.settle(&item.sig.ident)?;
+    Ok(function)
 }
 
-impl Lowerer<'_> {
-    fn function(item: &ItemFn, names: &Names, in_table: bool) -> Result<Function> {
+impl<'a> Lowerer<'a> {
+    /// Lowers the body, and leaves its types to be settled.
+    fn run(item: &ItemFn, names: &'a Names, in_table: bool) -> Result<Self> {
         let signature = types::signature(&item.sig, names)?;
         let mut lowerer = Lowerer {
             names,
             in_table,
-            result: signature.result.clone(),
+            signature: signature.clone(),
             types: Inference::default(),
             scopes: Scopes::default(),
             code: Builder::default(),
@@ -103,13 +118,14 @@ impl Lowerer<'_> {
             blocks: 0,
             expressions: 0,
             pending: Pending::default(),
+            assumptions: Assumptions::default(),
         };
         lowerer.params(&item.sig, &signature)?;
         let value = lowerer.block(&item.block)?;
         if !(matches!(value, Value::Unit) && signature.result.is_unit()) {
             lowerer.leave_with(value, item.block.brace_token.span.close())?;
         }
-        lowerer.settle(item.sig.ident.clone(), signature)
+        Ok(lowerer)
     }
 
     fn params(&mut self, written: &syn::Signature, signature: &ir::Signature) -> Result<()> {

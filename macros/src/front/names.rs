@@ -27,6 +27,15 @@ pub fn owner(path: &Path) -> Option<Path> {
     is_capitalized(&owner.segments.last()?.ident).then_some(owner)
 }
 
+/// Whether `expr` is `owner::name` or `<owner>::name`.
+pub fn is_owned_by(expr: &Expr, owner: &Ident) -> bool {
+    let Expr::Path(syn::ExprPath { qself, path, .. }) = ungrouped(expr) else { return false };
+    match qself {
+        Some(qualified) => qualified.position == 0 && *owner == spelled(&qualified.ty),
+        None => path.segments.len() == 2 && path.segments[0].ident == *owner,
+    }
+}
+
 /// The enum of a path that, by Rust's naming conventions, is a variant and not a const.
 pub fn enum_of(path: &Path) -> Option<Path> {
     let name = path.segments.last()?.ident.to_string();
@@ -56,6 +65,8 @@ pub fn bare(path: &Path) -> Path {
 /// The paths of the types and functions that some syntax names, each once, in a fixed order.
 pub struct Mentions {
     pub paths: Vec<Path>,
+    /// The primitive types that it names.
+    primitives: Vec<Ident>,
     /// The item's generic parameter.
     float: Option<Ident>,
 }
@@ -63,7 +74,7 @@ pub struct Mentions {
 impl Mentions {
     pub fn new(generics: &syn::Generics) -> Self {
         let float = generics.type_params().next().map(|param| param.ident.clone());
-        Self { paths: Vec::new(), float }
+        Self { paths: Vec::new(), primitives: Vec::new(), float }
     }
 
     pub fn add(&mut self, path: &Path) {
@@ -80,6 +91,10 @@ impl Visit<'_> for Mentions {
         if ty.qself.is_none() && ty.path.segments.iter().all(|segment| segment.arguments.is_none())
         {
             self.add(&ty.path);
+        }
+        let primitive = ty.path.get_ident().filter(|name| Prim::named(&name.to_string()).is_some());
+        if let Some(name) = primitive.filter(|name| !self.primitives.contains(name)) {
+            self.primitives.push(name.clone());
         }
     }
 
@@ -131,6 +146,7 @@ pub fn spelled(tokens: impl ToTokens) -> String {
 #[derive(Clone, Default)]
 pub struct Names {
     interfaces: Vec<(Path, Interface)>,
+    primitives: Vec<Ident>,
     /// The generic parameter, and what it stands for.
     float: Option<(Ident, Type)>,
 }
@@ -138,7 +154,8 @@ pub struct Names {
 impl Names {
     pub fn new(mentions: Mentions, interfaces: Vec<Interface>) -> Self {
         let float = mentions.float.map(|name| (name, Type::Float));
-        Self { interfaces: mentions.paths.into_iter().zip(interfaces).collect(), float }
+        let interfaces = mentions.paths.into_iter().zip(interfaces).collect();
+        Self { interfaces, primitives: mentions.primitives, float }
     }
 
     /// Takes every name for a type, to find what is wrong whatever they turn out to be.
@@ -156,6 +173,22 @@ impl Names {
 
     pub fn is_generic(&self) -> bool {
         self.float.is_some()
+    }
+
+    /// The generic parameter.
+    pub fn float(&self) -> Option<&Ident> {
+        self.float.as_ref().map(|(name, _)| name)
+    }
+
+    /// Each type that the item names, but for its generic parameter, and what it was taken for.
+    pub fn types(&self) -> impl Iterator<Item = (Path, Type)> {
+        let primitives = self.primitives.iter().filter(|name| self.float() != Some(name));
+        let primitives =
+            primitives.filter_map(|name| Some((name.clone().into(), self.simple_type(name)?)));
+        primitives.chain(self.interfaces.iter().filter_map(|(path, interface)| match interface {
+            Interface::Type(ty) => Some((path.clone(), ty.clone())),
+            _ => None,
+        }))
     }
 
     pub fn any_refused(&self) -> bool {

@@ -4,14 +4,15 @@ use proc_macro2::Span;
 use syn::spanned::Spanned;
 use syn::{BinOp, Expr as Syntax, Lit, UnOp};
 
+use super::assumption::ClaimKind;
 use super::compound::UNKNOWN_TYPE;
 use super::infer::{Bound, Term};
 use super::settle::PendingOp;
-use super::types::ungrouped;
+use super::types::{narrow_cast, ungrouped};
 use super::{Lowerer, Value};
 use crate::ir::ops::{self, Slot};
 use crate::ir::{Expr, ExprKind, Literal, Prim, StmtKind, TypeId};
-use crate::rejection::{Rejection, Result, refuse_at};
+use crate::rejection::{Rejection, Result, refuse, refuse_at};
 
 impl Lowerer<'_> {
     /// Applies the table's row of this name.
@@ -82,8 +83,10 @@ impl Lowerer<'_> {
 
     pub(super) fn unary(&mut self, unary: &syn::ExprUnary) -> Result<Expr> {
         let name = match (&unary.op, ungrouped(&unary.expr)) {
-            (UnOp::Neg(_), Syntax::Lit(number)) if !matches!(number.lit, Lit::Bool(_)) => {
-                return self.literal(&number.lit, true);
+            (UnOp::Neg(_), operand @ Syntax::Lit(number))
+                if !matches!(number.lit, Lit::Bool(_)) =>
+            {
+                return self.literal(operand, &number.lit, true);
             }
             (UnOp::Neg(_), _) => "neg",
             _ => "not",
@@ -107,10 +110,15 @@ impl Lowerer<'_> {
             self.operands(left.into_iter().chain(count.is_none().then_some(&*binary.right)))?;
         let mut right = count.or_else(|| operands.pop()).ok_or(Rejection::IllTyped(span))?;
         if shifts {
+            self.assume(&binary.right, right.ty, ClaimKind::Integer);
             right = self.shift_count(right);
         }
         // On numbers, Rust evaluates the right side of `+=` before it reads the left.
+        let before_left = self.code.mark();
         let left = operands.pop().map_or_else(|| self.place_after(&mut right, &binary.left), Ok)?;
+        if matches!(name, "eq" | "ne") {
+            self.assume(&binary.left, left.ty, ClaimKind::Compared);
+        }
         let value = match name {
             "eq" => self.equal(left.clone(), right, false, span)?,
             "ne" if self.is_compound(&left) => {
@@ -123,12 +131,9 @@ impl Lowerer<'_> {
         if !assigns {
             return Ok(Value::Is(value));
         }
-        // Through a generic parameter's operator, Rust evaluates the left side first instead.
-        if self.names.is_generic() && left.is_indexed() && self.code.has_written_since(start) {
-            return refuse_at(
-                span,
-                "in a generic kernel, neither side of this may assign; use a `let` first",
-            );
+        // With a reference or a generic float, the operator is a call, and the left comes first.
+        if self.code.has_effects_since(if left.is_indexed() { start } else { before_left }) {
+            self.assume(&binary.right, left.ty, ClaimKind::RightFirst);
         }
         self.code.emit(StmtKind::Assign(left, value), span);
         Ok(Value::Unit)
@@ -143,7 +148,7 @@ impl Lowerer<'_> {
         }
     }
 
-    fn is_compound(&self, value: &Expr) -> bool {
+    pub(super) fn is_compound(&self, value: &Expr) -> bool {
         !matches!(self.types.term(value.ty), Term::Prim(_) | Term::Unknown(_))
     }
 
@@ -166,9 +171,7 @@ impl Lowerer<'_> {
         }
         let fields = self.fields_of(&a)?;
         if fields.is_empty() {
-            let discriminant = self.types.prim(Prim::I32);
-            let both = [a, b].map(|variant| self.cast_to(variant, discriminant, span));
-            return self.op("eq", both.into(), span);
+            return self.op("eq", vec![a, b], span);
         }
         self.grow(2 * fields.len(), &span)?;
         let (a, b) = (self.code.pin(a), self.code.pin(b));
@@ -199,6 +202,9 @@ impl Lowerer<'_> {
     }
 
     pub(super) fn cast(&mut self, cast: &syn::ExprCast) -> Result<Expr> {
+        if let Some(advice) = narrow_cast(&cast.ty) {
+            return refuse(&cast.ty, advice);
+        }
         let (to, span) = (self.annotation(&cast.ty)?, cast.as_token.span);
         let Term::Prim(prim) = *self.types.term(to) else {
             let value = self.value(&cast.expr)?;

@@ -24,6 +24,23 @@ pub struct Case {
     pub bindings: Vec<(Ident, LocalKind, Value)>,
 }
 
+/// Where a pattern stands.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Context {
+    /// In a `let`, a `for` or a parameter.
+    Irrefutable,
+    Refutable,
+    /// Before a guard that may write. Rust runs that once for each alternative that matches, so
+    /// every alternative is a case.
+    GuardWrites,
+}
+
+impl Context {
+    fn may_fail(self) -> bool {
+        self != Self::Irrefutable
+    }
+}
+
 pub fn local_name(name: &Ident) -> String {
     name.unraw().to_string()
 }
@@ -31,7 +48,8 @@ pub fn local_name(name: &Ident) -> String {
 impl Lowerer<'_> {
     /// Brings the names in a pattern that always matches into scope.
     pub(super) fn bind(&mut self, pattern: &Pat, value: Value) -> Result<()> {
-        let Ok([case]) = <[Case; 1]>::try_from(self.cases(pattern, value, false)?) else {
+        let Ok([case]) = <[Case; 1]>::try_from(self.cases(pattern, value, Context::Irrefutable)?)
+        else {
             return refuse(pattern, "a kernel's `let` cannot choose between patterns; use `match`");
         };
         self.introduce(case.bindings);
@@ -48,27 +66,34 @@ impl Lowerer<'_> {
         }
     }
 
-    /// Where the pattern `may_fail`, a capitalized name is a const or a variant.
+    /// Whether a name in a pattern that may fail is a const or a variant, and not a new binding.
+    /// Where the body does not show which, capitals do.
+    fn is_constant(&self, name: &syn::PatIdent) -> bool {
+        let ident = &name.ident;
+        let is_bare = name.by_ref.is_none() && name.mutability.is_none() && name.subpat.is_none();
+        is_bare
+            && !self.scopes.is_local(ident)
+            && (is_capitalized(ident) || self.scopes.constant(ident).is_some())
+    }
+
     pub(super) fn cases(
         &mut self,
         pattern: &Pat,
         value: Value,
-        may_fail: bool,
+        context: Context,
     ) -> Result<Vec<Case>> {
         let test = match pattern {
             Pat::Wild(_) | Pat::Rest(_) => None,
             Pat::Tuple(unit) if unit.elems.is_empty() => None,
-            Pat::Paren(inner) => return self.cases(&inner.pat, value, may_fail),
-            Pat::Reference(inner) => return self.cases(&inner.pat, value.dereferenced(), may_fail),
+            Pat::Paren(inner) => return self.cases(&inner.pat, value, context),
+            Pat::Reference(inner) => return self.cases(&inner.pat, value.dereferenced(), context),
             Pat::Type(typed) => return self.annotated(typed, value),
-            Pat::Or(alternatives) => return self.alternatives(alternatives, value),
-            Pat::Ident(name)
-                if may_fail && name.subpat.is_none() && is_capitalized(&name.ident) =>
-            {
+            Pat::Or(alternatives) => return self.alternatives(alternatives, value, context),
+            Pat::Ident(name) if context.may_fail() && self.is_constant(name) => {
                 let ident = &name.ident;
                 Some(self.compare("eq", &value, &syn::parse_quote!(#ident))?)
             }
-            Pat::Ident(name) => return self.named(name, value, may_fail),
+            Pat::Ident(name) => return self.named(name, value, context),
             Pat::Lit(literal) => Some(self.compare("eq", &value, &Syntax::Lit(literal.clone()))?),
             Pat::Path(path) => Some(self.compare("eq", &value, &Syntax::Path(path.clone()))?),
             Pat::Range(range) => {
@@ -80,23 +105,23 @@ impl Lowerer<'_> {
                     range.end.as_ref().map(|high| self.compare(below, &value, high)).transpose()?;
                 self.both(low, high)?
             }
-            Pat::Tuple(tuple) => return self.in_positions(&tuple.elems, value, pattern, may_fail),
-            Pat::Slice(array) => return self.in_positions(&array.elems, value, pattern, may_fail),
+            Pat::Tuple(tuple) => return self.in_positions(&tuple.elems, value, pattern, context),
+            Pat::Slice(array) => return self.in_positions(&array.elems, value, pattern, context),
             Pat::TupleStruct(tuple) => {
                 self.expect_declared(&value, &tuple.path)?;
-                return self.in_positions(&tuple.elems, value, pattern, may_fail);
+                return self.in_positions(&tuple.elems, value, pattern, context);
             }
             Pat::Struct(record) => {
                 self.expect_declared(&value, &record.path)?;
                 let fields = record.fields.iter().map(|it| (member_name(&it.member), &*it.pat));
-                return self.in_fields(fields.collect(), value, pattern.span(), may_fail);
+                return self.in_fields(fields.collect(), value, pattern.span(), context);
             }
             _ => return refuse(pattern, "kernels cannot use this pattern; test with `if` instead"),
         };
         Ok(vec![Case { test, bindings: Vec::new() }])
     }
 
-    fn named(&mut self, name: &syn::PatIdent, value: Value, may_fail: bool) -> Result<Vec<Case>> {
+    fn named(&mut self, name: &syn::PatIdent, value: Value, context: Context) -> Result<Vec<Case>> {
         let mut cases = match &name.subpat {
             _ if name.by_ref.is_some() && name.mutability.is_some() => {
                 return refuse(name, "kernels cannot use `ref mut`; match on `&mut value` instead");
@@ -104,11 +129,11 @@ impl Lowerer<'_> {
             Some((_, inner)) if matches!(**inner, Pat::Rest(_)) => {
                 return refuse(name, "a kernel cannot name the rest of an array; index it instead");
             }
-            Some((_, inner)) => self.cases(inner, value.clone(), may_fail)?,
+            Some((_, inner)) => self.cases(inner, value.clone(), context)?,
             None => vec![Case::default()],
         };
-        if may_fail {
-            self.pending.assumed_bindings.push(name.ident.clone());
+        if context.may_fail() {
+            self.assumptions.bindings.push(name.ident.clone());
         }
         let kind = name.mutability.map_or(LocalKind::Fixed, |_| LocalKind::Variable);
         for case in &mut cases {
@@ -128,15 +153,24 @@ impl Lowerer<'_> {
         } else {
             value.dereferenced()
         };
-        self.cases(&typed.pat, value, false)
+        self.cases(&typed.pat, value, Context::Irrefutable)
     }
 
-    fn alternatives(&mut self, pattern: &syn::PatOr, value: Value) -> Result<Vec<Case>> {
+    fn alternatives(
+        &mut self,
+        pattern: &syn::PatOr,
+        value: Value,
+        context: Context,
+    ) -> Result<Vec<Case>> {
         let mut cases = Vec::new();
         for alternative in &pattern.cases {
-            cases.extend(self.cases(alternative, value.clone(), true)?);
+            cases.extend(self.cases(
+                alternative,
+                value.clone(),
+                context.max(Context::Refutable),
+            )?);
         }
-        if cases.iter().any(|case| !case.bindings.is_empty()) {
+        if context == Context::GuardWrites || cases.iter().any(|case| !case.bindings.is_empty()) {
             return Ok(cases);
         }
         let tests: Option<Vec<_>> = cases.into_iter().map(|case| case.test).collect();
@@ -177,7 +211,7 @@ impl Lowerer<'_> {
         patterns: &Punctuated<Pat, Token![,]>,
         value: Value,
         whole_pattern: &Pat,
-        may_fail: bool,
+        context: Context,
     ) -> Result<Vec<Case>> {
         let span = whole_pattern.span();
         let (Value::Is(whole) | Value::Borrowed(whole)) = &value else {
@@ -201,7 +235,7 @@ impl Lowerer<'_> {
             };
             Some((position.to_string(), pattern))
         });
-        self.in_fields(fields.collect(), value, span, may_fail)
+        self.in_fields(fields.collect(), value, span, context)
     }
 
     fn in_fields(
@@ -209,7 +243,7 @@ impl Lowerer<'_> {
         fields: Vec<(String, &Pat)>,
         value: Value,
         span: Span,
-        may_fail: bool,
+        context: Context,
     ) -> Result<Vec<Case>> {
         let (whole, wrap): (_, fn(_) -> _) = match value {
             Value::Is(whole) => (self.code.pin(whole), Value::Is),
@@ -222,7 +256,7 @@ impl Lowerer<'_> {
             // In editions before 2024, `mut` makes a copy where a bare name would borrow.
             let copies = matches!(pattern, Pat::Ident(name) if name.mutability.is_some());
             let options =
-                self.cases(pattern, if copies { Value::Is(field) } else { wrap(field) }, may_fail)?;
+                self.cases(pattern, if copies { Value::Is(field) } else { wrap(field) }, context)?;
             if cases.len() * options.len() > MOST_CASES {
                 return refuse_at(span, "this pattern has too many alternatives; use several arms");
             }

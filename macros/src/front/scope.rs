@@ -6,6 +6,7 @@ use syn::ext::IdentExt;
 use syn::{Ident, ItemConst};
 
 use super::Value;
+use super::hygiene::{self, Resolution};
 
 #[derive(Default)]
 pub struct Scopes(Vec<Scope>);
@@ -14,6 +15,12 @@ pub struct Scopes(Vec<Scope>);
 struct Scope {
     bindings: Vec<(Ident, Value)>,
     consts: Vec<ItemConst>,
+}
+
+impl Scope {
+    fn constant(&self, name: &Ident) -> Option<&ItemConst> {
+        self.consts.iter().find(|item| item.ident.unraw() == name.unraw())
+    }
 }
 
 impl Scopes {
@@ -27,22 +34,28 @@ impl Scopes {
 
     pub fn bind(&mut self, name: &Ident, value: Value) {
         if let Some(scope) = self.0.last_mut() {
-            scope.bindings.push((name.unraw(), value));
+            scope.bindings.push((name.clone(), value));
         }
     }
 
-    /// The innermost local of this name, preferring one that the same macro expansion wrote.
-    pub fn local(&self, name: &Ident) -> Option<&Value> {
-        let name = name.unraw();
-        let bindings = self.0.iter().flat_map(|scope| &scope.bindings);
-        let mut named = bindings.rev().filter(|(bound, _)| *bound == name);
-        let hygienic = named.clone().find(|(bound, _)| expansion(bound) == expansion(&name));
-        hygienic.or_else(|| named.next()).map(|(_, value)| value)
+    /// The locals spelled like `name`, innermost first. A block's `const` hides those outside it.
+    fn locals(&self, name: &Ident) -> impl Iterator<Item = (&Ident, &Value)> {
+        let scopes = self.0.iter().rev().take_while(|scope| scope.constant(name).is_none());
+        let (bindings, name) = (scopes.flat_map(|scope| scope.bindings.iter().rev()), name.unraw());
+        bindings.filter(move |(bound, _)| bound.unraw() == name).map(|(bound, it)| (bound, it))
+    }
+
+    pub fn is_local(&self, name: &Ident) -> bool {
+        self.locals(name).next().is_some()
+    }
+
+    pub fn local(&self, name: &Ident) -> Option<(&Value, Option<Resolution<Ident>>)> {
+        hygiene::resolve(name, self.locals(name), |name| name)
     }
 
     /// The innermost `const` of this name that the body declares.
     pub fn constant(&self, name: &Ident) -> Option<&ItemConst> {
-        self.0.iter().rev().flat_map(|scope| &scope.consts).find(|item| item.ident == *name)
+        self.0.iter().rev().find_map(|scope| scope.constant(name))
     }
 
     /// `expr` in a form that means the same outside the body, with the body's `const`s around it.
@@ -50,11 +63,4 @@ impl Scopes {
         let scopes = self.0.iter().rev().filter(|scope| !scope.consts.is_empty());
         scopes.fold(expr, |inner, Scope { consts, .. }| quote!({ #(#consts)* #inner }))
     }
-}
-
-/// Tells apart the `x` that a `macro_rules` wrote from an `x` that was passed to it. Stable Rust
-/// shows a span's hygiene only in its debug form, `#7 bytes(..)`.
-fn expansion(name: &Ident) -> Option<String> {
-    let span = format!("{:?}", name.span());
-    Some(span.strip_prefix('#')?.split_once(' ')?.0.to_owned())
 }

@@ -93,7 +93,10 @@ impl<'a> Screen<'a> {
 
 impl Visit<'_> for Screen<'_> {
     fn visit_attribute(&mut self, attribute: &syn::Attribute) {
-        if attribute.path().is_ident("cfg") {
+        let path = attribute.path();
+        if path.is_ident("cfg")
+            || (path.is_ident("cfg_attr") && spelled(attribute).contains(",cfg("))
+        {
             self.refuse(attribute, "`#[kernel]` cannot see a `cfg` inside it; put it on the item");
         }
     }

@@ -3,6 +3,7 @@
 use syn::spanned::Spanned;
 use syn::{Expr as Syntax, Pat, RangeLimits};
 
+use super::assumption::ClaimKind;
 use super::compound::Indexable;
 use super::infer::Bound;
 use super::types::ungrouped;
@@ -43,10 +44,22 @@ impl Lowerer<'_> {
             }
             array => return self.elements(array, None),
         };
-        let span = call.method.span();
-        match (call.method.to_string().as_str(), call.args.first()) {
-            ("iter", None) => self.elements(&call.receiver, Some(false)),
-            ("iter_mut", None) => self.elements(&call.receiver, Some(true)),
+        let (name, span) = (call.method.to_string(), call.method.span());
+        let on_iterator =
+            matches!(ungrouped(&call.receiver), Syntax::Range(_) | Syntax::MethodCall(_));
+        match (name.as_str(), call.args.first()) {
+            ("iter" | "iter_mut", None) => {
+                let sequence = self.elements(&call.receiver, Some(name == "iter_mut"))?;
+                if let Items::Elements { of, .. } = &sequence.items {
+                    let claim = ClaimKind::Receiver(call.method.clone());
+                    self.assume(&call.receiver, self.type_of(of), claim);
+                }
+                Ok(sequence)
+            }
+            // An array has none of these, unless a trait of the user's gives it one.
+            ("copied" | "cloned" | "rev" | "enumerate" | "step_by", _) if !on_iterator => {
+                refuse(&call.method, format!("an array has no `{name}`; call `iter` first"))
+            }
             ("into_iter" | "copied" | "cloned", None) => self.sequence(&call.receiver),
             ("rev", None) => {
                 let Sequence { any, last, items } = self.sequence(&call.receiver)?;

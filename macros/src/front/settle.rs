@@ -1,25 +1,35 @@
 //! The end of lowering: what waited for types gets them.
 
+use std::rc::Rc;
+
 use proc_macro2::Span;
 use quote::{quote, quote_spanned};
 
 use super::Lowerer;
+use super::assumption::{Assumptions, Claim, ClaimKind, NodeId};
 use super::call::unknown_method;
-use super::infer::{Bound, Inference, Term};
-use crate::ir::{self, Function, Prim, Signature, Type, TypeId, ops};
+use super::infer::{Bound, Term};
+use crate::ir::Prim::I32;
+use crate::ir::{self, Declared, Function, Prim, Signature, Type, TypeId, ops};
 use crate::rejection::{Rejection, Result, refuse_at};
 
 #[derive(Default)]
 pub struct Pending {
     pub ops: Vec<PendingOp>,
     pub callees: Vec<PendingCallee>,
-    pub constants: Vec<(ir::Constant, Span)>,
-    pub assumed_bindings: Vec<syn::Ident>,
+    pub constants: Vec<(ir::Constant, Origin)>,
     /// Integers that are computed with, or written as literals beyond an `i32`. For these it
     /// matters which integer type they are.
     pub width_matters: Vec<TypeId>,
     /// The types on both sides of each `from` and `into`.
     pub conversions: Vec<(TypeId, TypeId, Span)>,
+}
+
+/// The expression that a constant comes from.
+#[derive(Clone, Copy)]
+pub struct Origin {
+    pub node: NodeId,
+    pub span: Span,
 }
 
 /// A use of the table whose row depends on types that may not be known yet.
@@ -37,14 +47,44 @@ pub struct PendingCallee {
 }
 
 impl Lowerer<'_> {
-    pub(super) fn settle(self, name: syn::Ident, signature: Signature) -> Result<Function> {
-        let Pending { ops, callees, constants, assumed_bindings, width_matters, conversions } =
-            self.pending;
+    /// Whether a float literal of undecided type is the source of a `from` or an `into`.
+    pub(super) fn converts_a_literal(&self) -> bool {
+        self.pending.conversions.iter().any(|&(from, ..)| self.is_some_float(from))
+    }
+
+    fn is_some_float(&self, ty: TypeId) -> bool {
+        matches!(self.types.term(ty), Term::Unknown(Bound::Float))
+    }
+
+    /// Of the floats, only `f32` converts into `f32`, and rustc infers a literal's type from that.
+    /// Returns, for each conversion, whether its source is then an `f32`.
+    pub(super) fn narrow_conversions(&mut self) -> Result<Vec<bool>> {
+        let is_single = |this: &Self, ty| matches!(this.types.term(ty), Term::Prim(Prim::F32));
+        while let Some(&(from, to, span)) = (self.pending.conversions.iter())
+            .find(|&&(from, to, _)| self.is_some_float(from) && is_single(self, to))
+        {
+            self.types.unify(from, to, span)?;
+        }
+        Ok(self.pending.conversions.iter().map(|&(from, ..)| is_single(self, from)).collect())
+    }
+
+    /// Takes over what [`Self::narrow_conversions`] found for another instance of the kernel.
+    pub(super) fn narrow_as(&mut self, narrowed: &[bool]) -> Result<()> {
+        for (&(from, _, span), &is_single) in self.pending.conversions.iter().zip(narrowed) {
+            if is_single && self.is_some_float(from) {
+                let single = self.types.prim(Prim::F32);
+                self.types.unify(from, single, span)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn settle(mut self, name: &syn::Ident) -> Result<(Function, Assumptions)> {
+        self.narrow_conversions()?;
+        self.keep_default_literals();
+        let constants = self.typed_constants()?;
+        let Pending { ops, callees, conversions, .. } = self.pending;
         let types = self.types.settle(name.span())?;
-        let constants = constants
-            .into_iter()
-            .map(|(constant, span)| typed(constant, span, &self.types, &width_matters))
-            .collect::<Result<_>>()?;
         for (from, to, span) in conversions {
             if [from, to].iter().any(|ty| types[ty.0].as_prim().is_none()) {
                 return refuse_at(
@@ -62,18 +102,84 @@ impl Lowerer<'_> {
         let callees = callees.collect();
         let (body, locals) = self.code.finish();
         no_unit_values(&body, &types)?;
-        Ok(Function {
-            name,
-            signature,
-            body,
-            locals,
-            types,
-            ops,
-            callees,
-            constants,
-            assumed_bindings,
-        })
+        let (name, signature) = (name.clone(), self.signature);
+        let function = Function { name, signature, body, locals, types, ops, callees, constants };
+        Ok((function, self.assumptions))
     }
+
+    /// Drops the claims of literals whose type is decided, or is that of a const.
+    fn keep_default_literals(&mut self) {
+        let (types, constants) = (&self.types, &self.pending.constants);
+        let is_default =
+            |ty| !types.is_decided(ty) && !constants.iter().any(|(it, _)| types.same(it.ty, ty));
+        let claims = &mut self.assumptions.claims;
+        claims.retain(|it| !matches!(it.kind, ClaimKind::DefaultLiteral) || is_default(it.ty));
+    }
+
+    /// The constants, each with a type that is known or makes no difference.
+    fn typed_constants(&mut self) -> Result<Vec<ir::Constant>> {
+        let constants = std::mem::take(&mut self.pending.constants);
+        let mut variants = Vec::new();
+        let typed = constants.into_iter().map(|(constant, origin)| {
+            let (ty, is_table) = (constant.ty, constant.is_table);
+            if self.may_be_enum(ty) {
+                let unnamed = Declared { name: "enum".into(), fields: vec![], derives_eq: true };
+                variants.push(self.types.add(Term::Declared(Rc::new(unnamed))));
+                self.types.unify(variants[variants.len() - 1], ty, origin.span)?;
+            }
+            let (constant, kind) = match variants.iter().any(|&it| self.types.same(it, ty)) {
+                true => (constant, ClaimKind::Variant { is_table }),
+                false if self.types.is_decided(ty) => (constant, ClaimKind::Constant { is_table }),
+                false => (self.as_any_integer(constant, origin.span)?, ClaimKind::Integer),
+            };
+            self.assumptions.claims.push(Claim { node: origin.node, ty, kind });
+            Ok(constant)
+        });
+        typed.collect()
+    }
+
+    /// Whether nothing decides a type, and its values are only compared and cast. `Norm::L1` is
+    /// spelled like any const, but an enum is all that such a value can be without more to go on.
+    fn may_be_enum(&self, ty: TypeId) -> bool {
+        let mut ops = self.pending.ops.iter().filter(|op| self.types.same(op.on, ty));
+        matches!(self.types.term(ty), Term::Unknown(Bound::Any))
+            && ops.all(|op| takes_enums(op.name))
+    }
+
+    /// In `for i in 0..N`, an `i` that is only compared and cast has one meaning in every type.
+    fn as_any_integer(&self, mut constant: ir::Constant, span: Span) -> Result<ir::Constant> {
+        let is_integer = matches!(self.types.term(constant.ty), Term::Unknown(Bound::Integer));
+        let width_matters =
+            || self.pending.width_matters.iter().any(|&ty| self.types.same(ty, constant.ty));
+        if is_integer && !constant.is_table && !width_matters() {
+            let value = &constant.rust;
+            let advice = format!(
+                "`{}` is beyond an `i32`; tell the kernel its type with `as`",
+                constant.name
+            );
+            // The cast to `i128` would make the greatest `u128`s look negative.
+            let fits = quote! {
+                (#value) as ::core::primitive::i128 == (#value) as #I32 as ::core::primitive::i128
+                    && ((#value) as #I32 >= 0 || ::core::mem::size_of_val(&(#value)) < 16)
+            };
+            constant.checks.push(quote_spanned!(span=> ::core::assert!(#fits, "{}", #advice)));
+            return Ok(ir::Constant { rust: quote!((#value) as #I32), ..constant });
+        }
+        let name = format!("{}{}", constant.name, if constant.is_table { "[..]" } else { "" });
+        let example = if is_integer { "u32" } else { "f32" };
+        refuse_at(
+            span,
+            format!(
+                "a kernel learns a const's type from its use, and this use does not show it; write \
+                 `{name} as {example}` with the type that it has, or give it a typed `let`"
+            ),
+        )
+    }
+}
+
+/// An enum can be cast and compared for equality, as its discriminant, and nothing else.
+fn takes_enums(op: &str) -> bool {
+    matches!(op, "as" | "eq" | "ne")
 }
 
 /// Catches the `()`s that only inference shows: a const's, and that of a name that is never set.
@@ -87,47 +193,12 @@ fn no_unit_values(body: &ir::Block, types: &[Type]) -> Result<()> {
     }
 }
 
-/// Makes sure that a const's type is known, or makes no difference.
-fn typed(
-    mut constant: ir::Constant,
-    span: Span,
-    types: &Inference,
-    width_matters: &[TypeId],
-) -> Result<ir::Constant> {
-    if types.is_decided(constant.ty) {
-        return Ok(constant);
-    }
-    // In `for i in 0..N`, an `i` that is only compared and cast has one meaning in every type.
-    let is_integer = matches!(types.term(constant.ty), Term::Unknown(Bound::Integer));
-    if is_integer
-        && !constant.is_table
-        && !width_matters.iter().any(|&ty| types.same(ty, constant.ty))
-    {
-        let value = &constant.rust;
-        let advice =
-            format!("`{}` is beyond an `i32`; tell the kernel its type with `as`", constant.name);
-        let fits = quote!((#value) as i128 == (#value) as i32 as i128);
-        constant.checks.push(quote_spanned!(span=> ::core::assert!(#fits, "{}", #advice)));
-        return Ok(ir::Constant { rust: quote!((#value) as i32), ..constant });
-    }
-    let name = format!("{}{}", constant.name, if constant.is_table { "[..]" } else { "" });
-    let example = if is_integer { "u32" } else { "f32" };
-    refuse_at(
-        span,
-        format!(
-            "a kernel learns a const's type from its use, and this use does not show it; write \
-             `{name} as {example}` with the type that it has, or give it a typed `let`"
-        ),
-    )
-}
-
 impl PendingOp {
     fn resolve(&self, types: &[Type]) -> Result<ops::Instance> {
         let (name, on) = (self.name, &types[self.on.0]);
         let to = self.to.map(|to| types[to.0].as_prim().ok_or(Rejection::IllTyped(self.span)));
         let to: Option<Prim> = to.transpose()?;
-        // An enum can be cast, and nothing else.
-        let Some(prim) = (if to.is_some() { on.held_as() } else { on.as_prim() }) else {
+        let Some(prim) = (if takes_enums(name) { on.held_as() } else { on.as_prim() }) else {
             return refuse_at(
                 self.span,
                 format!(

@@ -25,10 +25,10 @@ pub fn primitive_name(name: &Ident) -> Option<&'static str> {
 }
 
 pub fn unsupported(name: &str) -> String {
-    let computed_as = match name {
-        "f16" | "bf16" => "f32",
-        "u8" | "u16" => "u32",
-        "i8" | "i16" => "i32",
+    let (computed_as, stored) = match name {
+        "f16" | "bf16" => ("f32", "rounds it"),
+        "u8" | "u16" => ("u32", "keeps the low bits"),
+        "i8" | "i16" => ("i32", "keeps the low bits"),
         _ => {
             return format!(
                 "kernels cannot use `{name}`; use a 32- or 64-bit number, `usize`, `bool`, a tuple, \
@@ -38,15 +38,31 @@ pub fn unsupported(name: &str) -> String {
     };
     format!(
         "`{name}` is a storage type; write `{computed_as}` here, and pass a `Buffer<{name}>` to \
-         the launch"
+         the launch, whose store {stored}"
     )
 }
 
-/// `expr` without parentheses, or the invisible ones around a `macro_rules` argument.
+/// How to get the value of a cast to `ty`, if that is a narrow integer. From a float Rust
+/// saturates, and from an integer it wraps.
+pub fn narrow_cast(ty: &syn::Type) -> Option<String> {
+    let name = spelled(ty);
+    let (wide, least, greatest, wrapped) = match name.as_str() {
+        "u8" => ("u32", 0, 255, "x as u32 & 0xff"),
+        "u16" => ("u32", 0, 65535, "x as u32 & 0xffff"),
+        "i8" => ("i32", -128, 127, "(x as i32) << 24 >> 24"),
+        "i16" => ("i32", -32768, 32767, "(x as i32) << 16 >> 16"),
+        _ => return None,
+    };
+    Some(format!(
+        "`{name}` is a storage type; for the same value as `{wide}`, write `x.clamp({least}.0, \
+         {greatest}.0) as {wide}` from a float, or `{wrapped}` from an integer"
+    ))
+}
+
+/// `expr` without parentheses.
 pub fn ungrouped(expr: &syn::Expr) -> &syn::Expr {
     match expr {
         syn::Expr::Paren(inner) => ungrouped(&inner.expr),
-        syn::Expr::Group(inner) => ungrouped(&inner.expr),
         _ => expr,
     }
 }
@@ -55,7 +71,6 @@ pub fn ungrouped(expr: &syn::Expr) -> &syn::Expr {
 pub fn referent(ty: &syn::Type) -> (&syn::Type, bool) {
     match ty {
         syn::Type::Paren(inner) => referent(&inner.elem),
-        syn::Type::Group(inner) => referent(&inner.elem),
         syn::Type::Reference(reference) => (&reference.elem, reference.mutability.is_some()),
         _ => (ty, false),
     }
@@ -65,7 +80,6 @@ pub fn referent(ty: &syn::Type) -> (&syn::Type, bool) {
 pub fn value_type(written: &syn::Type, names: &Names) -> Result<Type> {
     let ty = match written {
         syn::Type::Paren(inner) => value_type(&inner.elem, names)?,
-        syn::Type::Group(inner) => value_type(&inner.elem, names)?,
         syn::Type::Path(named) if named.qself.is_none() => names.ty(&named.path)?,
         syn::Type::Tuple(tuple) if tuple.elems.len() > LONGEST_TUPLE => {
             return refuse(
@@ -175,7 +189,9 @@ pub fn declared(
     });
     let mut derives = attributes.iter().filter(|attribute| attribute.path().is_ident("derive"));
     let derives_eq = derives.any(|derive| {
-        spelled(derive).split(|c: char| !c.is_alphanumeric()).any(|name| name == "PartialEq")
+        spelled(derive)
+            .split(|c: char| !c.is_alphanumeric() && c != '_')
+            .any(|name| name == "PartialEq")
     });
     let declared = Declared {
         name: name.unraw().to_string(),

@@ -10,7 +10,7 @@ mod prim;
 mod types;
 
 use proc_macro2::{Span, TokenStream};
-use quote::ToTokens;
+use quote::{ToTokens, quote};
 
 pub use prim::Prim;
 pub use types::{Declared, Field, ParamType, Signature, Type};
@@ -18,7 +18,9 @@ pub use types::{Declared, Field, ParamType, Signature, Type};
 // Not in `prim.rs`, which the tests' build script includes without these crates.
 impl ToTokens for Prim {
     fn to_tokens(&self, tokens: &mut TokenStream) {
-        syn::Ident::new(self.name(), Span::call_site()).to_tokens(tokens);
+        // The whole path, since a user's item may have the primitive's name.
+        let name = syn::Ident::new(self.name(), Span::call_site());
+        tokens.extend(quote!(::core::primitive::#name));
     }
 }
 
@@ -42,8 +44,6 @@ pub struct Function {
     pub ops: Vec<ops::Instance>,
     pub callees: Vec<Callee>,
     pub constants: Vec<Constant>,
-    /// Names in `match` arms that were taken for new bindings. rustc confirms that none is a const.
-    pub assumed_bindings: Vec<syn::Ident>,
 }
 
 impl Function {

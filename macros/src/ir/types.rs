@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use super::Prim;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Type {
     Prim(Prim),
     Tuple(Vec<Type>),
@@ -16,7 +16,7 @@ pub enum Type {
 }
 
 /// A `#[kernel]` struct, or an enum, which has no fields and is held as its `i32` discriminant.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Declared {
     pub name: String,
     pub fields: Vec<Field>,
@@ -24,7 +24,7 @@ pub struct Declared {
     pub derives_eq: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Field {
     /// An identifier without `r#`, or the position of a field that has none.
     pub name: String,
@@ -49,12 +49,13 @@ impl Type {
         *self == Self::Float || self.as_prim().is_some_and(Prim::is_float)
     }
 
+    pub fn is_enum(&self) -> bool {
+        matches!(self, Self::Declared(declared) if declared.fields.is_empty())
+    }
+
     /// The primitive that holds this on a GPU, if one does.
     pub fn held_as(&self) -> Option<Prim> {
-        match self {
-            Self::Declared(declared) if declared.fields.is_empty() => Some(Prim::I32),
-            _ => self.as_prim(),
-        }
+        if self.is_enum() { Some(Prim::I32) } else { self.as_prim() }
     }
 
     /// The parts of a struct, tuple or array.
@@ -125,7 +126,7 @@ impl Display for Type {
 }
 
 /// All that a caller needs to know of a kernel.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Hash)]
 pub struct Signature {
     pub is_generic: bool,
     /// Whether it is a `#[kernel(grad)]`, and so has a tangent form.
@@ -134,7 +135,7 @@ pub struct Signature {
     pub result: Type,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Hash)]
 pub struct ParamType {
     pub ty: Type,
     /// Taken by `&mut`. A shared reference counts as a value: nothing can change behind it.

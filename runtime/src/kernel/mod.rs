@@ -2,6 +2,7 @@
 
 #![allow(missing_docs, reason = "public only for generated code")]
 
+pub mod confirm;
 mod def;
 mod entry;
 pub mod link;
@@ -16,6 +17,14 @@ pub struct Tangent<F>(F);
 /// Marks its backward kernel.
 pub struct Backward<F>(F);
 
+/// Never implemented. It gives the error for a `backward` that a `#[kernel(grad)]` cannot have.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` has no `backward` or `apply`, though other kernels can use its derivative",
+    label = "these need a kernel that takes a float, returns one float, and has no `&mut`",
+    note = "call it from such a kernel, with one for each result"
+)]
+pub trait HasBackward {}
+
 /// Implemented by the hidden type that shares a kernel's name. `F` is `()`, or for a generic kernel
 /// the float of one instance; either may be marked.
 ///
@@ -24,11 +33,6 @@ pub struct Backward<F>(F);
 /// The GPUs run the text in `DEF` unchecked. It must be a function with the parameters and result
 /// that `DEF` declares, and touch no memory but those and its own locals.
 #[allow(unsafe_code, reason = "the back ends trust the definition")]
-#[diagnostic::on_unimplemented(
-    message = "the kernel `{Self}` uses a function or type that is not marked `#[kernel]`",
-    label = "cannot be compiled for a GPU",
-    note = "put `#[kernel]` on the item that rustc reports as a missing macro"
-)]
 pub unsafe trait Kernel<F> {
     const DEF: &'static Def;
 

@@ -6,6 +6,7 @@ mod ops;
 #[allow(dead_code, reason = "the compiler uses the rest")]
 #[path = "../../../macros/src/ir/prim.rs"]
 mod prim;
+#[allow(dead_code, reason = "the test of traps uses the rest")]
 mod random;
 mod reference;
 mod table;

@@ -10,6 +10,7 @@ mod mistakes;
 mod norms;
 mod reductions;
 mod sizes;
+mod spelling;
 mod storage;
 mod threads;
 mod types;

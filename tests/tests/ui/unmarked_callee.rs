@@ -9,6 +9,11 @@ fn outer(x: f32) -> f32 {
     helper(x)
 }
 
+#[kernel]
+fn outermost(x: f32) -> f32 {
+    outer(x)
+}
+
 fn main() {
     outer::wgsl();
 }

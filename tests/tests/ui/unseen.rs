@@ -90,4 +90,13 @@ fn reordered<F: kernwise::Float>(x: F) -> F {
     pair[at]
 }
 
+#[kernel]
+fn configured_twice(mut x: f32) -> f32 {
+    #[cfg_attr(all(), cfg(any()))]
+    {
+        x += 1.0;
+    }
+    x
+}
+
 fn main() {}

@@ -26,4 +26,9 @@ fn quiet(letter: Letter) -> u32 {
     narrow(letter.value as u8)
 }
 
+#[kernel]
+fn narrow_cast(x: f32) -> u32 {
+    (x * 255.0) as u8 as u32
+}
+
 fn main() {}

@@ -2,7 +2,7 @@
 //!
 //! Where `is_known` is set, the context fixes the type, so literals go without a suffix.
 
-use super::{F32, Generator, I32, NAMES, Ty, U32, USIZE};
+use super::{F32, Generator, I32, Ty, U32, USIZE};
 
 impl Generator {
     pub fn expr(&mut self, ty: Ty, is_known: bool) -> String {
@@ -10,6 +10,12 @@ impl Generator {
             return self.leaf(ty, is_known);
         }
         self.fuel -= 1;
+        if self.is_surrounded
+            && self.random.u8(..4) == 0
+            && let Some(text) = self.misleading(ty)
+        {
+            return format!("({text})");
+        }
         let text = match (self.random.u8(..20), ty) {
             (0 | 1, _) => {
                 format!(
@@ -129,10 +135,10 @@ impl Generator {
     }
 
     fn matching(&mut self, ty: Ty, is_known: bool) -> String {
-        let name = self.pick(&NAMES);
+        let name = self.name();
         let (subject, patterns) = self.pick(&[
             (I32, ["0 | 7 | LIMIT", "$ @ (-8..=-1 | 30..)", "$"]),
-            (Ty::Mode, ["Mode::Low", "Mode::Off | Mode::Low", "_"]),
+            (Ty::Mode, ["Mode::Low", "Mode::Off | Mode::Low | Mode::Off", "_"]),
             (Ty::Pair, ["(0.0..=2.5, _)", "(_, $ @ ..0)", "(_, $)"]),
             (Ty::Triple, ["[0, ..]", "[$, _, 1..50] | [_, $, _]", "[.., $]"]),
             (Ty::Record, ["Record { count: 0..5, .. }", "Record { inner: (true, $), .. }", "_"]),
@@ -141,10 +147,12 @@ impl Generator {
         let arms = patterns.into_iter().enumerate().map(|(position, pattern)| {
             let bound: &[_] = if pattern.contains('$') { &[(name, Some(I32))] } else { &[] };
             self.scoped(bound, |this| {
-                let guard = if position == 1 {
-                    format!("if {}", this.pure(Ty::Bool, true))
-                } else {
-                    String::new()
+                let guard = match position {
+                    1 if !this.is_pure && this.random.bool() => {
+                        format!("if {{ v = v * 3 + 1; {} }}", this.pure(Ty::Bool, true))
+                    }
+                    1 => format!("if {}", this.pure(Ty::Bool, true)),
+                    _ => String::new(),
                 };
                 format!(
                     "{} {guard} => {},",

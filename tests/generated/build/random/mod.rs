@@ -1,16 +1,39 @@
 //! Random well-typed kernels, which never panic and always end.
 //!
 //! Only exact `f32` operations feed a branch or a cast, so every back end must agree with Rust. One
-//! result is inexact, but free of cancellation. A quarter of the kernels also use 64-bit types.
+//! result is inexact, but free of cancellation. A quarter of the kernels also use 64-bit types,
+//! and half have [`surroundings`] that mislead.
 
 mod expr;
 pub mod smooth;
 mod stmt;
+pub mod surroundings;
 
 use std::fmt::Write;
 use std::ops::Range;
 
 use fastrand::Rng;
+
+use self::surroundings::{LABELS, PASSED_NAMES, Trap};
+
+/// What the module that holds the kernels begins with.
+pub const PREAMBLE: &str = "
+use kernwise::kernel;
+
+use crate::compare::{Case, Outcome, case};
+use crate::items::*;
+
+const ORIGIN: Record = Record { size: 0.75, count: 9, inner: (true, -4) };
+
+#[kernel]
+#[derive(Clone, Copy, PartialEq)]
+struct Record { size: f32, count: u32, inner: (bool, i32) }
+
+#[kernel]
+fn weigh(record: &Record) -> i32 {
+    record.size as i32 ^ record.count as i32 * 3 ^ record.inner.1 * 5 + record.inner.0 as i32
+}
+";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Ty {
@@ -54,9 +77,9 @@ struct Variable {
 }
 
 /// An open loop or labelled block, and the type that its `break`s carry.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 struct Target {
-    label: usize,
+    label: String,
     is_loop: bool,
     value: Option<Ty>,
 }
@@ -66,6 +89,8 @@ struct Generator {
     is_wide: bool,
     /// Whether the kernel is to be differentiated. It then returns one float.
     is_smooth: bool,
+    /// Whether a macro writes the kernel, beside items that mislead.
+    is_surrounded: bool,
     variables: Vec<Variable>,
     targets: Vec<Target>,
     labels: usize,
@@ -75,19 +100,29 @@ struct Generator {
     fuel: usize,
 }
 
+/// A module with these kernels, all of which must compile.
 pub fn kernels(seeds: Range<u64>) -> String {
-    let mut text = String::new();
-    let mut cases = String::new();
+    let (mut text, mut cases) = (PREAMBLE.to_owned(), String::new());
     for seed in seeds {
-        let is_wide = seed % 4 == 3;
-        let _ = writeln!(
-            text,
-            "#[kernel]\nfn seed_{seed}{}\n",
-            Generator::new(seed, is_wide).function()
-        );
-        let _ = writeln!(cases, "case!(seed_{seed}, {is_wide}),");
+        let module = match seed / 4 % 2 {
+            0 => format!("use super::*; {}", Generator::new(seed, is_wide(seed)).function(None)),
+            _ => surrounded(seed, None),
+        };
+        let _ = writeln!(text, "mod case_{seed} {{\n{module}\n}}\n");
+        let _ = writeln!(cases, "case!(case_{seed}::seed, case_{seed}::seed, {}),", is_wide(seed));
     }
     text + &format!("pub const CASES: &[Case] = &[\n{cases}];\n")
+}
+
+fn is_wide(seed: u64) -> bool {
+    seed % 4 == 3
+}
+
+/// The contents of a module in which a macro writes the kernel `seed`.
+pub fn surrounded(seed: u64, trap: Option<&Trap>) -> String {
+    let mut generator = Generator { is_surrounded: true, ..Generator::new(seed, is_wide(seed)) };
+    let function = generator.function(trap);
+    generator.surround(&function, trap)
 }
 
 impl Generator {
@@ -97,6 +132,7 @@ impl Generator {
             random: Rng::with_seed(seed),
             is_wide,
             is_smooth: false,
+            is_surrounded: false,
             variables,
             targets,
             labels: 0,
@@ -133,7 +169,7 @@ impl Generator {
         (params, body)
     }
 
-    fn function(&mut self) -> String {
+    fn function(&mut self, trap: Option<&Trap>) -> String {
         let (params, body) = self.opening();
         let (exact, int, word) = (self.expr(F32, true), self.expr(I32, true), self.expr(U32, true));
         let inexact = format!(
@@ -141,8 +177,11 @@ impl Generator {
             self.expr(F32, false),
             self.expr(F32, false)
         );
-        let live = self.digest();
-        format!("({params}) -> Outcome {{\n{body}({exact}, {inexact}, {int}, {word} ^ {live})\n}}")
+        let (bait, live) = (trap.map_or("0".into(), |trap| self.bait(trap)), self.digest());
+        format!(
+            "#[kernel]\npub(super) fn seed({params}) -> Outcome {{
+            {body}({exact}, {inexact}, {int} ^ {bait}, {word} ^ {live})\n}}"
+        )
     }
 
     /// A word that depends on every variable in scope, so that no statement goes unobserved.
@@ -178,6 +217,12 @@ impl Generator {
 
     fn pick<T: Copy>(&mut self, options: &[T]) -> T {
         options[self.random.usize(..options.len())]
+    }
+
+    /// A name for a new variable.
+    fn name(&mut self) -> &'static str {
+        let is_passed = self.is_surrounded && self.random.bool();
+        self.pick(if is_passed { &PASSED_NAMES } else { &NAMES })
     }
 
     fn integer_type(&mut self) -> Ty {
@@ -240,8 +285,9 @@ impl Generator {
         make: impl FnOnce(&mut Self, &str) -> String,
     ) -> String {
         self.labels += 1;
-        let label = format!("'l{}", self.labels);
-        self.targets.push(Target { label: self.labels, is_loop, value });
+        let alike = LABELS.get(self.targets.len()).filter(|_| self.is_surrounded);
+        let label = alike.map_or(format!("'l{}", self.labels), |label| (*label).into());
+        self.targets.push(Target { label: label.clone(), is_loop, value });
         let text = make(self, &label);
         self.targets.pop();
         format!("{label}: {text}")

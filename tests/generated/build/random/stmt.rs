@@ -1,6 +1,6 @@
 //! Random statements.
 
-use super::{F32, Generator, I32, NAMES, Ty, U32, USIZE, Variable};
+use super::{F32, Generator, I32, Ty, U32, USIZE, Variable};
 
 impl Generator {
     pub fn statements(&mut self) -> String {
@@ -47,7 +47,7 @@ impl Generator {
     }
 
     fn declaration(&mut self) -> String {
-        let (name, ty) = (self.pick(&NAMES), self.any_type());
+        let (name, ty) = (self.name(), self.any_type());
         let text = match self.random.u8(..4) {
             0 => format!("let mut {name}: {} = {}", ty.name(), self.expr(ty, true)),
             1 => self.scoped(&[(name, None)], |this| {
@@ -101,11 +101,7 @@ impl Generator {
         };
         let is_innermost =
             self.targets.last().is_some_and(|last| last.label == target.label && last.is_loop);
-        let label = if is_innermost && self.random.bool() {
-            String::new()
-        } else {
-            format!("'l{}", target.label)
-        };
+        let label = if is_innermost && self.random.bool() { "" } else { &target.label };
         if target.is_loop && self.random.bool() {
             return format!("continue {label}");
         }
@@ -117,7 +113,7 @@ impl Generator {
 
     fn for_loop(&mut self) -> String {
         let (name, adapter) =
-            (self.pick(&NAMES), self.pick(&["", "", ".rev()", ".step_by(2)", ".rev().step_by(3)"]));
+            (self.name(), self.pick(&["", "", ".rev()", ".step_by(2)", ".rev().step_by(3)"]));
         let mut added = vec![(name, Some(I32))];
         let items = match (self.random.u8(..5), self.variable(Ty::Triple, true)) {
             (0, Some(array)) if array != name => {

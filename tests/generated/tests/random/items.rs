@@ -1,5 +1,7 @@
 //! What the random kernels name.
 
+use std::ops::{Deref, Shl};
+
 use kernwise::{Float, kernel};
 
 pub const LIMIT: i32 = 12;
@@ -22,4 +24,35 @@ pub fn bump(by: i32, total: &mut i32) -> bool {
 #[kernel(grad)]
 pub fn limited<F: Float>(x: F, limit: F) -> F {
     if x.abs() > limit { -limit } else { x }
+}
+
+#[kernel]
+pub type Word = i32;
+
+#[kernel]
+#[derive(Clone, Copy)]
+pub struct Couple(pub i32, pub i32);
+
+/// Its variants are spelled like consts.
+#[kernel]
+#[derive(Clone, Copy, PartialEq)]
+pub enum Level {
+    L1 = 1,
+    L2,
+}
+
+impl Deref for Level {
+    type Target = i32;
+
+    fn deref(&self) -> &i32 {
+        &70
+    }
+}
+
+impl Shl<Mode> for i32 {
+    type Output = Self;
+
+    fn shl(self, _: Mode) -> Self {
+        self
+    }
 }

@@ -1,0 +1,145 @@
+//! Confirms that a path leads to the `#[kernel]` item whose interface the macro was given.
+//!
+//! A function, a type and a macro are looked up apart. So an unmarked item can hide one of the three
+//! that a `#[kernel]` item defines, and leave the others in view.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use proc_macro2::{Literal, Span, TokenStream};
+use quote::{quote, quote_spanned};
+use syn::spanned::Spanned;
+use syn::{Fields, Ident, Item, ItemFn, Path};
+
+use super::in_scope;
+use crate::back::rust::{member, partial_type};
+use crate::front::names::{Names, bare};
+use crate::ir::{Prim, Signature, Type};
+
+/// The type, and its only value, that stands for a signature or a layout.
+fn id(interface: &impl Hash) -> TokenStream {
+    let mut hasher = DefaultHasher::new();
+    interface.hash(&mut hasher);
+    let hash = Literal::u64_unsuffixed(hasher.finish());
+    quote!(__confirm::Id::<#hash>)
+}
+
+/// The function at `path`, or its `f32` instance.
+fn instance(path: &Path, signature: &Signature) -> TokenStream {
+    let float = signature.is_generic.then_some(Prim::F32).into_iter();
+    quote!(#path #(::<#float>)*)
+}
+
+/// The function with which a caller compares what it calls with `own`, whose interface has this `id`.
+fn comparison(visibility: &syn::Visibility, own: TokenStream, id: &TokenStream) -> TokenStream {
+    quote! {
+        #[doc(hidden)]
+        #visibility fn __is<__Called>(__called: __Called, _: #id) -> impl ::core::marker::Sized {
+            __confirm::Both(__called, #own)
+        }
+    }
+}
+
+fn compare(path: &Path, called: TokenStream, id: TokenStream) -> TokenStream {
+    quote_spanned!(path.span()=> let _: &dyn ::core::marker::Unpin = &<#path>::__is(#called, #id);)
+}
+
+pub fn kernel_identity(function: &ItemFn, signature: &Signature) -> TokenStream {
+    let name = &function.sig.ident;
+    let own = instance(&name.clone().into(), signature);
+    let comparison = comparison(&function.vis, own, &id(signature));
+    in_scope(quote!(impl #name { #comparison }))
+}
+
+pub fn is_kernel(path: &Path, signature: &Signature) -> TokenStream {
+    let path = bare(path);
+    compare(&path, instance(&path, signature), id(signature))
+}
+
+pub fn is_constructor(path: &Path, ty: &Type) -> TokenStream {
+    compare(path, quote!(#path), id(ty))
+}
+
+/// The impls by which a struct or an enum is known.
+pub fn type_identity(item: &Item, ty: &Type) -> TokenStream {
+    let id = id(ty);
+    let (name, sample, more) = match item {
+        Item::Struct(it) => {
+            let (name, members) = (&it.ident, it.fields.members());
+            let samples = ty.fields().into_iter().map(|field| sample(&field.ty));
+            let constructor = matches!(it.fields, Fields::Unnamed(_)).then(|| {
+                let comparison = comparison(&it.vis, quote!(#name), &id);
+                quote!(impl #name { #comparison })
+            });
+            (name, quote!(Self { #(#members: #samples),* }), constructor)
+        }
+        Item::Enum(it) => {
+            let (name, first) = (&it.ident, it.variants.first().map(|first| &first.ident));
+            (name, quote!(Self::#first), Some(quote!(impl __confirm::Enum for #name {})))
+        }
+        _ => return TokenStream::new(),
+    };
+    quote! {
+        #[diagnostic::do_not_recommend]
+        impl __confirm::Marked for #name {
+            type Layout = #id;
+            const SAMPLE: Self = #sample;
+        }
+        #more
+    }
+}
+
+fn sample(ty: &Type) -> TokenStream {
+    match ty {
+        Type::Prim(Prim::Bool) => quote!(false),
+        Type::Prim(_) | Type::Float => quote!(0 as _),
+        Type::Declared(_) => quote!(__confirm::Marked::SAMPLE),
+        Type::Array(item, len) => {
+            let item = sample(item);
+            quote!([#item; #len])
+        }
+        Type::Tuple(items) => {
+            let items = items.iter().map(sample);
+            quote!((#(#items,)*))
+        }
+    }
+}
+
+/// Checks that each type that an item names is the one that it was taken for.
+pub fn written_types(names: &Names) -> impl Iterator<Item = TokenStream> {
+    names.types().map(|(path, ty)| {
+        let (span, assumed) = (path.span(), partial_type(&ty));
+        let value = Ident::new("__value", span);
+        let layouts = has_layouts(&quote!(#value), &ty, span);
+        quote_spanned! {span=> {
+            let #value: #path;
+            __confirm::same_type::<#path, #assumed>();
+            #layouts
+        }}
+    })
+}
+
+/// Checks that the structs and enums in `value` are those of `ty`.
+pub fn has_layouts(value: &TokenStream, ty: &Type, span: Span) -> TokenStream {
+    let checks = declared_parts(value.clone(), ty).into_iter().map(|(part, ty)| {
+        let id = id(&ty);
+        quote_spanned!(span=> __confirm::marked(__confirm::Both(#part, #id));)
+    });
+    checks.collect()
+}
+
+/// The outermost structs and enums in `value`. An array's first item stands for the others.
+pub fn declared_parts(value: TokenStream, ty: &Type) -> Vec<(TokenStream, Type)> {
+    match ty {
+        Type::Declared(_) => vec![(value, ty.clone())],
+        Type::Array(item, _) => declared_parts(quote_spanned!(value.span()=> #value[0]), item),
+        Type::Tuple(items) => {
+            let parts = items.iter().enumerate().map(|(index, item)| (member(ty, index), item));
+            parts
+                .flat_map(|(member, item)| {
+                    declared_parts(quote_spanned!(value.span()=> #value.#member), item)
+                })
+                .collect()
+        }
+        Type::Prim(_) | Type::Float => Vec::new(),
+    }
+}

@@ -1,0 +1,142 @@
+//! Has rustc confirm what the macro assumed from spelling.
+//!
+//! A function gets a copy that is never run, in the same scope and with the same tokens, so rustc
+//! resolves each name in it as in the original. Every assumption becomes a check from the runtime's
+//! `confirm` module, which fails to build if the assumption is wrong.
+
+mod claims;
+mod identity;
+mod scoping;
+
+use std::collections::{HashMap, HashSet};
+
+use proc_macro2::{Span, TokenStream};
+use quote::{format_ident, quote};
+use syn::visit_mut::{self, VisitMut};
+use syn::{Expr, Ident, Item, ItemFn};
+
+pub use self::claims::with_methods;
+pub use self::identity::kernel_identity;
+use super::{Grad, runtime};
+use crate::chain::Interface;
+use crate::front::assumption::{Assumptions, Claim, NodeId};
+use crate::front::names::Names;
+use crate::ir::{Function, Type};
+
+/// The checks for a function. `copy` is the tree that was lowered, and `function` what came of it.
+pub fn function(
+    mut copy: ItemFn,
+    grad: &Grad,
+    names: &Names,
+    function: &Function,
+    assumptions: Assumptions,
+) -> TokenStream {
+    let mut checks = Checks::default();
+    checks.extend(identity::written_types(names));
+    checks.extend(scoping::checks(&assumptions));
+    if let Grad::ByHand(slope) = grad
+        && let Some(Interface::Function(signature)) = names.get(slope)
+    {
+        checks.extend([identity::is_kernel(slope, signature)]);
+    }
+    let mut claims = HashMap::<_, Vec<_>>::new();
+    for claim in assumptions.claims {
+        claims.entry(claim.node).or_default().push(claim);
+    }
+    let mut rewriter = Rewriter { names, function, claims, captures: Vec::new(), checks };
+    rewriter.visit_block_mut(&mut copy.block);
+
+    let Rewriter { captures, checks: Checks { statements, .. }, .. } = rewriter;
+    let syn::Signature { inputs, output, generics, .. } = &copy.sig;
+    let (clause, body) = (&generics.where_clause, &copy.block);
+    let result = Ident::new("__result", Span::mixed_site());
+    let result_type =
+        if let syn::ReturnType::Type(_, ty) = output { quote!(#ty) } else { quote!(()) };
+    let allowed = copy.attrs.iter().filter_map(|attribute| attribute.meta.require_list().ok());
+    let allowed = allowed.filter(|it| it.path.is_ident("allow") || it.path.is_ident("expect"));
+    let allowed = allowed.map(|list| &list.tokens);
+    // rustc checks the types of code that is never reached, but not its borrows, so the copy may
+    // move what it likes.
+    in_scope(quote! {
+        #(#[allow(#allowed)])*
+        fn __copy #generics (#inputs) #output #clause {
+            loop {}
+            #(let #captures;)*
+            let #result: #result_type = #body;
+            {
+                use __confirm::{Fallback as _, NotFloat as _, Probe as _};
+                #statements
+            }
+            #result
+        }
+    })
+}
+
+/// The checks for a struct, an enum or an alias, and what lets those of other items know it.
+pub fn value(item: &Item, ty: &Type, names: &Names) -> TokenStream {
+    let (written, marked) = (identity::written_types(names), identity::type_identity(item, ty));
+    in_scope(quote!(#marked fn __fields() { loop {} #(#written)* }))
+}
+
+/// `items` where they can name `__confirm`, and where no lint of the user's sees them.
+fn in_scope(items: TokenStream) -> TokenStream {
+    let runtime = runtime();
+    quote! {
+        #[allow(warnings, unused, unused_results, deprecated, clippy::all, clippy::pedantic)]
+        const _: () = {
+            use #runtime::confirm as __confirm;
+            #items
+        };
+    }
+}
+
+/// The statements at the end of the copy, each once.
+#[derive(Default)]
+struct Checks {
+    statements: TokenStream,
+    seen: HashSet<String>,
+}
+
+impl Extend<TokenStream> for Checks {
+    fn extend<I: IntoIterator<Item = TokenStream>>(&mut self, checks: I) {
+        self.statements.extend(checks.into_iter().filter(|it| self.seen.insert(it.to_string())));
+    }
+}
+
+/// Works each claim into the expression that it is about.
+struct Rewriter<'a> {
+    names: &'a Names,
+    function: &'a Function,
+    claims: HashMap<NodeId, Vec<Claim>>,
+    /// Variables that take the types of expressions to the checks.
+    captures: Vec<Ident>,
+    checks: Checks,
+}
+
+impl Rewriter<'_> {
+    /// Assigns the value of `expr` to a new variable where it stands, and returns that variable.
+    fn capture(&mut self, expr: &mut Expr, span: Span) -> Ident {
+        let variable = format_ident!("__value{}", self.captures.len(), span = span);
+        *expr = Expr::Verbatim(quote!(({ #variable = #expr; #variable })));
+        self.captures.push(variable.clone());
+        variable
+    }
+}
+
+impl VisitMut for Rewriter<'_> {
+    fn visit_expr_mut(&mut self, expr: &mut Expr) {
+        let claims = self.claims.remove(&NodeId::of(expr)).unwrap_or_default();
+        self.check_generic_const(expr);
+        visit_mut::visit_expr_mut(self, expr);
+        self.apply(claims, expr);
+    }
+
+    fn visit_field_value_mut(&mut self, field: &mut syn::FieldValue) {
+        // Without the colon, syn would print only the field's name.
+        field.colon_token.get_or_insert_default();
+        visit_mut::visit_field_value_mut(self, field);
+    }
+
+    // rustc itself evaluates the body's consts.
+    fn visit_item_mut(&mut self, _: &mut Item) {}
+}

@@ -1,0 +1,46 @@
+//! Tells the `x` or `'a` that a `macro_rules` wrote from one that was passed to it.
+
+use syn::Ident;
+
+/// A name that could refer to declarations from more than one macro expansion.
+pub struct Resolution<Name> {
+    pub name: Name,
+    /// The declarations that are spelled like it, innermost first.
+    pub candidates: Vec<Name>,
+    pub chosen: usize,
+}
+
+/// Picks the declaration of `name` among those spelled like it, which come innermost first. If the
+/// choice is in any doubt, it is returned too, for rustc to confirm.
+pub fn resolve<'a, Name: Clone + 'a, T>(
+    name: &Name,
+    declarations: impl Iterator<Item = (&'a Name, T)>,
+    ident: fn(&Name) -> &Ident,
+) -> Option<(T, Option<Resolution<Name>>)> {
+    let own = expansion(ident(name));
+    // Within one expansion, the innermost hides the others.
+    let (mut expansions, mut candidates, mut targets) = (Vec::new(), Vec::new(), Vec::new());
+    for (declared, target) in declarations {
+        let from = expansion(ident(declared));
+        if !expansions.contains(&from) {
+            expansions.push(from);
+            candidates.push(declared.clone());
+            targets.push(target);
+        }
+    }
+    // A procedural macro's names may belong to an expansion and yet see those around it.
+    let chosen = expansions.iter().position(|from| *from == own).unwrap_or(0);
+    let is_sure = expansions.first() == Some(&own);
+    let doubt = (!is_sure).then(|| Resolution { name: name.clone(), candidates, chosen });
+    Some((targets.into_iter().nth(chosen)?, doubt))
+}
+
+/// Stable Rust shows a span's expansion only in its debug form, `#7 bytes(..)`. Should that form
+/// change, all names differ, and so every choice is confirmed.
+fn expansion(name: &Ident) -> String {
+    let span = format!("{:?}", name.span());
+    match span.split_once(' ') {
+        Some((number, _)) if number.starts_with('#') => number.to_owned(),
+        _ => span,
+    }
+}

@@ -1,4 +1,5 @@
 //! `#[kernel(grad)]`, on every back end that is present.
 
 mod language;
+mod range;
 mod table;

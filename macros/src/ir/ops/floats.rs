@@ -37,7 +37,7 @@ pub const ROWS: &[Op] = &[
     method("signum", FLOATS, UNARY).derivative(Zero).define("a.pick($T::copysign(1.0, a), a.is_nan())"),
     method("min", FLOATS, BINARY).slopes(CHOSEN).cuda("fmin$f($a, $b)").define("b.pick(a, a.is_nan() || b < a)"),
     method("max", FLOATS, BINARY).slopes(CHOSEN).cuda("fmax$f($a, $b)").define("b.pick(a, a.is_nan() || b > a)"),
-    method("clamp", FLOATS, TERNARY).slopes(&["if a >= b && a <= c { 1.0 } else { 0.0 }", "if a < b && b < c { 1.0 } else { 0.0 }", "if a > c || c < b { 1.0 } else { 0.0 }"]).replace("let raised = b.pick(a, a < b); c.pick(raised, raised > c)"),
+    method("clamp", FLOATS, TERNARY).slopes(&["if a >= b && a <= c { 1.0 } else { 0.0 }", "if a < b && b <= c { 1.0 } else { 0.0 }", "if a > c || c < b { 1.0 } else { 0.0 }"]).replace("let raised = b.pick(a, a < b); c.pick(raised, raised > c)"),
     // `a` if `c`, or else `b`. A driver cannot turn a choice of bits into a `min` of its own.
     internal("pick", FLOATS, types(&[T, T, Is(Bool)], &[T]))
         .wgsl("bitcast<f32>(select(bitcast<u32>($b), bitcast<u32>($a), $c))")

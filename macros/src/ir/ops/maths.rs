@@ -106,7 +106,8 @@ pub const ROWS: &[Op] = &[
         .cuda("cosh$f($a)")
         .define("let half = a.half_exp(); half + 0.25 / half")
         .within(EXPONENTIAL),
-    method("tanh", FLOATS, UNARY).slopes(&["1.0 - r * r"]).cuda("tanh$f($a)").within("8").vectorized().define(
+    // The usual slope, 1 - r², cancels as the result nears 1.
+    method("tanh", FLOATS, UNARY).slopes(&["let small = (-2.0 * a.abs()).exp(); 4.0 * small / ((1.0 + small) * (1.0 + small))"]).cuda("tanh$f($a)").within("8").vectorized().define(
         "if a.abs() > 10.0 { return f32::copysign(1.0, a); }
         let grown = (2.0 * a.abs()).exp_m1();
         (grown / (grown + 2.0)).copysign(a)",

@@ -46,7 +46,9 @@ pub struct Min;
 ///
 /// #[kernel]
 /// fn argmax(a: (f32, u32), b: (f32, u32)) -> (f32, u32) {
-///     if a.0 > b.0 || (a.0 == b.0 && a.1 < b.1) { a } else { b }
+///     let is_tie = a.0 == b.0 || (a.0.is_nan() && b.0.is_nan());
+///     let a_wins = if is_tie { a.1 < b.1 } else { a.0 > b.0 || a.0.is_nan() };
+///     if a_wins { a } else { b }
 /// }
 ///
 /// let x = Device::best()?.upload(&[1.0_f32, 7.0, 3.0, 7.0])?;

@@ -139,7 +139,9 @@ fn argmax_needs_no_shader() {
     }
     #[kernel]
     fn argmax(a: (f32, u32), b: (f32, u32)) -> (f32, u32) {
-        if a.0 > b.0 || (a.0 == b.0 && a.1 < b.1) { a } else { b }
+        let is_tie = a.0 == b.0 || (a.0.is_nan() && b.0.is_nan());
+        let a_wins = if is_tie { a.1 < b.1 } else { a.0 > b.0 || a.0.is_nan() };
+        if a_wins { a } else { b }
     }
     let none = (f32::NEG_INFINITY, u32::MAX);
     let hosts = [200_001, 0, 7]
@@ -152,6 +154,12 @@ fn argmax_needs_no_shader() {
         let each = tag::reduce_each(argmax::reduction(none), &list, Index)?;
         assert_eq!(each.to_vec()?, hosts.each_ref().map(first_greatest));
         assert_eq!(tag::reduce(argmax::reduction(none), &list[..0], Index)?.read()?, none);
+
+        let mut spoilt = hosts[0].clone();
+        (spoilt[70_000], spoilt[70_001], spoilt[190_000]) = (f32::NAN, f32::NAN, f32::NAN);
+        let found =
+            tag::reduce(argmax::reduction(none), &device.upload(&spoilt)?, Index)?.read()?;
+        assert!(found.0.is_nan() && found.1 == 70_000, "{found:?}");
         Ok(())
     });
 }

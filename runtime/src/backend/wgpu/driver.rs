@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock, mpsc};
 use pollster::block_on;
 use wgpu::{DeviceType, ErrorFilter};
 
+use super::fxc;
 use crate::{Error, ErrorKind, Result};
 
 #[derive(Clone)]
@@ -14,6 +15,8 @@ pub struct Driver {
     pub queue: wgpu::Queue,
     pub limits: wgpu::Limits,
     pub is_software: bool,
+    /// Whether shaders may be compiled by FXC. wgpu does not say which compiler DirectX 12 uses.
+    pub may_use_fxc: bool,
     /// Once work that had been promised is lost, nothing after it can be trusted.
     pub failure: Arc<OnceLock<Error>>,
 }
@@ -50,8 +53,10 @@ impl Driver {
     }
 
     pub fn new(device: wgpu::Device, queue: wgpu::Queue) -> Self {
-        let is_software = device.adapter_info().device_type == DeviceType::Cpu;
-        Self { limits: device.limits(), device, queue, is_software, failure: Arc::default() }
+        let (adapter, limits) = (device.adapter_info(), device.limits());
+        let is_software = adapter.device_type == DeviceType::Cpu;
+        let may_use_fxc = adapter.backend == wgpu::Backend::Dx12;
+        Self { device, queue, limits, is_software, may_use_fxc, failure: Arc::default() }
     }
 
     pub fn lost(&self) -> Error {
@@ -131,6 +136,7 @@ impl Driver {
         source: String,
         bind_group_layouts: &[Option<&wgpu::BindGroupLayout>],
     ) -> Result<wgpu::ComputePipeline> {
+        let source = if self.may_use_fxc { fxc::write_through_copies(&source) } else { source };
         let (label, source) = (Some(name), wgpu::ShaderSource::Wgsl(source.into()));
         self.checked(|device| {
             let layout =

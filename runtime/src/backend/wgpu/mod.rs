@@ -1,6 +1,7 @@
 //! Any adapter that wgpu finds, with no optional feature.
 
 mod driver;
+mod fxc;
 mod gaps;
 mod heap;
 mod launcher;

@@ -57,7 +57,7 @@ pub enum ClaimKind {
     DefaultLiteral,
     /// The const, or each entry of the table, has the structs and enums of the claim's type.
     Constant { is_table: bool },
-    /// The const, or each entry, is of some `#[kernel]` enum.
+    /// The const, or each entry, is of some `#[kernel]` enum: the same for all with the claim's type.
     Variant { is_table: bool },
 }
 

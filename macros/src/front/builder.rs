@@ -24,6 +24,11 @@ pub struct Branch {
     pub diverged: bool,
 }
 
+pub struct Effects {
+    pub writes: bool,
+    pub jumps: bool,
+}
+
 impl Branch {
     pub fn emit(&mut self, kind: StmtKind, span: Span) {
         if !self.diverged {
@@ -118,19 +123,18 @@ impl Builder {
         (self.position(), self.locals.len())
     }
 
-    /// Whether a statement since the mark may jump, or write a local from before it.
-    pub fn has_effects_since(&self, (position, locals): (usize, usize)) -> bool {
-        let (mut has_effects, mut inner_labels) = (false, Vec::new());
+    /// What the statements since the mark may do that the code before it could notice.
+    pub fn effects_since(&self, (position, locals): (usize, usize)) -> Effects {
+        let (mut writes, mut jumps, mut inner_labels) = (false, false, Vec::new());
         walk(&self.current.block[position..], &mut |stmt| match stmt {
-            StmtKind::Assign(place, _) => {
-                has_effects |= place.root().is_some_and(|it| it.0 < locals)
-            }
+            StmtKind::Assign(place, _) => writes |= place.root().is_some_and(|it| it.0 < locals),
+            StmtKind::Call(..) => writes = true,
             StmtKind::Loop(label, _) | StmtKind::Scope(label, _) => inner_labels.push(*label),
-            StmtKind::Jump(jump) => has_effects |= !inner_labels.contains(&jump.label()),
-            StmtKind::Call(..) | StmtKind::Return(_) => has_effects = true,
+            StmtKind::Jump(jump) => jumps |= !inner_labels.contains(&jump.label()),
+            StmtKind::Return(_) => jumps = true,
             StmtKind::Let(..) | StmtKind::If(..) => {}
         });
-        has_effects
+        Effects { writes, jumps }
     }
 
     /// Makes `value`, computed at `position`, safe from the statements emitted since, as in

@@ -112,8 +112,8 @@ impl Lowerer<'_> {
             None => self.types.unknown(Bound::Any),
         };
         let cast = to.iter();
-        // As a slice, since any other type's length and entries could be the user's own code.
-        let len = quote!(<[_]>::len(&(#expr)));
+        // Only an array or a slice fits the pattern. Any other type's entries could be the user's code.
+        let len = quote!({ let [__entries @ ..] = &(#expr); <[_]>::len(__entries) });
         let (fits, advice) = (quote!(::core::matches!(#len, 1..=#LONGEST_TABLE)), TABLE_ADVICE);
         let fits = quote_spanned!(expr.span()=> ::core::assert!(#fits, #advice));
         let entry_at = quote!(|__at: #Usize| (&(#expr))[__at] #(as #cast)*);

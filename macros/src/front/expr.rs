@@ -79,7 +79,7 @@ impl Lowerer<'_> {
             Syntax::Repeat(array) => self.repeat(array),
             Syntax::Struct(literal) => self.struct_literal(literal),
             Syntax::Tuple(tuple) => self.tuple(tuple),
-            Syntax::Unary(unary) => self.unary(unary),
+            Syntax::Unary(unary) => self.unary(expr, unary),
             _ => refuse(expr, unsupported_expression(expr)),
         }
     }
@@ -154,7 +154,7 @@ impl Lowerer<'_> {
         self.types.unify(ty, value.ty, value.span)
     }
 
-    /// `expr` is the expression that `written` is.
+    /// `expr` is the literal, with its sign.
     pub(super) fn literal(&mut self, expr: &Syntax, written: &Lit, negated: bool) -> Result<Expr> {
         let span = written.span();
         let sign = if negated { "-" } else { "" };

@@ -27,6 +27,9 @@ pub fn resolve<'a, Name: Clone + 'a, T>(
             candidates.push(declared.clone());
             targets.push(target);
         }
+        if expansions.last() == Some(&own) {
+            break;
+        }
     }
     // A procedural macro's names may belong to an expansion and yet see those around it.
     let chosen = expansions.iter().position(|from| *from == own).unwrap_or(0);
@@ -41,6 +44,8 @@ fn expansion(name: &Ident) -> String {
     let span = format!("{:?}", name.span());
     match span.split_once(' ') {
         Some((number, _)) if number.starts_with('#') => number.to_owned(),
-        _ => span,
+        _ if proc_macro::is_available() => span,
+        // Outside rustc there are no expansions.
+        _ => String::new(),
     }
 }

@@ -81,12 +81,10 @@ impl Lowerer<'_> {
         Ok(self.code.shallow(joined))
     }
 
-    pub(super) fn unary(&mut self, unary: &syn::ExprUnary) -> Result<Expr> {
+    pub(super) fn unary(&mut self, expr: &Syntax, unary: &syn::ExprUnary) -> Result<Expr> {
         let name = match (&unary.op, ungrouped(&unary.expr)) {
-            (UnOp::Neg(_), operand @ Syntax::Lit(number))
-                if !matches!(number.lit, Lit::Bool(_)) =>
-            {
-                return self.literal(operand, &number.lit, true);
+            (UnOp::Neg(_), Syntax::Lit(number)) if !matches!(number.lit, Lit::Bool(_)) => {
+                return self.literal(expr, &number.lit, true);
             }
             (UnOp::Neg(_), _) => "neg",
             _ => "not",
@@ -132,7 +130,8 @@ impl Lowerer<'_> {
             return Ok(Value::Is(value));
         }
         // With a reference or a generic float, the operator is a call, and the left comes first.
-        if self.code.has_effects_since(if left.is_indexed() { start } else { before_left }) {
+        let (both, own) = (self.code.effects_since(start), self.code.effects_since(before_left));
+        if own.writes || own.jumps || (both.writes && left.is_indexed()) {
             self.assume(&binary.right, left.ty, ClaimKind::RightFirst);
         }
         self.code.emit(StmtKind::Assign(left, value), span);

@@ -127,11 +127,13 @@ impl Lowerer<'_> {
                 variants.push(self.types.add(Term::Declared(Rc::new(unnamed))));
                 self.types.unify(variants[variants.len() - 1], ty, origin.span)?;
             }
-            let (constant, kind) = match variants.iter().any(|&it| self.types.same(it, ty)) {
-                true => (constant, ClaimKind::Variant { is_table }),
-                false if self.types.is_decided(ty) => (constant, ClaimKind::Constant { is_table }),
-                false => (self.as_any_integer(constant, origin.span)?, ClaimKind::Integer),
+            let variant = variants.iter().copied().find(|&it| self.types.same(it, ty));
+            let (constant, kind) = match variant {
+                Some(_) => (constant, ClaimKind::Variant { is_table }),
+                None if self.types.is_decided(ty) => (constant, ClaimKind::Constant { is_table }),
+                None => (self.as_any_integer(constant, origin.span)?, ClaimKind::Integer),
             };
+            let ty = variant.unwrap_or(ty);
             self.assumptions.claims.push(Claim { node: origin.node, ty, kind });
             Ok(constant)
         });

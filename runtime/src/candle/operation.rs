@@ -116,17 +116,18 @@ pub fn apply<R: Holds<R>>([forward, backward]: [Entry; 2], operands: Vec<Result<
     let inputs = operands.clone();
     let saved = if parents.is_empty() { Vec::new() } else { save(forward, &inputs)? };
     let gradients = move |upstream: &Tensor| {
+        let gradients = varied.iter().map(|it| it.blank_gradient(name));
+        let gradients = gradients.collect::<Result<Vec<_>>>()?;
+        let upstream = Kept::Tensor(upstream.clone(), format_of::<R>(upstream)?);
+        let inputs = [&inputs[..], &[upstream]].concat();
+        with_arguments(&gradients, &inputs, |args| backward.backward(args))?;
+        // Afterwards, so that a write by another thread during the launch is seen too.
         if let Some((input, _)) = saved.iter().find(|(_, saved)| saved.is_overwritten()) {
             return Err(Error::invalid(format!(
                 "cannot go backward through `{name}`: its input `{input}` has been written since \
                  the forward pass; call `backward` before the step or launch, or apply it again"
             )));
         }
-        let gradients = varied.iter().map(|it| it.blank_gradient(name));
-        let gradients = gradients.collect::<Result<Vec<_>>>()?;
-        let upstream = Kept::Tensor(upstream.clone(), format_of::<R>(upstream)?);
-        let inputs = [&inputs[..], &[upstream]].concat();
-        with_arguments(&gradients, &inputs, |args| backward.backward(args))?;
         Ok(tensors_in(&gradients))
     };
     let result = graph::attach(name, (shape.into(), dtype, device), parents, Arc::new(gradients))?;

@@ -16,7 +16,15 @@ pub trait Marked {
     type Layout;
     /// Any value. rustc takes it as a pattern only if `==` is derived.
     const SAMPLE: Self;
+    /// A struct whose fields have the same names and visibility, and which has no `Deref`.
+    type Fields;
 }
+
+pub fn fields<T: Marked>(_: T) -> T::Fields {
+    unreachable!("{NEVER_RUN}")
+}
+
+const NEVER_RUN: &str = "the copy of a kernel is never run";
 
 /// Declares traits that hold only between a type and itself.
 macro_rules! equalities {
@@ -92,25 +100,17 @@ one_of! {
         "it cannot see a `Deref` of your own; name the field instead"
     ) for ;
     right_first: RightFirst(
-        "with a reference or a generic float on its right, neither side of this may assign or jump",
+        "with a reference or a generic float on its right, neither side of this may assign",
         "Rust evaluates such an assignment in another order; put the right side in a `let` first"
     ) for f32, f64, u32, i32, u64, i64, usize, bool;
-    concrete_float: ConcreteFloat(
-        "`kernwise::Float` has no such method, so this calls one of your own",
-        "convert with `to_f32` or `to_f64` first"
-    ) for f32, f64;
+    reaches_built_in: ReachesBuiltIn(
+        "this calls a method of your own, where a kernel has a built-in one of the same name",
+        "give a literal a type, as in `4.0_f32`; on `F`, use the methods of `kernwise::Float`"
+    ) for (NoInherent, Absent);
     few_references: FewReferences(
         "a kernel can call a method through at most two references",
         "use `*` on the receiver"
     ) for NoStep;
-    no_deref: NoDeref(
-        "a kernel cannot tell this field from one that the struct derefs to",
-        "name the struct's type, as in `let value: Type = ..`"
-    ) for Absent;
-    float: KernwiseFloat(
-        "a kernel knows the methods of `kernwise::Float`, and of no other bound",
-        "write `F: kernwise::Float`"
-    ) for ;
 }
 
 #[diagnostic::do_not_recommend]
@@ -120,22 +120,22 @@ impl<T> Reference for &T {}
 #[diagnostic::do_not_recommend]
 impl<T> Reference for &mut T {}
 #[diagnostic::do_not_recommend]
-impl<F: crate::Float> KernwiseFloat for F {}
+impl<const BYTES: usize, T> ReachesBuiltIn for ([u8; BYTES], T) {}
 
 /// Takes a method's receiver apart, a reference at a time.
 ///
 /// Rust looks for a method on each reference before it looks on the value, and on an array before
 /// it looks on the slice. A method of the user's at such a step would win over the built-in one.
 /// The functions here are inherent where they apply, and else come from [`Fallback`].
-pub struct Receiver<T>(pub T);
+pub struct Steps<T>(pub T);
 
-/// Gives a [`Receiver`] its step through one kind of reference.
+/// Gives [`Steps`] the step through one kind of reference.
 macro_rules! references {
     ($($reference:ty),*) => {$(
-        impl<'a, T> Receiver<$reference> {
+        impl<'a, T> Steps<$reference> {
             /// The reference, and what is behind it.
             pub fn __split(self) -> ($reference, T) {
-                unreachable!("the copy of a kernel is never run")
+                unreachable!("{NEVER_RUN}")
             }
         }
     )*};
@@ -143,15 +143,9 @@ macro_rules! references {
 
 references!(&'a T, &'a mut T);
 
-impl<T, const LEN: usize> Receiver<[T; LEN]> {
+impl<T, const LEN: usize> Steps<[T; LEN]> {
     pub fn __array(self) -> [T; LEN] {
         self.0
-    }
-}
-
-impl<T: std::ops::Deref> Receiver<T> {
-    pub fn __derefs(self) -> Found {
-        Found
     }
 }
 
@@ -159,8 +153,6 @@ impl<T: std::ops::Deref> Receiver<T> {
 pub struct NoStep;
 /// The result of a search that met nothing of the user's.
 pub struct Absent;
-/// The result of one that did.
-pub struct Found;
 
 pub trait Fallback<T>: Sized {
     fn __split(self) -> (NoStep, T);
@@ -168,26 +160,33 @@ pub trait Fallback<T>: Sized {
     fn __array(self) -> NoStep {
         NoStep
     }
-
-    fn __derefs(self) -> Absent {
-        Absent
-    }
 }
 
-impl<T> Fallback<T> for Receiver<T> {
+impl<T> Fallback<T> for Steps<T> {
     fn __split(self) -> (NoStep, T) {
         (NoStep, self.0)
     }
 }
 
-/// Loses to `Float`'s method of the same name, if that trait is in scope or among the bounds.
-pub trait NotFloat {
-    fn __is_float(&self) -> Found {
-        Found
+/// Says that rustc finds no inherent method on a number: it is an `F`, or a literal whose type is
+/// still open. Any trait in scope can then supply the method.
+pub struct NoInherent;
+/// Says that `Float` is neither in scope nor among the bounds.
+pub struct NoFloat;
+
+/// Each of these loses to a method of the same name, if the value has it.
+pub trait Namesakes: Sized {
+    /// Every primitive number has this as an inherent method.
+    fn to_ne_bytes(self) -> NoInherent {
+        NoInherent
+    }
+
+    fn __is_float(&self) -> NoFloat {
+        NoFloat
     }
 }
 
-impl<T> NotFloat for T {}
+impl<T> Namesakes for T {}
 
 macro_rules! probes {
     ($($method:ident($($param:tt)*))*) => {

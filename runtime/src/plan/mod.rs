@@ -205,12 +205,12 @@ impl<'a> Plan<'a> {
         if self.reduce.is_none() && self.lens.iter().all(|&len| len == 0) {
             return Ok(());
         }
-        self.device.backend().run(self)?;
+        // Beforehand, since a launch that fails may have written some of its tensors.
         #[cfg(feature = "candle")]
         if self.has_loans {
             crate::candle::saved::note_writes(self);
         }
-        Ok(())
+        self.device.backend().run(self)
     }
 
     /// Runs the launch, and combines its results into `out`.

@@ -247,8 +247,13 @@ fn namesakes_that_rust_passes_over_do_no_harm() {
     }
 
     #[kernel]
+    fn metres(x: f32) -> Metres {
+        Metres(x)
+    }
+
+    #[kernel]
     fn size(x: f32) -> f32 {
-        let length = &Metres(x);
+        let length = &metres(x);
         length.0.abs().to_f32() + f32::sqrt(4.0) + (&x).floor()
     }
     assert_gives!(size(-3.0_f32) == 2.0_f32);
@@ -264,4 +269,36 @@ fn the_advice_for_a_narrow_cast_keeps_its_value() {
     for x in [306.0_f32, -200.5, 1.9, f32::NAN] {
         assert_gives!(narrow(x) == i32::from(x as i8) * 1000 + i32::from(x as i32 as i8));
     }
+}
+
+#[test]
+fn the_checks_accept_ordinary_code() {
+    #![forbid(unused_results)]
+    #![deny(unfulfilled_lint_expectations)]
+
+    const LAST: u32 = 2;
+    const WEIGHTS: &[f32; 2] = &[8.0, 0.5];
+
+    #[kernel]
+    fn slope(_: f32, slope: f32) -> (f32, f32) {
+        (slope, 0.0)
+    }
+
+    #[kernel(grad = slope)]
+    fn scaled(x: f32, slope: f32) -> f32 {
+        x * slope
+    }
+
+    #[kernel]
+    fn sum<F: Float>(x: F) -> F {
+        #[expect(unused_mut)]
+        let mut root = 4.0.sqrt();
+        let (mut sums, mut at) = ([F::from_f32(scaled(root, WEIGHTS[root as usize - 1])); 2], 0);
+        for i in 0..5 {
+            at = 1 - at;
+            sums[at] += if let 1..=LAST = i { x } else { continue };
+        }
+        sums[0] + sums[1]
+    }
+    assert_gives!(sum(3.0_f32) == 8.0_f32);
 }

@@ -54,6 +54,21 @@ fn adapts(pair: [f32; 2], last: &mut f32) {
     }
 }
 
+mod literals {
+    trait Own: Sized {
+        fn sqrt(self) -> Self {
+            self
+        }
+    }
+
+    impl Own for f32 {}
+
+    #[kernwise::kernel]
+    fn still_open(x: f32) -> f32 {
+        x * 4.0.sqrt()
+    }
+}
+
 mod bounds {
     pub trait MyFloat: Copy {
         const EPSILON: Self;
@@ -105,6 +120,30 @@ mod operators {
         fn shl(self, _: Mode) -> u32 {
             7
         }
+    }
+
+    #[kernel]
+    #[derive(Clone, Copy, PartialEq)]
+    enum Left {
+        L1,
+    }
+
+    #[kernel]
+    #[derive(Clone, Copy, PartialEq)]
+    enum Right {
+        R1,
+    }
+
+    impl PartialEq<Right> for Left {
+        fn eq(&self, _: &Right) -> bool {
+            false
+        }
+    }
+
+    #[kernel]
+    fn two_enums(n: u32) -> u32 {
+        let left = Left::L1;
+        n + (left == Right::R1) as u32
     }
 
     #[kernel]

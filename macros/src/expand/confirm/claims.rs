@@ -2,10 +2,10 @@
 
 use std::mem::discriminant;
 
-use proc_macro2::{Literal, Span, TokenStream};
+use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
-use syn::{Expr, Ident, Lit};
+use syn::{Expr, Ident};
 
 use super::Rewriter;
 use super::identity::{self, declared_parts, has_layouts};
@@ -13,13 +13,27 @@ use crate::expand::runtime;
 use crate::front::assumption::{Claim, ClaimKind};
 use crate::front::names::is_owned_by;
 use crate::front::types::ungrouped;
-use crate::ir::{Prim, Type, ops};
+use crate::ir::{Prim, Type, TypeId, ops};
 
 /// The built-in methods that are not rows of the table.
 const OTHER_METHODS: [&str; 5] = ["iter", "iter_mut", "len", "to_f32", "to_f64"];
 /// The consts of `f32` itself. Where `F` stands for `f32`, they hide those of `F`'s bounds.
-const INHERENT_CONSTS: &str = "DIGITS EPSILON INFINITY MANTISSA_DIGITS MAX MAX_10_EXP MAX_EXP MIN \
-    MIN_10_EXP MIN_EXP MIN_POSITIVE NAN NEG_INFINITY RADIX";
+const INHERENT_CONSTS: [&str; 14] = [
+    "DIGITS",
+    "EPSILON",
+    "INFINITY",
+    "MANTISSA_DIGITS",
+    "MAX",
+    "MAX_10_EXP",
+    "MAX_EXP",
+    "MIN",
+    "MIN_10_EXP",
+    "MIN_EXP",
+    "MIN_POSITIVE",
+    "NAN",
+    "NEG_INFINITY",
+    "RADIX",
+];
 
 /// Calls `callback` with the methods that the runtime's probes need.
 pub fn with_methods(callback: TokenStream) -> TokenStream {
@@ -50,7 +64,7 @@ impl Rewriter<'_> {
         });
         let Some(span) = claims.first().map(|_| expr.span()) else { return };
         for Claim { ty, kind, .. } in claims {
-            let check = self.claim(kind, self.function.ty(ty), expr, span);
+            let check = self.claim(kind, ty, expr, span);
             self.checks.extend(check);
         }
     }
@@ -59,28 +73,38 @@ impl Rewriter<'_> {
     fn claim(
         &mut self,
         kind: ClaimKind,
-        ty: &Type,
+        id: TypeId,
         expr: &mut Expr,
         span: Span,
     ) -> Option<TokenStream> {
+        let ty = self.function.ty(id);
         let has_declared = !declared_parts(quote!(), ty).is_empty();
-        let mut simple = |this: &mut Self, check: &str, index: TokenStream| {
+        let mut simple = |this: &mut Self, check: &str| {
             let (value, check) = (this.capture(expr, span), Ident::new(check, span));
-            Some(quote_spanned!(span=> __confirm::#check(#value #index);))
+            Some(quote_spanned!(span=> __confirm::#check(#value);))
         };
         match kind {
-            ClaimKind::Integer => simple(self, "integer", quote!()),
-            ClaimKind::RightFirst => simple(self, "right_first", quote!()),
-            ClaimKind::Variant { is_table } => simple(self, "variant", entry(is_table, span)),
-            ClaimKind::Dereferenced if matches!(ty, Type::Declared(_)) => {
-                simple(self, "reference", quote!())
+            ClaimKind::Integer => simple(self, "integer"),
+            ClaimKind::RightFirst => simple(self, "right_first"),
+            ClaimKind::Dereferenced if matches!(ty, Type::Declared(_)) => simple(self, "reference"),
+            ClaimKind::Variant { is_table } => {
+                let (value, entry) = (self.capture(expr, span), entry(is_table, span));
+                let own = quote_spanned!(span=> #value #entry);
+                // An array's items have one type, as the variants that share `id` must.
+                let first = self.variants.entry(id.0).or_insert_with(|| own.clone());
+                Some(quote_spanned!(span=> __confirm::variant([#first, #own][0]);))
             }
             ClaimKind::Constant { is_table } if has_declared => {
                 let (value, entry) = (self.capture(expr, span), entry(is_table, span));
                 Some(has_layouts(&quote!(#value #entry), ty, span))
             }
             ClaimKind::Compared if has_declared => Some(self.derived_eq(expr, ty, span)),
-            ClaimKind::Field(member) if has_declared => self.own_field(expr, ty, &member),
+            // Rust passes over a private field, and looks in what the struct derefs to.
+            ClaimKind::Field(member) if matches!(ty, Type::Declared(_)) => {
+                let value = self.capture(expr, span);
+                let value = referent(quote!(#value));
+                Some(quote_spanned!(span=> _ = __confirm::fields(#value).#member;))
+            }
             ClaimKind::Receiver(method) => self.method(expr, ty, &method),
             ClaimKind::Kernel(signature) => {
                 check_in_place(expr, |path| identity::is_kernel(path, &signature))
@@ -96,10 +120,8 @@ impl Rewriter<'_> {
                 None
             }
             ClaimKind::DefaultLiteral => {
-                let mut typed: Literal = format!("{}{ty}", digits(expr)?).parse().ok()?;
-                typed.set_span(span);
-                *expr = Expr::Verbatim(quote!(#typed));
-                None
+                let (value, ty) = (self.capture(expr, span), ty.as_prim()?);
+                Some(quote_spanned!(span=> let _: #ty = #value;))
             }
             ClaimKind::Dereferenced
             | ClaimKind::Constant { .. }
@@ -132,29 +154,45 @@ impl Rewriter<'_> {
             "clone" => {
                 let ty = self.path_to(ty)?;
                 let both = quote_spanned!(span=> __confirm::Both(<#ty>::clone, <#ty as ::core::clone::Clone>::clone));
-                return Some(quote_spanned!(span=> __confirm::built_in(#both);));
+                return Some(quote_spanned!(span=> _ = __confirm::built_in(#both);));
             }
             _ => {}
         }
         let value = self.capture(receiver, span);
         let args = vec![quote!(loop {}); arguments(&name)];
-        let is_absent = |result| quote_spanned!(span=> __confirm::built_in(__confirm::Both(#result, __confirm::Absent)););
-        let probe = |step| is_absent(quote_spanned!(span=> #step.#method(#(#args),*)));
-        let receiver = quote_spanned!(span=> __confirm::Receiver(#value));
-        let probed = probe(quote_spanned!(span=> __step));
-        let reference = quote_spanned!(span=> let (__step, #value) = #receiver.__split(); #probed);
-        let is_generic_float = self.names.is_generic() && ty.is_float();
-        let last = match name.as_str() {
-            "iter" | "iter_mut" | "len" => probe(quote_spanned!(span=> #receiver.__array())),
-            "to_f32" | "to_f64" => is_absent(quote_spanned!(span=> #value.__is_float())),
-            "to_bits" if is_generic_float => {
-                quote_spanned!(span=> __confirm::concrete_float(#value);)
-            }
-            _ if is_generic_float => quote_spanned!(span=> __confirm::float(#value);),
-            _ => quote!(),
+        let probe = |step| {
+            let both = quote_spanned!(span=> __confirm::Both(#step.#method(#(#args),*), __confirm::Absent));
+            quote_spanned!(span=> _ = __confirm::built_in(#both);)
         };
-        let no_third = quote_spanned!(span=> __confirm::few_references(#receiver.__split().0););
+        let steps = quote_spanned!(span=> __confirm::Steps(#value));
+        let probed = probe(quote_spanned!(span=> __step));
+        let reference = quote_spanned!(span=> let (__step, #value) = #steps.__split(); #probed);
+        let no_third = quote_spanned!(span=> __confirm::few_references(#steps.__split().0););
+        let last = match name.as_str() {
+            "iter" | "iter_mut" | "len" => probe(quote_spanned!(span=> #steps.__array())),
+            _ => self.on_number(receiver, &value, method),
+        };
         Some(quote!({ #reference #reference #no_third #last }))
+    }
+
+    /// Checks that the method is the number's own, or else that of `Float`.
+    fn on_number(&mut self, receiver: &mut Expr, value: &Ident, method: &Ident) -> TokenStream {
+        let span = method.span();
+        let inherent = if method == "to_f32" || method == "to_f64" {
+            quote!(__confirm::NoInherent)
+        } else {
+            // This is asked at the call, since a later use may yet decide a literal's type.
+            let number = referent(quote!(#value));
+            let mut question = Expr::Verbatim(quote_spanned!(span=> #number.to_ne_bytes()));
+            let answer = self.capture(&mut question, span);
+            *receiver = Expr::Verbatim(quote!(({ _ = #receiver; _ = #question; #value })));
+            quote!(#answer)
+        };
+        let of_float = match method == "to_bits" {
+            true => quote!(__confirm::NoFloat),
+            false => quote_spanned!(span=> #value.__is_float()),
+        };
+        quote_spanned!(span=> __confirm::reaches_built_in((#inherent, #of_float));)
     }
 
     /// Checks that each struct and enum in `left` has a derived `==`, as patterns need too.
@@ -166,33 +204,15 @@ impl Rewriter<'_> {
         }
     }
 
-    /// Rust passes over a private field, and looks in what the struct derefs to.
-    fn own_field(
-        &mut self,
-        base: &mut Expr,
-        ty: &Type,
-        field: &syn::Member,
-    ) -> Option<TokenStream> {
-        let (Type::Declared(_), span) = (ty, field.span()) else { return None };
-        Some(match self.path_to(ty) {
-            Some(path) => quote_spanned!(span=> ::core::mem::offset_of!(#path, #field);),
-            None => {
-                let value = self.capture(base, span);
-                let value = referent(quote!(#value));
-                quote_spanned!(span=> __confirm::no_deref(__confirm::Receiver(#value).__derefs());)
-            }
-        })
-    }
-
     /// `F::MAX` is evaluated with `F` as an alias, which gives the bound's const only for `Float`.
     pub(super) fn check_generic_const(&mut self, expr: &Expr) {
         if let (Expr::Path(path), Some(float)) = (expr, self.names.float())
             && let Some(name) = path.path.segments.last().map(|last| &last.ident)
             && is_owned_by(expr, float)
-            && INHERENT_CONSTS.split(' ').any(|inherent| name == inherent)
+            && INHERENT_CONSTS.iter().any(|inherent| name == inherent)
         {
             let runtime = runtime();
-            self.checks.extend([quote!(<#float as #runtime::Float>::#name;)]);
+            self.checks.extend([quote!(_ = <#float as #runtime::Float>::#name;)]);
         }
     }
 
@@ -214,26 +234,13 @@ impl Rewriter<'_> {
     }
 }
 
-/// A number in a form that can take a suffix, as `1.` and `0xe` cannot.
-fn digits(expr: &Expr) -> Option<String> {
-    match expr {
-        Expr::Lit(syn::ExprLit { lit: Lit::Int(number), .. }) => {
-            Some(number.base10_digits().into())
-        }
-        Expr::Lit(syn::ExprLit { lit: Lit::Float(number), .. }) => {
-            Some(number.base10_digits().trim_end_matches('.').into())
-        }
-        _ => None,
-    }
-}
-
 fn entry(is_table: bool, span: Span) -> TokenStream {
     if is_table { quote_spanned!(span=> [0]) } else { quote!() }
 }
 
 /// `value` without the references, up to two, that are before it.
 fn referent(value: TokenStream) -> TokenStream {
-    quote_spanned!(value.span()=> __confirm::Receiver(__confirm::Receiver(#value).__split().1).__split().1)
+    quote_spanned!(value.span()=> __confirm::Steps(__confirm::Steps(#value).__split().1).__split().1)
 }
 
 fn is_of_ord(method: &str, on: Prim) -> bool {

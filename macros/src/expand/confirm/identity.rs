@@ -8,7 +8,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use proc_macro2::{Literal, Span, TokenStream};
 use quote::{quote, quote_spanned};
 use syn::spanned::Spanned;
-use syn::{Fields, Ident, Item, ItemFn, Path};
+use syn::{Fields, Item, ItemFn, Path};
 
 use super::in_scope;
 use crate::back::rust::{member, partial_type};
@@ -62,7 +62,7 @@ pub fn is_constructor(path: &Path, ty: &Type) -> TokenStream {
 /// The impls by which a struct or an enum is known.
 pub fn type_identity(item: &Item, ty: &Type) -> TokenStream {
     let id = id(ty);
-    let (name, sample, more) = match item {
+    let (name, sample, fields, more) = match item {
         Item::Struct(it) => {
             let (name, members) = (&it.ident, it.fields.members());
             let samples = ty.fields().into_iter().map(|field| sample(&field.ty));
@@ -70,18 +70,29 @@ pub fn type_identity(item: &Item, ty: &Type) -> TokenStream {
                 let comparison = comparison(&it.vis, quote!(#name), &id);
                 quote!(impl #name { #comparison })
             });
-            (name, quote!(Self { #(#members: #samples),* }), constructor)
+            let fields = it.fields.iter().map(
+                |syn::Field { vis, ident, colon_token, .. }| quote!(#vis #ident #colon_token ()),
+            );
+            let fields = match constructor {
+                Some(_) => quote!((#(#fields),*);),
+                None => quote!({ #(#fields),* }),
+            };
+            (name, quote!(Self { #(#members: #samples),* }), fields, constructor)
         }
         Item::Enum(it) => {
             let (name, first) = (&it.ident, it.variants.first().map(|first| &first.ident));
-            (name, quote!(Self::#first), Some(quote!(impl __confirm::Enum for #name {})))
+            (name, quote!(Self::#first), quote!(;), Some(quote!(impl __confirm::Enum for #name {})))
         }
         _ => return TokenStream::new(),
     };
     quote! {
+        #[allow(dead_code)]
+        pub struct __Fields #fields
+
         #[diagnostic::do_not_recommend]
         impl __confirm::Marked for #name {
             type Layout = #id;
+            type Fields = __Fields;
             const SAMPLE: Self = #sample;
         }
         #more
@@ -108,13 +119,11 @@ fn sample(ty: &Type) -> TokenStream {
 pub fn written_types(names: &Names) -> impl Iterator<Item = TokenStream> {
     names.types().map(|(path, ty)| {
         let (span, assumed) = (path.span(), partial_type(&ty));
-        let value = Ident::new("__value", span);
-        let layouts = has_layouts(&quote!(#value), &ty, span);
-        quote_spanned! {span=> {
-            let #value: #path;
+        let layouts = has_layouts(&quote_spanned!(span=> __value), &ty, span);
+        quote_spanned! {span=>
             __confirm::same_type::<#path, #assumed>();
-            #layouts
-        }}
+            _ = |__value: #path| { #layouts };
+        }
     })
 }
 

@@ -13,7 +13,7 @@ use std::collections::{HashMap, HashSet};
 use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote};
 use syn::visit_mut::{self, VisitMut};
-use syn::{Expr, Ident, Item, ItemFn};
+use syn::{Expr, Ident, Item, ItemFn, Pat};
 
 pub use self::claims::with_methods;
 pub use self::identity::kernel_identity;
@@ -32,19 +32,23 @@ pub fn function(
     assumptions: Assumptions,
 ) -> TokenStream {
     let mut checks = Checks::default();
-    checks.extend(identity::written_types(names));
-    checks.extend(scoping::checks(&assumptions));
-    if let Grad::ByHand(slope) = grad
+    checks.extend(identity::written_types(names).chain(scoping::checks(&assumptions)));
+    // The slope's path is outside the function, where no parameter hides it.
+    let slope = if let Grad::ByHand(slope) = grad
         && let Some(Interface::Function(signature)) = names.get(slope)
     {
-        checks.extend([identity::is_kernel(slope, signature)]);
-    }
+        let check = identity::is_kernel(slope, signature);
+        quote!(fn __slope() { #check })
+    } else {
+        quote!()
+    };
     let mut claims = HashMap::<_, Vec<_>>::new();
     for claim in assumptions.claims {
         claims.entry(claim.node).or_default().push(claim);
     }
-    let mut rewriter = Rewriter { names, function, claims, captures: Vec::new(), checks };
-    rewriter.visit_block_mut(&mut copy.block);
+    let (captures, variants) = Default::default();
+    let mut rewriter = Rewriter { names, function, claims, captures, variants, checks };
+    rewriter.visit_item_fn_mut(&mut copy);
 
     let Rewriter { captures, checks: Checks { statements, .. }, .. } = rewriter;
     let syn::Signature { inputs, output, generics, .. } = &copy.sig;
@@ -52,19 +56,23 @@ pub fn function(
     let result = Ident::new("__result", Span::mixed_site());
     let result_type =
         if let syn::ReturnType::Type(_, ty) = output { quote!(#ty) } else { quote!(()) };
-    let allowed = copy.attrs.iter().filter_map(|attribute| attribute.meta.require_list().ok());
-    let allowed = allowed.filter(|it| it.path.is_ident("allow") || it.path.is_ident("expect"));
-    let allowed = allowed.map(|list| &list.tokens);
+    let allowed = copy.attrs.iter().filter(|attribute| attribute.path().is_ident("allow"));
+    // One inside the body, as in `#![allow(..)]`, must stand before the copy too.
+    let allowed = allowed.map(|attribute| &attribute.meta);
     // rustc checks the types of code that is never reached, but not its borrows, so the copy may
     // move what it likes.
     in_scope(quote! {
-        #(#[allow(#allowed)])*
+        #slope
+
+        #[allow(unused, deprecated)]
+        #(#[#allowed])*
         fn __copy #generics (#inputs) #output #clause {
+            use __confirm::{Fallback as _, Namesakes as _};
             loop {}
             #(let #captures;)*
             let #result: #result_type = #body;
             {
-                use __confirm::{Fallback as _, NotFloat as _, Probe as _};
+                use __confirm::Probe as _;
                 #statements
             }
             #result
@@ -75,14 +83,14 @@ pub fn function(
 /// The checks for a struct, an enum or an alias, and what lets those of other items know it.
 pub fn value(item: &Item, ty: &Type, names: &Names) -> TokenStream {
     let (written, marked) = (identity::written_types(names), identity::type_identity(item, ty));
-    in_scope(quote!(#marked fn __fields() { loop {} #(#written)* }))
+    in_scope(quote!(#marked fn __types() { #(#written)* }))
 }
 
 /// `items` where they can name `__confirm`, and where no lint of the user's sees them.
 fn in_scope(items: TokenStream) -> TokenStream {
     let runtime = runtime();
     quote! {
-        #[allow(warnings, unused, unused_results, deprecated, clippy::all, clippy::pedantic)]
+        #[allow(warnings, clippy::all, clippy::pedantic)]
         const _: () = {
             use #runtime::confirm as __confirm;
             #items
@@ -110,6 +118,8 @@ struct Rewriter<'a> {
     claims: HashMap<NodeId, Vec<Claim>>,
     /// Variables that take the types of expressions to the checks.
     captures: Vec<Ident>,
+    /// For each type that was taken for some enum, the first of its variants.
+    variants: HashMap<usize, TokenStream>,
     checks: Checks,
 }
 
@@ -135,6 +145,22 @@ impl VisitMut for Rewriter<'_> {
         // Without the colon, syn would print only the field's name.
         field.colon_token.get_or_insert_default();
         visit_mut::visit_field_value_mut(self, field);
+    }
+
+    // A range's ends must stay literals or paths, and rustc gives them the subject's type.
+    fn visit_pat_mut(&mut self, pattern: &mut Pat) {
+        if !matches!(pattern, Pat::Range(_)) {
+            visit_mut::visit_pat_mut(self, pattern);
+        }
+    }
+
+    // A lint that the function expects need not fire in code that is never reached.
+    fn visit_attribute_mut(&mut self, attribute: &mut syn::Attribute) {
+        if let syn::Meta::List(list) = &mut attribute.meta
+            && list.path.is_ident("expect")
+        {
+            list.path = Ident::new("allow", Span::call_site()).into();
+        }
     }
 
     // rustc itself evaluates the body's consts.

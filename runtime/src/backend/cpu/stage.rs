@@ -68,7 +68,7 @@ impl<'a> Stage<'a> {
 
     /// Finds the chunk's tensor, or fills the column if it is the same for the whole chunk.
     pub fn begin(&mut self, chunk: Chunk) {
-        // SAFETY: a plan writes only its streams and totals, which overlap nothing else.
+        // SAFETY: a plan writes only its streams and totals, which share no element with a value.
         let stored = |region| cast_slice(unsafe { memory::shared(region) });
         let value: &[u32] = match self.operand {
             Some(Operand::Host(words)) => words,
@@ -109,8 +109,9 @@ impl<'a> Stage<'a> {
     pub fn load<const WALKS: bool>(&mut self, tile: Chunk) -> Column<'_> {
         let is_sink = WALKS && self.sink.is_some();
         let place = if is_sink { None } else { self.place::<WALKS>(tile, true) };
-        // SAFETY, throughout: a stream that is written overlaps no other, and this tile of it is ours
-        // alone. Only `store` could write it, and that runs after the kernel.
+        // SAFETY, throughout: an element that is written is in no other stream, and this tile is ours
+        // alone. Streams may interleave, so a slice covers only a tile's own elements.
+        // Only `store` could write them, and that runs after the kernel.
         match (place, self.operand) {
             (Some(Place::Column(region)), _) if self.access.writes() => {
                 // SAFETY: see above.
@@ -173,7 +174,7 @@ impl<'a> Stage<'a> {
         match self.place::<WALKS>(tile, false) {
             Some(Place::Column(_)) if !is_staged => {}
             Some(Place::Column(region) | Place::Consecutive(region)) => {
-                // SAFETY: a stream that is written overlaps no other, and this tile is ours alone.
+                // SAFETY: these elements are in no other stream, and this tile is ours alone.
                 self.staging.encode(region.format(), unsafe { memory::exclusive(region) });
             }
             Some(Place::Scattered(region, path)) => with_room(region, tile, |bytes| {

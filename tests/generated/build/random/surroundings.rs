@@ -104,6 +104,11 @@ pub const TRAPS: &[Trap] = &[
         "trait Own: Sized { fn rev(self) -> Self { self } } impl Own for [i32; 3] {}",
         "{ let mut own = 0i32; for item in [1, 2, #i].rev() { own = item } own }",
     ),
+    trap(
+        "literal",
+        "trait Own: Sized { fn abs(self) -> i32 { 9 } } impl Own for i32 {}",
+        "#i ^ (-4).abs()",
+    ),
     trap("order", "", "{ let (mut own, mut at) = (#t, 0); own[at] += { at = 1; &7 }; own[0] }"),
     trap("deref", "", "{ let own = Level::L1; *own as i32 }"),
     trap("shift", "", "{ let own = #m; 1i32 << own }"),

@@ -24,7 +24,7 @@ fn setting(name: &str, default: u64) -> u64 {
     env::var(name).map_or(default, |value| value.parse().expect(name))
 }
 
-/// One kernel in twelve has no trap.
+/// The traps take turns, with one turn for no trap.
 fn trap(seed: u64) -> Option<&'static Trap> {
     TRAPS.get(seed as usize % (TRAPS.len() + 1))
 }

@@ -22,7 +22,7 @@ pub fn clip_grad_norm<F: Float>(
 ) -> Result<Scalar<F>> {
     #[kernel]
     fn clip<F: Float>(grads: &mut F, norm: F, max_norm: F) {
-        *grads *= clip_factor(norm, max_norm);
+        *grads = clipped(*grads, norm, max_norm);
     }
 
     let max_norm: F = checked_limit("max_norm", max_norm.into())?;
@@ -62,7 +62,7 @@ pub fn clip_grad_norm_sharded(
     #[kernel]
     fn clip(grads: &mut f32, norm: f32, max_norm: f32, stance: Stance) {
         if stance == Stance::Ready {
-            *grads *= clip_factor(norm, max_norm);
+            *grads = clipped(*grads, norm, max_norm);
         }
     }
 
@@ -94,10 +94,17 @@ pub fn clip_grad_value<F: Float>(grads: impl TensorsMut<F>, limit: F) -> Result<
     clamp(grads, -limit, limit)
 }
 
+/// What clipping adds to a norm before it divides by it.
+pub(crate) const NORM_PADDING: f64 = 1e-6;
+
 #[kernel]
-pub(crate) fn clip_factor<F: Float>(norm: F, max_norm: F) -> F {
-    let padded = norm + F::from_f64(1e-6);
-    if padded <= max_norm { F::ONE } else { max_norm / padded }
+fn clipped<F: Float>(grad: F, norm: F, max_norm: F) -> F {
+    let padded = norm + F::from_f64(NORM_PADDING);
+    // For the greatest norms the factor alone would underflow.
+    let shrink =
+        if padded > F::from_f64(1e27) { F::from_f64(1.0 / 4_294_967_296.0) } else { F::ONE };
+    let factor = max_norm / (padded * shrink);
+    if padded <= max_norm { grad } else { grad * shrink * factor }
 }
 
 pub(crate) fn checked_limit<F: Float>(name: &str, limit: f64) -> Result<F> {

@@ -40,15 +40,22 @@ pub fn scaled_squares<F: Float>(grads: F) -> [F; 3] {
 }
 
 #[kernel]
-pub fn root<F: Float>([raised, plain, lowered]: [F; 3]) -> F {
+pub fn root<F: Float>(squares: [F; 3]) -> F {
+    let [root, scale] = scaled_root(squares);
+    if root.is_nan() { root } else { root / scale }
+}
+
+/// The norm times a scale that keeps it in range, and that scale.
+#[kernel]
+pub fn scaled_root<F: Float>([raised, plain, lowered]: [F; 3]) -> [F; 2] {
     let [small, up, _, down, large] = ranges::<F>();
     if plain.is_nan() {
-        plain
+        [plain, F::ONE]
     } else if lowered.sqrt() > large * down {
-        lowered.sqrt() / down
+        [lowered.sqrt(), down]
     } else if plain.sqrt() < small {
-        raised.sqrt() / up
+        [raised.sqrt(), up]
     } else {
-        plain.sqrt()
+        [plain.sqrt(), F::ONE]
     }
 }

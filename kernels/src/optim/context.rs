@@ -5,7 +5,7 @@ use kernwise::{PerTensor, Result, Tensors, TensorsMut, kernel};
 use super::Rule;
 use super::fuse::{LayerSquares, Pass};
 use super::param::Stored;
-use super::ticket::{Ticket, note_norms};
+use super::ticket::Ticket;
 use crate::{invalid, require};
 
 /// What a rule's kernel knows of the tensor and the step.
@@ -17,7 +17,8 @@ pub struct Context {
     pub step: u32,
     /// `1 / (1 − βᵗ)` for each of the rule's [betas](Rule::betas).
     pub debias: [f32; 2],
-    /// For a kernel with a result, the L2 norm of the tensor's weights before this step.
+    /// For a kernel with a result, the L2 norm of the tensor's weights before this step. Infinite
+    /// weights are left out.
     pub weight_norm: f32,
     /// For a kernel with a result, the L2 norm of its results over the tensor.
     pub result_norm: f32,
@@ -25,6 +26,10 @@ pub struct Context {
     pub moment_epsilon: f32,
     /// A bit for each moment that is used for the first time.
     pub(super) first_uses: u32,
+    /// Whether the two norms, or their ratio, may lie outside f32's range.
+    pub(super) has_extreme_norms: bool,
+    /// In that case, the learning rate of LAMB or LARS, as three factors.
+    pub(super) extreme_rate: [f32; 3],
 }
 
 /// Whether this is the tensor's first step to [use](Rule::uses) a moment, which is numbered from 0
@@ -102,7 +107,7 @@ impl Context {
         };
         let mut squares = device.per_tensor(&vec![LayerSquares::default(); len])?;
         measure(&pass, &mut squares)?;
-        note_norms::launch(&mut *pass.tickets, &squares)?;
+        (R::UPDATE.note_norms)(pass.tickets, &squares, pass.settings)?;
         unpack::map_into(&mut contexts, &*pass.tickets)?;
         Ok(contexts)
     }
@@ -130,7 +135,16 @@ pub(super) fn context(
     moment_epsilon: f32,
 ) -> Context {
     let debias = [1.0 / total_share(shares[0], step), 1.0 / total_share(shares[1], step)];
-    Context { step, debias, weight_norm: 0.0, result_norm: 0.0, moment_epsilon, first_uses }
+    Context {
+        step,
+        debias,
+        weight_norm: 0.0,
+        result_norm: 0.0,
+        moment_epsilon,
+        first_uses,
+        has_extreme_norms: false,
+        extreme_rate: [0.0; 3],
+    }
 }
 
 /// `1 − βᵗ` from `1 − β`, by squaring. Nothing cancels, and as it needs no maths function, the CPU

@@ -8,7 +8,7 @@ use kernwise::{PerTensor, Result, View, ViewMut, kernel};
 
 use super::param::Stored;
 use super::rounding::Keeping;
-use super::ticket::Ticket;
+use super::ticket::{Ticket, note_norms};
 use crate::norm::euclidean::{Squares, scaled_squares};
 
 /// Makes a [`Rule::UPDATE`](crate::optim::Rule::UPDATE) from a kernel.
@@ -119,12 +119,16 @@ macro_rules! __fuse {
 }
 
 type Measure<S> = fn(&Pass<'_, S>, &mut PerTensor<LayerSquares>) -> Result<()>;
+type NoteNorms<S> =
+    fn(&mut PerTensor<Ticket>, &PerTensor<LayerSquares>, &PerTensor<S>) -> Result<()>;
 type Apply<S> = fn(&mut Pass<'_, S>) -> Result<()>;
 
 /// A rule's kernel with settings of type `S`, as [`fuse!`](super::fuse) wraps it.
 pub struct Update<S> {
     pub(super) moments: &'static [&'static str],
     pub(super) measure: Option<Measure<S>>,
+    /// Puts what `measure` found into each tensor's context.
+    pub(super) note_norms: NoteNorms<S>,
     /// For each [`Keeping`], and within that each [`Stored`].
     apply: [Apply<S>; 6],
 }
@@ -146,7 +150,13 @@ impl<S> Update<S> {
             );
             rest = others;
         }
-        Self { moments, measure, apply }
+        let note_norms: NoteNorms<S> = |tickets, squares, _| note_norms::launch(tickets, squares);
+        Self { moments, measure, note_norms, apply }
+    }
+
+    /// For a rule that derives more from the norms, once for each tensor.
+    pub(super) const fn noting_norms(self, note_norms: NoteNorms<S>) -> Self {
+        Self { note_norms, ..self }
     }
 
     pub(super) fn apply(&self, keeping: Keeping, pass: &mut Pass<S>) -> Result<()> {
@@ -179,7 +189,7 @@ pub struct Pass<'a, S> {
 pub fn gradient(kept: f32, zeroed: &mut f32, ticket: Ticket) -> f32 {
     let raw = f32::from_bits(kept.to_bits() | zeroed.to_bits());
     *zeroed = 0.0;
-    raw * ticket.factor
+    (if ticket.is_factor_split { raw * f32::MIN_POSITIVE } else { raw }) * ticket.factor
 }
 
 /// Those of a tensor's weights, and of its rule's results.
@@ -188,6 +198,8 @@ pub type LayerSquares = [Squares; 2];
 
 #[kernel]
 pub fn layer_squares(stored: f32, exact: f32, result: f32) -> LayerSquares {
-    // Weights that the caller has zeroed must have norm 0, whatever low parts are left.
-    [scaled_squares(if stored == 0.0 { 0.0 } else { exact }), scaled_squares(result)]
+    // Weights that the caller has zeroed must have norm 0, whatever low parts are left. An infinite
+    // weight, as in a mask, must not spoil the others' steps.
+    let weight = if stored == 0.0 || stored.is_infinite() { 0.0 } else { exact };
+    [scaled_squares(weight), scaled_squares(result)]
 }

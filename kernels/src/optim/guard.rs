@@ -2,10 +2,11 @@
 
 use kernwise::{Result, kernel};
 
+use super::extended::{Extended, extend, extended_root, narrow, quotient};
 use super::loss_scale::{LossScale, adjust};
-use crate::clip::{checked_limit, clip_factor};
+use crate::clip::{NORM_PADDING, checked_limit};
 use crate::collective::poll::Stance;
-use crate::norm::euclidean::{Squares, root};
+use crate::norm::euclidean::Squares;
 
 /// What the caller has asked for.
 #[derive(Clone, Copy, Debug, Default)]
@@ -50,32 +51,47 @@ pub struct Verdict {
     pub norm: f32,
     pub clip_factor: f32,
     pub loss_scale: f32,
+    /// The first of those two over the second.
+    pub factor: Extended,
     pub skip: bool,
     pub stance: Stance,
 }
 
 impl Verdict {
     pub fn unguarded(stance: Stance) -> Self {
-        Self { norm: 0.0, clip_factor: 1.0, loss_scale: 1.0, skip: stance != Stance::Ready, stance }
+        let (factor, skip) = (extend(1.0), stance != Stance::Ready);
+        Self { norm: 0.0, clip_factor: 1.0, loss_scale: 1.0, factor, skip, stance }
     }
 }
 
+/// The norm of the unscaled gradients, which may fit where that of the scaled ones does not.
+#[kernel]
+pub(super) fn unscaled_norm(squares: Squares, loss_scale: f32) -> f32 {
+    narrow(quotient(extended_root(squares), extend(loss_scale)))
+}
+
+/// `squares` are those of the gradients as they were given, unless `is_unscaled`.
 #[kernel]
 pub(super) fn decide(
     scale: &mut f32,
     clean_steps: &mut u32,
     squares: Squares,
+    is_unscaled: bool,
     terms: Terms,
     stance: Stance,
 ) -> Verdict {
-    let (loss_scale, scaled_norm) = (*scale, root(squares));
-    let norm = scaled_norm / loss_scale;
-    // WGSL may turn the division of a NaN into anything.
-    let is_clean = scaled_norm.is_finite() && norm.is_finite();
+    let loss_scale = *scale;
+    let norm = unscaled_norm(squares, if is_unscaled { 1.0 } else { loss_scale });
     if stance == Stance::Ready {
-        adjust(scale, clean_steps, is_clean, terms.schedule);
+        adjust(scale, clean_steps, norm.is_finite(), terms.schedule);
     }
-    let skip = stance != Stance::Ready || !is_clean;
-    let clip_factor = if skip { 1.0 } else { clip_factor(norm, terms.max_norm) };
-    Verdict { norm, clip_factor, loss_scale, skip, stance }
+    let skip = stance != Stance::Ready || !norm.is_finite();
+    let padded = norm + NORM_PADDING as f32;
+    let clip = if skip || padded <= terms.max_norm {
+        extend(1.0)
+    } else {
+        quotient(extend(terms.max_norm), extend(padded))
+    };
+    let factor = quotient(clip, extend(loss_scale));
+    Verdict { norm, clip_factor: narrow(clip), loss_scale, factor, skip, stance }
 }

@@ -19,6 +19,7 @@
 
 mod checkpoint;
 mod context;
+mod extended;
 mod fuse;
 mod groups;
 mod guard;

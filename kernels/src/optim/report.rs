@@ -58,7 +58,7 @@ impl Step {
     /// asked.
     pub fn report(&self) -> Result<Report> {
         let verdict = self.verdict.as_ref().map(|verdict| verdict.read()).transpose()?;
-        let Verdict { norm, clip_factor, loss_scale, skip, stance } =
+        let Verdict { norm, clip_factor, loss_scale, skip, stance, .. } =
             verdict.unwrap_or(Verdict::unguarded(self.stance));
         let skipped = skip.then_some(match stance {
             Stance::Empty => SkipReason::Empty,

@@ -6,15 +6,15 @@ use kernwise::{Device, Holds, PerTensor, Result, Scalar, Sum, Value, ViewMut};
 
 use super::fuse::{LayerSquares, Pass, Update};
 use super::groups::Resolved;
-use super::guard::{Terms, Verdict, decide};
+use super::guard::{Terms, Verdict, decide, unscaled_norm};
 use super::param::{Kind, Placement};
 use super::rounding::Keeping;
 use super::seats::{Lineup, Seats};
 use super::state::{Mode, State};
-use super::ticket::{Order, note_norms, tick};
+use super::ticket::{Order, tick};
 use crate::collective::poll::{Poll, Stance};
 use crate::norm::euclidean::{Squares, scaled_squares};
-use crate::{Norm, grad_norm, require};
+use crate::require;
 
 /// Enough for a caller who reads each report a few steps late.
 const VERDICTS: usize = 8;
@@ -130,11 +130,17 @@ impl<S: Value + PartialEq> Resident<S> {
         if let Some(verdict) = &mut verdict {
             match &shared_stance {
                 Some(it) => {
-                    decide::map_into(&mut *verdict, scale, clean_steps, &*squares, terms, it)
+                    decide::map_into(&mut *verdict, scale, clean_steps, &*squares, true, terms, it)
                 }
-                None => {
-                    decide::map_into(&mut *verdict, scale, clean_steps, &*squares, terms, stance)
-                }
+                None => decide::map_into(
+                    &mut *verdict,
+                    scale,
+                    clean_steps,
+                    &*squares,
+                    false,
+                    terms,
+                    stance,
+                ),
             }?;
             tick::launch(tickets, &*orders, &*verdict, mode.rounding())?;
         } else {
@@ -148,8 +154,8 @@ impl<S: Value + PartialEq> Resident<S> {
         Ok(verdict)
     }
 
-    /// Sums the gradients' squares, if they are needed. With a poll that is over all ranks, and this
-    /// returns the stance of them all.
+    /// Sums the gradients' squares, if they are needed. With a poll the sum is over all ranks and
+    /// already unscaled, and this returns the stance of them all.
     fn measure(
         &mut self,
         seats: &Seats,
@@ -165,7 +171,8 @@ impl<S: Value + PartialEq> Resident<S> {
         };
         let [shards, replicas] = [false, true].map(|is_replicated| {
             let counts = |kind: Kind| (kind.placement == Placement::Replicated) == is_replicated;
-            grad_norm(&*seats.grads(|kind| terms.needs_norm && counts(kind)), Norm::L2)
+            let grads = seats.grads(|kind| terms.needs_norm && counts(kind));
+            unscaled_norm::reduce(Sum, &scaled_squares::reduce(Sum, &*grads)?, &self.state.scale)
         });
         let settings = [terms.max_norm, f32::from(u8::from(terms.needs_norm))];
         let tally = poll.vote(&[shards?, replicas?], stance, &self.state.scale, settings)?;
@@ -194,7 +201,7 @@ impl<S: Value + PartialEq> Resident<S> {
 
         if let Some(measure) = self.update.measure {
             measure(&pass, &mut self.layer_squares)?;
-            note_norms::launch(&mut *pass.tickets, &self.layer_squares)?;
+            (self.update.note_norms)(pass.tickets, &self.layer_squares, pass.settings)?;
         }
         let keeping = if *mode == Mode::Exact { Keeping::Exact } else { Keeping::Stochastic };
         self.update.apply(keeping, &mut pass)

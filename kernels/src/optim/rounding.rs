@@ -23,6 +23,9 @@ pub enum Keeping {
 const BINADE: u32 = 1 << 23;
 /// Rounding this one up or down leaves a NaN.
 const MIDDLE_NAN: u32 = 0x7fc0_0000;
+/// The greatest finite values, as ordinals. Stochastic rounding never goes up from them.
+const GREATEST_F16: u32 = 0x477f_e000;
+const GREATEST_BF16: u32 = 0x7f7f_0000;
 /// Below this f16's steps no longer shrink, where f32's do.
 const F16_FLOOR: f32 = 1.0 / 16384.0;
 
@@ -54,8 +57,8 @@ pub fn restore(keeping: Keeping, weight: f32, low: i32, stored: Stored) -> f32 {
     match keeping {
         // The low part may be from before the caller set the weight to zero or infinity.
         Keeping::Exact if stored != Stored::F32 && weight.is_finite() => {
-            let exact = i32::max(ordinal(weight, stored) as i32 + low, ordinal(0.0, stored) as i32);
-            from_ordinal(exact as u32, weight, stored)
+            let exact = (ordinal(weight, stored) as i32).wrapping_add(low);
+            from_ordinal(exact.max(ordinal(0.0, stored) as i32) as u32, weight, stored)
         }
         _ => weight,
     }
@@ -79,7 +82,10 @@ pub fn store_weight(
             (*weight, *low) = (from_ordinal(rounded, exact, stored), whole as i32 - rounded as i32);
         }
         (_, Stored::Bf16) => *weight = stochastic_bf16(exact, draw),
-        (_, Stored::F16) => *weight = from_ordinal((whole + (draw & mask)) & !mask, exact, stored),
+        (_, Stored::F16) => {
+            let raised = if whole < GREATEST_F16 { whole + (draw & mask) } else { whole };
+            *weight = from_ordinal(raised & !mask, exact, stored);
+        }
     }
 }
 
@@ -92,8 +98,10 @@ pub fn store_moment(keeping: Keeping, moment: &mut f32, noise: &mut u32) {
 
 #[kernel]
 fn stochastic_bf16(value: f32, draw: u32) -> f32 {
-    let rounded = f32::from_bits(value.to_bits().wrapping_add(draw) & 0xffff_0000);
-    if value.is_nan() { value } else { rounded }
+    // A NaN from arithmetic has its highest fraction bit set, so dropping the low bits leaves one.
+    let bits = value.to_bits();
+    let raised = if bits << 1 < GREATEST_BF16 << 1 { bits + draw } else { bits };
+    f32::from_bits(raised & 0xffff_0000)
 }
 
 /// One hash serves all of an element's draws. The multipliers are MurmurHash3's.

@@ -5,6 +5,7 @@
 use kernwise::kernel;
 
 use super::context::{Context, context};
+use super::extended::{Extended, narrow};
 use super::fuse::LayerSquares;
 use super::guard::Verdict;
 use crate::norm::euclidean::root;
@@ -19,6 +20,8 @@ pub struct Ticket {
     pub key: u32,
     /// What each gradient is multiplied by.
     pub(super) factor: f32,
+    /// Whether it is first multiplied by the least normal f32, for a factor below that.
+    pub(super) is_factor_split: bool,
     /// A bit for each moment that a step has updated.
     pub(super) used: u32,
 }
@@ -59,7 +62,10 @@ pub(super) fn tick(ticket: &mut Ticket, order: Order, verdict: Verdict, rounding
     ticket.context =
         context(step, order.uses & !ticket.used, order.shares, rounding.moment_epsilon);
     ticket.key = philox([step, 0, order.stream[0], order.stream[1]], rounding.seed)[0];
-    ticket.factor = verdict.clip_factor / verdict.loss_scale;
+    let Extended { fraction, exponent } = verdict.factor;
+    ticket.is_factor_split = exponent < -126;
+    let exponent = if ticket.is_factor_split { exponent + 126 } else { exponent };
+    ticket.factor = narrow(Extended { fraction, exponent });
     ticket.used |= order.uses;
 }
 

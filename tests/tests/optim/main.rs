@@ -4,5 +4,6 @@ mod checkpoints;
 mod guard;
 mod model;
 mod precision;
+mod range;
 mod rules;
 mod steps;

@@ -2,7 +2,8 @@
 
 use kernwise::{Result, kernel};
 
-use super::{direction, pull, size};
+use super::overflow::{average_square, denominator};
+use super::{Decay, direction, pull, size};
 use crate::optim::{Context, Rule, Update, fuse, is_first_use};
 
 /// Adagrad, with the defaults and arithmetic of PyTorch's.
@@ -52,10 +53,13 @@ pub struct Settings {
 /// One weight's step.
 #[kernel]
 pub fn update(w: &mut f32, grad: f32, sum: &mut f32, s: Settings, context: Context) {
-    let g = s.sign * grad + pull(*w, s.l2);
-    *sum = g * g + if is_first_use(context, 0) { s.initial } else { *sum };
+    if is_first_use(context, 0) {
+        *sum = s.initial;
+    }
+    let (mut no_mean, no_decay) = (0.0, Decay { keep: 1.0, take: 1.0 });
+    let g = average_square(sum, &mut no_mean, s.sign * grad + pull(*w, s.l2), grad, no_decay);
     let lr = s.lr / (1.0 + (context.step as f32 - 1.0) * s.lr_decay);
-    *w -= lr * g / (sum.sqrt() + s.eps);
+    *w -= lr * (g / denominator(*sum, 1.0, s.eps));
 }
 
 impl Rule for Adagrad {

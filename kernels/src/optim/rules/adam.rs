@@ -2,7 +2,8 @@
 
 use kernwise::{Result, kernel};
 
-use super::{Decay, average, betas, direction, pull, size};
+use super::overflow::{average_square, denominator};
+use super::{Decay, average, betas, decoupled, direction, pull, size};
 use crate::optim::{Context, Rule, Update, fuse};
 
 /// What [`update`] takes, made by [`Rule::settings`].
@@ -30,16 +31,15 @@ pub fn update(
     s: Settings,
     context: Context,
 ) {
-    let g = s.sign * grad + pull(*w, s.l2);
+    let g = average_square(v, m, s.sign * grad + pull(*w, s.l2), grad, s.betas[1]);
     *m = average(*m, g, s.betas[0]);
-    *v = average(*v, g * g, s.betas[1]);
     let mut square = *v;
     if s.amsgrad {
         *peak = peak.max(*v);
         square = *peak;
     }
     let [first, second] = context.debias;
-    *w -= pull(*w, s.shrink) + s.lr * first * *m / ((square * second).sqrt() + s.eps);
+    *w -= pull(*w, s.shrink) + s.lr * first * (*m / denominator(square, second.sqrt(), s.eps));
 }
 
 const UPDATE: Update<Settings> = fuse!(update(exp_avg, exp_avg_sq, max_exp_avg_sq; Settings));
@@ -78,13 +78,17 @@ macro_rules! rule {
             type Settings = Settings;
 
             fn settings(&self) -> Result<Settings> {
-                let decay = size::<Self>("weight_decay", self.weight_decay)?;
+                let lr = size::<Self>("lr", self.lr)?;
+                let (l2, shrink) = match $decoupled {
+                    true => (0.0, decoupled::<Self>(self.lr, self.weight_decay)?),
+                    false => (size::<Self>("weight_decay", self.weight_decay)?, 0.0),
+                };
                 Ok(Settings {
-                    lr: size::<Self>("lr", self.lr)?,
+                    lr,
                     betas: betas(self)?,
                     eps: size::<Self>("eps", self.eps)?,
-                    l2: if $decoupled { 0.0 } else { decay },
-                    shrink: if $decoupled { (self.lr * self.weight_decay) as f32 } else { 0.0 },
+                    l2,
+                    shrink,
                     amsgrad: self.amsgrad,
                     sign: direction(self.maximize),
                 })

@@ -2,7 +2,11 @@
 
 use kernwise::{Result, kernel};
 
-use super::{Decay, average, betas, cap, pull, size, trust};
+use super::overflow::{after_shrunk_step, average_square, denominator, shrink};
+use super::trust::{Trust, cap, note_trust, trusted};
+use super::{Decay, average, betas, decoupled, pull, size};
+use crate::optim::fuse::LayerSquares;
+use crate::optim::ticket::Ticket;
 use crate::optim::{Context, Rule, Update, fuse};
 
 /// LAMB: AdamW's bias-corrected direction, scaled in each tensor to the norm of its weights.
@@ -32,37 +36,56 @@ impl Default for Lamb {
 #[kernel]
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Settings {
-    lr: f32,
+    trust: Trust,
     betas: [Decay; 2],
     eps: f32,
     decay: f32,
-    cap: f32,
+    /// The factor on the direction: 1, or `1 / weight_decay` if that is less.
+    scale: f32,
 }
 
-/// One weight's step. It returns the direction, whose norm the context must hold.
+/// One weight's step. It returns the direction, whose norm the context must hold. A
+/// `weight_decay` above 1 is divided out of it, so that it cannot overflow.
 #[kernel]
 pub fn update(w: &mut f32, g: f32, m: &mut f32, v: &mut f32, s: Settings, context: Context) -> f32 {
+    let g = average_square(v, m, g, g, s.betas[1]);
     *m = average(*m, g, s.betas[0]);
-    *v = average(*v, g * g, s.betas[1]);
     let [first, second] = context.debias;
-    let direction = first * *m / ((second * *v).sqrt() + s.eps) + pull(*w, s.decay);
-    *w -= s.lr * trust(context.weight_norm / context.result_norm, context, s.cap) * direction;
+    let adam = s.scale * first * (*m / denominator(*v, second.sqrt(), s.eps));
+    let direction = adam + pull(*w, s.decay);
+    let step = trusted(direction, s.trust, context);
+    *w = if step.is_finite() {
+        *w - step
+    } else {
+        after_shrunk_step(*w, trusted(shrink(direction), s.trust, context))
+    };
     direction
+}
+
+#[kernel]
+fn note_norms(ticket: &mut Ticket, squares: LayerSquares, s: Settings) {
+    note_trust(ticket, squares, s.trust);
 }
 
 impl Rule for Lamb {
     const NAME: &str = "Lamb";
-    const UPDATE: Update<Settings> = fuse!(update(exp_avg, exp_avg_sq; Settings) -> f32);
+    const UPDATE: Update<Settings> = fuse!(update(exp_avg, exp_avg_sq; Settings) -> f32)
+        .noting_norms(|tickets, squares, settings| note_norms::launch(tickets, squares, settings));
     type Settings = Settings;
 
     fn settings(&self) -> Result<Settings> {
-        Ok(Settings {
-            lr: size::<Self>("lr", self.lr)?,
-            betas: betas(self)?,
-            eps: size::<Self>("eps", self.eps)?,
-            decay: size::<Self>("weight_decay", self.weight_decay)?,
+        let (lr, decay) =
+            (size::<Self>("lr", self.lr)?, size::<Self>("weight_decay", self.weight_decay)?);
+        let scale = decay.max(1.0).recip();
+        // The trust ratio and the learning rate make up for `scale`.
+        let trust = Trust {
+            lr: lr.max(decoupled::<Self>(self.lr, self.weight_decay)?),
+            coefficient: scale,
+            decay: 0.0,
             cap: cap::<Self>(self.max_trust)?,
-        })
+        };
+        let (betas, eps) = (betas(self)?, size::<Self>("eps", self.eps)?);
+        Ok(Settings { trust, betas, eps, decay: decay.min(1.0), scale })
     }
 
     fn betas(&self) -> (f64, f64) {

@@ -2,7 +2,11 @@
 
 use kernwise::{Result, kernel};
 
-use super::{cap, pull, size, trust};
+use super::overflow::{after_shrunk_step, grow, shrink};
+use super::trust::{Trust, cap, note_trust, trusted};
+use super::{pull, size};
+use crate::optim::fuse::LayerSquares;
+use crate::optim::ticket::Ticket;
 use crate::optim::{Context, Rule, Update, fuse};
 
 /// LARS: SGD with momentum, and a learning rate for each tensor from the norms of its weights and
@@ -42,11 +46,8 @@ impl Default for Lars {
 #[kernel]
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Settings {
-    lr: f32,
+    trust: Trust,
     momentum: f32,
-    l2: f32,
-    coefficient: f32,
-    cap: f32,
     adapt: bool,
 }
 
@@ -54,30 +55,47 @@ pub struct Settings {
 /// [`Unused`](kernwise::Unused) without momentum.
 #[kernel]
 pub fn update(w: &mut f32, g: f32, buffer: &mut f32, s: Settings, context: Context) -> f32 {
-    let Context { weight_norm, result_norm, .. } = context;
-    let ratio = s.coefficient * weight_norm / (result_norm + s.l2 * weight_norm);
-    let lr = if s.adapt { s.lr * trust(ratio, context, s.cap) } else { s.lr };
-    let mut step = lr * (g + pull(*w, s.l2));
-    if s.momentum != 0.0 {
-        *buffer = s.momentum * *buffer + step;
-        step = *buffer;
+    let mut step = advance(*w, g, *buffer, s, context);
+    if step.is_finite() {
+        *w -= step;
+    } else {
+        let shrunk = advance(shrink(*w), shrink(g), shrink(*buffer), s, context);
+        (step, *w) = (grow(shrunk), after_shrunk_step(*w, shrunk));
     }
-    *w -= step;
+    if s.momentum != 0.0 {
+        *buffer = step;
+    }
     g
+}
+
+/// What to subtract from the weight, which is also the new momentum.
+#[kernel]
+fn advance(w: f32, g: f32, buffer: f32, s: Settings, context: Context) -> f32 {
+    let g = g + pull(w, s.trust.decay);
+    s.momentum * buffer + if s.adapt { trusted(g, s.trust, context) } else { s.trust.lr * g }
+}
+
+#[kernel]
+fn note_norms(ticket: &mut Ticket, squares: LayerSquares, s: Settings) {
+    note_trust(ticket, squares, s.trust);
 }
 
 impl Rule for Lars {
     const NAME: &str = "Lars";
-    const UPDATE: Update<Settings> = fuse!(update(momentum_buffer; Settings) -> f32);
+    const UPDATE: Update<Settings> = fuse!(update(momentum_buffer; Settings) -> f32)
+        .noting_norms(|tickets, squares, settings| note_norms::launch(tickets, squares, settings));
     type Settings = Settings;
 
     fn settings(&self) -> Result<Settings> {
-        Ok(Settings {
+        let trust = Trust {
             lr: size::<Self>("lr", self.lr)?,
-            momentum: size::<Self>("momentum", self.momentum)?,
-            l2: size::<Self>("weight_decay", self.weight_decay)?,
             coefficient: size::<Self>("trust_coefficient", self.trust_coefficient)?,
+            decay: size::<Self>("weight_decay", self.weight_decay)?,
             cap: cap::<Self>(self.max_trust)?,
+        };
+        Ok(Settings {
+            trust,
+            momentum: size::<Self>("momentum", self.momentum)?,
             adapt: self.adapt,
         })
     }

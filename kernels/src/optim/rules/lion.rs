@@ -2,7 +2,7 @@
 
 use kernwise::{Result, kernel};
 
-use super::{Decay, average, betas, pull, size};
+use super::{Decay, average, betas, decoupled, pull, size};
 use crate::optim::{Context, Rule, Update, fuse};
 
 /// Lion, which steps by the sign of a smoothed gradient.
@@ -29,17 +29,20 @@ impl Default for Lion {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Settings {
     lr: f32,
-    betas: [Decay; 2],
-    decay: f32,
+    /// `β₁ / (1 − β₁)`.
+    odds: f32,
+    beta: Decay,
+    shrink: f32,
 }
 
 /// One weight's step.
 #[kernel]
 pub fn update(w: &mut f32, g: f32, m: &mut f32, s: Settings, _: Context) {
-    let smoothed = average(*m, g, s.betas[0]);
+    // This is `β₁ m + (1 − β₁) g` over `1 − β₁`, so that the least gradient keeps its sign.
+    let smoothed = s.odds * *m + g;
     let sign = if smoothed == 0.0 { 0.0 } else { smoothed.signum() };
-    *w -= s.lr * (sign + pull(*w, s.decay));
-    *m = average(*m, g, s.betas[1]);
+    *w -= s.lr * sign + pull(*w, s.shrink);
+    *m = average(*m, g, s.beta);
 }
 
 impl Rule for Lion {
@@ -50,8 +53,9 @@ impl Rule for Lion {
     fn settings(&self) -> Result<Settings> {
         Ok(Settings {
             lr: size::<Self>("lr", self.lr)?,
-            betas: betas(self)?,
-            decay: size::<Self>("weight_decay", self.weight_decay)?,
+            odds: (self.betas.0 / (1.0 - self.betas.0)) as f32,
+            beta: betas(self)?[1],
+            shrink: decoupled::<Self>(self.lr, self.weight_decay)?,
         })
     }
 

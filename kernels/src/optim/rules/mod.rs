@@ -5,12 +5,14 @@ pub mod adam;
 pub mod lamb;
 pub mod lars;
 pub mod lion;
+mod overflow;
 pub mod rmsprop;
 pub mod sgd;
+mod trust;
 
 use kernwise::{Result, kernel};
 
-use super::{Adagrad, Adam, AdamW, Context, Lamb, Lars, LearningRate, Lion, RmsProp, Rule, Sgd};
+use super::{Adagrad, Adam, AdamW, Lamb, Lars, LearningRate, Lion, RmsProp, Rule, Sgd};
 use crate::require;
 
 macro_rules! learning_rates {
@@ -50,11 +52,10 @@ fn betas<R: Rule>(rule: &R) -> Result<[Decay; 2]> {
     Ok([decay::<R>("betas", rule.betas().0)?, decay::<R>("betas", rule.betas().1)?])
 }
 
-/// The limit on a trust ratio, where none is infinity.
-fn cap<R: Rule>(max_trust: Option<f64>) -> Result<f32> {
-    let cap = max_trust.unwrap_or(f64::INFINITY);
-    require(cap > 0.0, || format!("{}'s `max_trust` is {cap}; it must be above 0", R::NAME))?;
-    Ok(cap as f32)
+/// `lr · weight_decay`, the share of a weight that decoupled decay removes in a step.
+fn decoupled<R: Rule>(lr: f64, weight_decay: f64) -> Result<f32> {
+    size::<R>("weight_decay", weight_decay)?;
+    size::<R>("lr * weight_decay", lr * weight_decay)
 }
 
 fn direction(maximize: bool) -> f32 {
@@ -74,15 +75,8 @@ fn average(old: f32, new: f32, beta: Decay) -> f32 {
     beta.keep * old + beta.take * new
 }
 
-/// `decay · w`. Without decay an infinite weight, as in a mask, must not become NaN.
+/// `decay · w`. An infinite weight, as in a mask, takes no decay, which would make it NaN.
 #[kernel]
 fn pull(w: f32, decay: f32) -> f32 {
-    if decay == 0.0 { 0.0 } else { decay * w }
-}
-
-/// `ratio`, or 1 where a norm is 0; and at most `cap`.
-#[kernel]
-fn trust(ratio: f32, context: Context, cap: f32) -> f32 {
-    let is_defined = context.weight_norm != 0.0 && context.result_norm != 0.0;
-    (if is_defined { ratio } else { 1.0 }).clamp(0.0, cap)
+    decay * if w.is_finite() { w } else { 0.0 }
 }

@@ -2,6 +2,7 @@
 
 use kernwise::{Result, kernel};
 
+use super::overflow::{average_square, denominator, saturate};
 use super::{Decay, average, decay, direction, pull, size};
 use crate::optim::{Context, Rule, Update, fuse};
 
@@ -65,8 +66,7 @@ pub fn update(
     s: Settings,
     context: Context,
 ) {
-    let g = s.sign * grad + pull(*w, s.l2);
-    *square = average(*square, g * g, s.alpha);
+    let g = average_square(square, mean, s.sign * grad + pull(*w, s.l2), grad, s.alpha);
     let mut spread = *square;
     if s.centered {
         *mean = average(*mean, g, s.alpha);
@@ -74,9 +74,9 @@ pub fn update(
         // the last bit of `square`.
         spread = (*square - *mean * *mean).clamp(context.moment_epsilon * *square, f32::INFINITY);
     }
-    let mut step = g / (spread.sqrt() + s.eps);
+    let mut step = g / denominator(spread, 1.0, s.eps);
     if s.momentum != 0.0 {
-        *buffer = s.momentum * *buffer + step;
+        *buffer = saturate(s.momentum * *buffer + step);
         step = *buffer;
     }
     *w -= s.lr * step;

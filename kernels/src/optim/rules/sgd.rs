@@ -2,6 +2,7 @@
 
 use kernwise::{Result, kernel};
 
+use super::overflow::{after_shrunk_step, grow, shrink};
 use super::{decay, direction, pull, size};
 use crate::optim::{Context, Rule, Update, fuse, is_first_use};
 use crate::require;
@@ -53,12 +54,25 @@ pub struct Settings {
 /// One weight's step. `buffer` may be [`Unused`](kernwise::Unused) without momentum.
 #[kernel]
 pub fn update(w: &mut f32, grad: f32, buffer: &mut f32, s: Settings, context: Context) {
-    let mut g = s.sign * grad + pull(*w, s.l2);
-    if s.momentum != 0.0 {
-        *buffer = if is_first_use(context, 0) { g } else { s.momentum * *buffer + s.undamped * g };
-        g = if s.nesterov { g + s.momentum * *buffer } else { *buffer };
+    let (mut moment, step) = advance(*w, grad, *buffer, s, context);
+    if step.is_finite() {
+        *w -= step;
+    } else {
+        let (shrunk, step) = advance(shrink(*w), shrink(grad), shrink(*buffer), s, context);
+        (moment, *w) = (grow(shrunk), after_shrunk_step(*w, step));
     }
-    *w -= s.lr * g;
+    if s.momentum != 0.0 {
+        *buffer = moment;
+    }
+}
+
+/// The new momentum, and what to subtract from the weight.
+#[kernel]
+fn advance(w: f32, grad: f32, buffer: f32, s: Settings, context: Context) -> (f32, f32) {
+    let g = s.sign * grad + pull(w, s.l2);
+    let starts_afresh = s.momentum == 0.0 || is_first_use(context, 0);
+    let buffer = if starts_afresh { g } else { s.momentum * buffer + s.undamped * g };
+    (buffer, s.lr * if s.nesterov { g + s.momentum * buffer } else { buffer })
 }
 
 impl Rule for Sgd {

@@ -290,7 +290,8 @@ impl<R: Rule> Optimizer<R> {
     /// Waits for the device, and writes the state to a safetensors file: the moments, low bits, step
     /// counts, loss scale and seed. It holds no weights or hyperparameters.
     ///
-    /// A file that is already there is replaced only once the new one is whole and on disk.
+    /// A file that is already there is replaced only once the new one is whole and on disk. It
+    /// keeps its mode, and a symbolic link is followed.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
         let write = |state: &State| {

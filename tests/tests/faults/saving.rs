@@ -1,6 +1,7 @@
-//! A save that is stopped while it writes, by a limit on the size of files.
+//! What a save does to the files that are there, even if it is stopped while it writes.
 
-use std::fs::File;
+use std::fs::{self, File, Permissions};
+use std::os::unix::fs::{FileTypeExt, PermissionsExt, symlink};
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::Command;
@@ -56,4 +57,71 @@ fn the_old_file_survives_and_no_draft_is_left_for_long() -> Result<()> {
     draft.unlock().unwrap();
     assert_eq!(save_and_count()?, 1);
     Ok(())
+}
+
+#[test]
+fn files_of_the_users_are_never_taken_for_drafts() -> Result<()> {
+    let folder = tempfile::tempdir().unwrap();
+    let names = [".kernwise-notes", ".kernwise-backup", ".kernwise-", ".kernwise-notes.draft"];
+    let paths = names.map(|name| folder.path().join(name));
+    for path in &paths {
+        save(3, path)?;
+        File::open(path).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
+    }
+    save(3, &folder.path().join("optimizer"))?;
+    assert_eq!(paths.map(|path| path.exists()), [true; 4]);
+    Ok(())
+}
+
+#[test]
+fn saving_to_a_link_replaces_its_target() -> Result<()> {
+    let folder = tempfile::tempdir().unwrap();
+    let [latest, link, target] =
+        ["latest", "run/link", "run/optimizer"].map(|name| folder.path().join(name));
+    fs::create_dir(folder.path().join("run")).unwrap();
+    symlink(&link, &latest).and_then(|()| symlink("optimizer", &link)).unwrap();
+
+    // At first the links dangle.
+    let mut size = 0;
+    for len in [3, 100] {
+        save(len, &latest)?;
+        let before = std::mem::replace(&mut size, fs::metadata(&target).unwrap().len());
+        assert!(latest.is_symlink() && link.is_symlink() && size > before);
+    }
+
+    fs::remove_file(&target).and_then(|()| symlink("link", &target)).unwrap();
+    assert_fails(save(3, &latest), ErrorKind::Io, &["symbolic links"]);
+    Ok(())
+}
+
+fn mode(path: &Path) -> u32 {
+    fs::metadata(path).unwrap().permissions().mode() & 0o777
+}
+
+/// Checks that `write` gives a new file the usual mode, and keeps that of an old one.
+fn assert_keeps_modes(write: impl Fn(&Path)) {
+    let folder = tempfile::tempdir().unwrap();
+    let [usual, path, link] = ["usual", "file", "link"].map(|name| folder.path().join(name));
+    fs::write(&usual, "").and_then(|()| symlink("file", &link)).unwrap();
+    write(&path);
+    assert_eq!(mode(&path), mode(&usual));
+    for (wanted, name) in [(0o600, &path), (0o660, &path), (0o604, &link)] {
+        fs::set_permissions(&path, Permissions::from_mode(wanted)).unwrap();
+        write(name);
+        assert!(mode(&path) == wanted && link.is_symlink());
+    }
+}
+
+#[test]
+fn a_checkpoint_keeps_its_mode() {
+    assert_keeps_modes(|path| save(3, path).unwrap());
+}
+
+#[test]
+fn only_a_regular_file_is_replaced() {
+    let folder = tempfile::tempdir().unwrap();
+    let pipe = folder.path().join("pipe");
+    assert!(Command::new("mkfifo").arg(&pipe).status().unwrap().success());
+    assert_fails(save(3, &pipe), ErrorKind::Io, &["not a regular file"]);
+    assert!(fs::metadata(&pipe).unwrap().file_type().is_fifo());
 }

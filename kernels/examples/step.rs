@@ -59,6 +59,15 @@ fn parse_options() -> Result<Option<Options>> {
     Ok(Some(Options { files, device, steps, rule, max_norm }))
 }
 
+/// Converts elements between the host's byte order and safetensors' little-endian one.
+fn swap_unless_little_endian<S>(bytes: &[u8]) -> Vec<u8> {
+    let mut bytes = bytes.to_vec();
+    if cfg!(target_endian = "big") {
+        bytes.chunks_mut(size_of::<S>()).for_each(<[u8]>::reverse);
+    }
+    bytes
+}
+
 /// A tensor on the device, in the type that its file had.
 enum Tensor {
     F32(Buffer<f32>),
@@ -69,7 +78,7 @@ enum Tensor {
 impl Tensor {
     fn upload(device: &Device, name: &str, tensor: &TensorView) -> Result<Self> {
         fn typed<S: Storage + Pod>(device: &Device, bytes: &[u8]) -> Result<Buffer<S>> {
-            Ok(device.upload(&pod_collect_to_vec(bytes))?)
+            Ok(device.upload(&pod_collect_to_vec(&swap_unless_little_endian::<S>(bytes)))?)
         }
 
         match tensor.dtype() {
@@ -97,11 +106,15 @@ impl Tensor {
     }
 
     fn to_bytes(&self) -> Result<Vec<u8>> {
-        Ok(match self {
-            Self::F32(buffer) => cast_slice(&buffer.to_vec()?).to_vec(),
-            Self::F16(buffer) => cast_slice(&buffer.to_vec()?).to_vec(),
-            Self::Bf16(buffer) => cast_slice(&buffer.to_vec()?).to_vec(),
-        })
+        fn typed<S: Storage + Pod>(buffer: &Buffer<S>) -> Result<Vec<u8>> {
+            Ok(swap_unless_little_endian::<S>(cast_slice(&buffer.to_vec()?)))
+        }
+
+        match self {
+            Self::F32(buffer) => typed(buffer),
+            Self::F16(buffer) => typed(buffer),
+            Self::Bf16(buffer) => typed(buffer),
+        }
     }
 }
 

@@ -48,7 +48,8 @@ impl Mode {
 
     pub fn rounding(self) -> Rounding {
         let moment_epsilon = self.seed().map_or(f32::EPSILON, |_| bf16::EPSILON.into());
-        Rounding { seed: bytemuck::cast(self.seed().unwrap_or(0)), moment_epsilon }
+        let seed = self.seed().unwrap_or(0);
+        Rounding { seed: [seed as u32, (seed >> 32) as u32], moment_epsilon }
     }
 
     pub fn has_low_part(self, stored: Stored) -> bool {

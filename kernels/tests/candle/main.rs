@@ -184,6 +184,33 @@ fn tied_weights_step_once_and_gradients_have_any_layout() {
 }
 
 #[test]
+fn a_dynamic_loss_scale_must_have_been_read() {
+    each_device(|device| {
+        let w = Var::zeros(1, DType::F32, device)?;
+        let new = |scale| Fused::from_slice(&[&w], sgd().loss_scale(scale));
+        let grads = |scale: f32| (w.sum_all()? * f64::from(scale))?.backward();
+        let mut dynamic = new(LossScale::dynamic(1024.0))?;
+        assert_refused(dynamic.apply(&grads(1.0)?), "not scaled");
+        assert_refused(dynamic.step(&grads(1.0)?), "not scaled");
+        assert_eq!(values(&w)?, [0.0]);
+
+        // The caller scales by hand, with a scale that was read or that never changes.
+        let home = kernwise::candle::device(device)?;
+        let scale = dynamic.optimizer_mut().current_scale(&home)?.read()?;
+        dynamic.apply(&grads(scale)?)?;
+        dynamic.step(&grads(scale)?)?;
+        new(LossScale::fixed(8.0))?.apply(&grads(8.0)?)?;
+        assert_eq!(values(&w)?, [-3.0]);
+
+        let mut config = sgd();
+        config.current_scale(&home)?;
+        let mut replaced = Fused::from_slice(&[&w], config.loss_scale(LossScale::dynamic(4.0)))?;
+        assert_refused(replaced.apply(&grads(1.0)?), "not scaled");
+        Ok(())
+    });
+}
+
+#[test]
 fn a_checkpoint_needs_an_order_that_lasts() {
     each_device(|device| {
         let folder = tempfile::tempdir()?;

@@ -17,10 +17,21 @@ const LONGEST_HEADER: u64 = 100_000_000;
 
 pub trait Element: Pod {
     const DTYPE: &str;
+
+    /// Converts between the host's byte order and safetensors' little-endian one, in either direction.
+    fn swap_unless_little_endian(self) -> Self;
 }
 
 macro_rules! elements {
-    ($($ty:ty: $dtype:literal),*) => { $(impl Element for $ty { const DTYPE: &str = $dtype; })* };
+    ($($ty:ty: $dtype:literal),*) => {$(
+        impl Element for $ty {
+            const DTYPE: &str = $dtype;
+
+            fn swap_unless_little_endian(self) -> Self {
+                Self::from_ne_bytes(self.to_le_bytes())
+            }
+        }
+    )*};
 }
 
 elements!(i64: "I64", f32: "F32", bf16: "BF16", i16: "I16");
@@ -56,8 +67,10 @@ impl<'a> Entry<'a> {
         shape: &[usize],
         fetch: impl FnOnce() -> Result<Vec<T>> + 'a,
     ) -> Self {
-        let contents =
-            |file: &mut dyn Write| file.write_all(bytemuck::cast_slice(&fetch()?)).map_err(failure);
+        let contents = |file: &mut dyn Write| {
+            let values = Vec::from_iter(fetch()?.into_iter().map(T::swap_unless_little_endian));
+            file.write_all(bytemuck::cast_slice(&values)).map_err(failure)
+        };
         Self {
             name,
             dtype: T::DTYPE,
@@ -168,7 +181,7 @@ impl Reader {
         let mut values = bytemuck::try_zeroed_vec(len).map_err(no_room)?;
         self.file.seek(SeekFrom::Start(self.data_start + start)).map_err(failure)?;
         self.file.read_exact(bytemuck::cast_slice_mut(&mut values)).map_err(failure)?;
-        Ok(Some(values))
+        Ok(Some(values.into_iter().map(T::swap_unless_little_endian).collect()))
     }
 
     pub fn scalar<T: Element>(&mut self, name: &str) -> Result<Option<T>> {

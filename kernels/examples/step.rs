@@ -1,5 +1,8 @@
 //! Takes clipped AdamW steps on a model in safetensors files. See `USAGE`.
 
+#[path = "common/output.rs"]
+mod output;
+
 use std::error::Error;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -190,8 +193,10 @@ fn save(path: &Path, original: &[u8], weights: &SafeTensors, layers: &[Layer]) -
         Ok((name, TensorView::new(old.dtype(), old.shape().to_vec(), data)?))
     });
     let metadata = SafeTensors::read_metadata(original)?.1.metadata().clone();
-    let saved =
-        safetensors::serialize_to_file(tensors.collect::<Result<Vec<_>>>()?, metadata, path);
+    let tensors = tensors.collect::<Result<Vec<_>>>()?;
+    let saved = output::save_with_usual_mode(path, |path| {
+        safetensors::serialize_to_file(tensors, metadata, path)
+    });
     Ok(saved.map_err(|error| format!("cannot write {}: {error}", path.display()))?)
 }
 

@@ -2,6 +2,8 @@
 
 mod model;
 mod options;
+#[path = "../common/output.rs"]
+mod output;
 mod text;
 
 use std::f64::consts::PI;
@@ -59,7 +61,9 @@ impl Run {
         self.train(Fused::from_varmap(&self.vars, optimizer)?, done, |fused, step| {
             let Some(folder) = &folder else { return Ok(()) };
             // The optimizer's file appears last and all at once, so it marks a whole checkpoint.
-            self.vars.save(file(folder, "weights", step))?;
+            output::save_with_usual_mode(&file(folder, "weights", step), |path| {
+                self.vars.save(path)
+            })?;
             Ok(fused.save(file(folder, "optimizer", step))?)
         })
     }

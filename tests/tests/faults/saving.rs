@@ -1,5 +1,8 @@
 //! What a save does to the files that are there, even if it is stopped while it writes.
 
+#[path = "../../../kernels/examples/common/output.rs"]
+mod output;
+
 use std::fs::{self, File, Permissions};
 use std::os::unix::fs::{FileTypeExt, PermissionsExt, symlink};
 use std::os::unix::process::ExitStatusExt;
@@ -115,6 +118,13 @@ fn assert_keeps_modes(write: impl Fn(&Path)) {
 #[test]
 fn a_checkpoint_keeps_its_mode() {
     assert_keeps_modes(|path| save(3, path).unwrap());
+}
+
+#[test]
+fn a_model_that_the_examples_write_keeps_its_mode() {
+    let no_tensors = || Vec::<(&str, safetensors::tensor::TensorView)>::new();
+    let save = |path: &Path| safetensors::serialize_to_file(no_tensors(), None, path);
+    assert_keeps_modes(|path| output::save_with_usual_mode(path, save).unwrap());
 }
 
 #[test]

@@ -30,7 +30,7 @@ use kernwise::candle::{borrow, borrow_mut, device};
 use kernwise::{BorrowedMut, Result};
 
 use crate::math::cast;
-use crate::optim::{LearningRate, Optimizer, Param, Rule, Step};
+use crate::optim::{LearningRate, LossScale, Optimizer, Param, Rule, Step};
 use crate::{invalid, prefixed, require};
 
 /// An [`Optimizer`] and the variables that it updates. It is a [`candle_nn::Optimizer`].
@@ -43,7 +43,6 @@ pub struct Fused<R: Rule> {
     variables: Vec<Variable>,
     /// Whether another run can be trusted to give the variables the same names.
     has_lasting_names: bool,
-    has_scaled_a_loss: bool,
 }
 
 struct Variable {
@@ -75,7 +74,7 @@ impl<R: Rule> Fused<R> {
             Err(error) => Err(prefixed(format_args!("cannot train `{name}`"), error)),
         });
         let variables = variables.collect::<Result<_>>()?;
-        Ok(Self { optimizer, variables, has_lasting_names: true, has_scaled_a_loss: false })
+        Ok(Self { optimizer, variables, has_lasting_names: true })
     }
 
     /// [Saves](Optimizer::save) the optimizer's state.
@@ -110,7 +109,6 @@ impl<R: Rule> Fused<R> {
     ///
     /// `backward_step` calls this. Call it yourself before a `backward` of your own.
     pub fn scale_loss(&mut self, loss: &Tensor) -> candle_core::Result<Tensor> {
-        self.has_scaled_a_loss = true;
         let scale = Tensor::zeros((), DType::F32, loss.device())?;
         let current = self.optimizer.current_scale(&device(loss.device())?)?;
         cast::map_into(borrow_mut::<f32>(&scale)?, current)?;
@@ -120,7 +118,14 @@ impl<R: Rule> Fused<R> {
     /// Takes a step, as `step` does, and returns it for its [report](Step::report).
     ///
     /// A gradient that is not contiguous is copied first.
+    ///
+    /// # Errors
+    ///
+    /// Also if the loss scale is dynamic, and neither [`scale_loss`](Self::scale_loss) nor
+    /// [`current_scale`](Optimizer::current_scale) has ever been called to learn its value.
     pub fn apply(&mut self, grads: &GradStore) -> Result<Step> {
+        // A fixed scale is known to the caller, who may have multiplied by it.
+        require_scaled(!self.optimizer.unread_loss_scale().is_some_and(LossScale::can_change))?;
         let borrowed = self.variables.iter().map(|Variable { name, var, .. }| {
             let Some(grad) = grads.get(var) else { return Ok(None) };
             require(grad.shape() == var.shape(), || {
@@ -137,6 +142,14 @@ impl<R: Rule> Fused<R> {
         });
         self.optimizer.step(params)
     }
+}
+
+fn require_scaled(may_be_scaled: bool) -> Result<()> {
+    require(may_be_scaled, || {
+        "cannot step: the gradients are not scaled; use `backward_step` or `scale_loss`, or multiply \
+         the loss by `current_scale`"
+            .into()
+    })
 }
 
 impl<R: Rule + LearningRate> candle_nn::Optimizer for Fused<R> {
@@ -157,9 +170,7 @@ impl<R: Rule + LearningRate> candle_nn::Optimizer for Fused<R> {
     }
 
     fn step(&mut self, grads: &GradStore) -> candle_core::Result<()> {
-        require(self.has_scaled_a_loss || !self.optimizer.scales_loss(), || {
-            "cannot step: the gradients are not scaled; use `backward_step`, or `scale_loss`".into()
-        })?;
+        require_scaled(self.optimizer.unread_loss_scale().is_none())?;
         let step = self.apply(grads)?;
         // There is no other way for the caller to get the error that was asked for.
         if step.reports_errors {

@@ -83,6 +83,11 @@ impl LossScale {
         Ok(self)
     }
 
+    #[cfg(feature = "candle")]
+    pub(crate) fn can_change(self) -> bool {
+        self.least < self.greatest && (self.growth, self.backoff) != (1.0, 1.0)
+    }
+
     pub(super) fn initial(self) -> f32 {
         self.initial
     }

@@ -35,6 +35,8 @@ pub struct Optimizer<R: Rule> {
     guard: Guard,
     mode: Mode,
     skips_next: bool,
+    /// Whether `current_scale` has been called since the loss scale was chosen.
+    has_shown_scale: bool,
     /// Until the optimizer has learnt its device, this waits on the CPU.
     resident: Option<Resident<R::Settings>>,
     knows_device: bool,
@@ -53,6 +55,7 @@ impl<R: Rule> Optimizer<R> {
             guard,
             mode: Mode::Exact,
             skips_next: false,
+            has_shown_scale: false,
             resident: None,
             knows_device: false,
             met_before_loading: Roster::default(),
@@ -72,8 +75,11 @@ impl<R: Rule> Optimizer<R> {
 
     /// Divides the gradients by the [current scale](Self::current_scale), before any clipping, and
     /// skips a step whose norm is not finite.
+    ///
+    /// Multiplying the loss by that scale is up to the caller. A step cannot tell whether it was.
     #[must_use]
     pub fn loss_scale(mut self, scale: LossScale) -> Self {
+        self.has_shown_scale &= self.guard.loss_scale == Some(scale);
         self.guard.loss_scale = Some(scale);
         self
     }
@@ -170,7 +176,10 @@ impl<R: Rule> Optimizer<R> {
     ///
     /// If the optimizer is on another device. One that is on none yet settles on this one.
     pub fn current_scale(&mut self, device: &Device) -> Result<&Scalar<f32>> {
-        Ok(&self.settle_on(device, "ask for its scale there")?.scale)
+        let advice = "ask for its scale there";
+        self.settle_on(device, advice)?;
+        self.has_shown_scale = true;
+        Ok(&self.settle_on(device, advice)?.scale)
     }
 
     fn settle_on(&mut self, device: &Device, advice: &str) -> Result<&State> {
@@ -352,9 +361,10 @@ impl<R: Rule> Optimizer<R> {
         Ok(())
     }
 
+    /// The loss scale, if there is one and the caller has never asked for its value.
     #[cfg(feature = "candle")]
-    pub(crate) fn scales_loss(&self) -> bool {
-        self.guard.loss_scale.is_some()
+    pub(crate) fn unread_loss_scale(&self) -> Option<LossScale> {
+        self.guard.loss_scale.filter(|_| !self.has_shown_scale)
     }
 
     /// The resident, made if there is none, and told of settings that were chosen since.

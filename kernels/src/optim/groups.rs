@@ -50,6 +50,15 @@ impl<R: Rule> Groups<R> {
         groups.chain([Ok(own)]).collect()
     }
 
+    pub fn contains(&self, index: usize) -> bool {
+        index < self.groups.len()
+    }
+
+    /// The first group that accepts `name`.
+    pub fn group_of(&self, name: &str) -> Option<usize> {
+        self.groups.iter().position(|(matches, _)| matches(name))
+    }
+
     /// For when these places of the roster go to other names.
     pub fn forget_from(&mut self, place: usize) {
         self.places.truncate(place);
@@ -58,8 +67,7 @@ impl<R: Rule> Groups<R> {
     /// The group of each place. Only the names at new places are looked at.
     pub fn assign<'a>(&mut self, names: impl Iterator<Item = &'a str>) -> &[usize] {
         for name in names.skip(self.places.len()) {
-            let group = self.groups.iter().position(|(matches, _)| matches(name));
-            self.places.push(group.unwrap_or(self.groups.len()));
+            self.places.push(self.group_of(name).unwrap_or(self.groups.len()));
         }
         &self.places
     }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::Path;
 
-use kernwise::{Buffer, Device, Result, Scalar};
+use kernwise::{Buffer, Device, Error, Result, Scalar};
 
 use super::groups::Groups;
 use super::guard::Guard;
@@ -113,6 +113,9 @@ impl<R: Rule> Optimizer<R> {
     ///
     /// At each step the group gets a copy of the [rule](Self::rule), changed by `adjust`. So a
     /// schedule that sets the rule's learning rate reaches every group.
+    ///
+    /// A group may be empty, as on some ranks of a sharded run. [`group_members`](Self::group_members)
+    /// shows what it has matched.
     #[must_use]
     pub fn group(
         mut self,
@@ -133,9 +136,24 @@ impl<R: Rule> Optimizer<R> {
         index: usize,
         adjust: impl Fn(&mut R) + Send + Sync + 'static,
     ) -> Result<()> {
-        let missing = || invalid(format!("there is no group {index}; they are numbered from 0"));
-        *self.groups.adjuster(index).ok_or_else(missing)? = Box::new(adjust);
+        *self.groups.adjuster(index).ok_or_else(|| no_group(index))? = Box::new(adjust);
         Ok(())
+    }
+
+    /// The names in a [group](Self::group), among the parameters that have been in a step or a loaded
+    /// checkpoint. After a step, an empty group is likely to have a misspelt name, or to be covered
+    /// by an earlier group.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such group.
+    pub fn group_members(&self, index: usize) -> Result<Vec<&str>> {
+        if !self.groups.contains(index) {
+            return Err(no_group(index));
+        }
+        let members = self.resident.iter().flat_map(|resident| resident.state.roster.members());
+        let names = members.map(|member| member.name.as_str());
+        Ok(names.filter(|name| self.groups.group_of(name) == Some(index)).collect())
     }
 
     /// The rule's settings.
@@ -383,6 +401,10 @@ impl<R: Rule> Optimizer<R> {
         resident.state.follow(mode, schedule)?;
         Ok(resident)
     }
+}
+
+fn no_group(index: usize) -> Error {
+    invalid(format!("there is no group {index}; they are numbered from 0"))
 }
 
 /// It waits on the CPU if the device is not known.

@@ -253,3 +253,18 @@ fn a_parameter_takes_the_first_group_that_matches() {
         Ok(())
     });
 }
+
+#[test]
+fn a_group_that_matches_nothing_can_be_found() -> Result<()> {
+    let mut optimizer = Optimizer::new(Sgd::default())
+        .group(|name| name.ends_with("bais"), |_| ())
+        .group(|name| name.starts_with("head"), |_| ())
+        .group(|name| name == "head.bias", |_| ());
+    let (mut weights, g) = ([[0.0_f32]; 3].map(Vec::from), vec![1.0_f32]);
+    let names = ["head.weight", "body.bias", "head.bias"].into_iter();
+    optimizer.step(names.zip(&mut weights).map(|(name, w)| Param::new(name, w, &g)))?;
+    assert!(optimizer.group_members(0)?.is_empty() && optimizer.group_members(2)?.is_empty());
+    assert_eq!(optimizer.group_members(1)?, ["head.weight", "head.bias"]);
+    assert_refused(optimizer.group_members(3), &["no group 3"]);
+    Ok(())
+}

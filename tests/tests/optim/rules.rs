@@ -69,13 +69,14 @@ fn replay<R: Rule + 'static>(
 }
 
 fn follows_the_record<R: Rule + 'static>(
+    name: &str,
     parse: fn(&Value) -> R,
     fields: fn(&mut R) -> [&mut f64; 2],
 ) {
     let (_, header) = SafeTensors::read_metadata(RECORDED).unwrap();
     let cases = &header.metadata().as_ref().unwrap()["cases"];
     let cases: Vec<Value> = serde_json::from_str(cases).unwrap();
-    let cases = Vec::from_iter(cases.iter().enumerate().filter(|(_, it)| it["rule"] == R::NAME));
+    let cases = Vec::from_iter(cases.iter().enumerate().filter(|(_, it)| it["rule"] == name));
     assert!(cases.len() >= 4);
     each_device(|device| {
         for (number, case) in &cases {
@@ -102,7 +103,7 @@ macro_rules! recorded_rules {
                 }
                 rule
             };
-            follows_the_record(parse, |rule| [&mut rule.lr, &mut rule.weight_decay]);
+            follows_the_record($rule::NAME, parse, |rule| [&mut rule.lr, &mut rule.weight_decay]);
         }
     )*};
 }
@@ -116,6 +117,21 @@ recorded_rules! {
     lion_follows_optax: Lion { lr betas weight_decay }
     lamb_follows_optax: Lamb { lr betas eps weight_decay max_trust }
     lars_follows_optax: Lars { lr momentum weight_decay trust_coefficient max_trust adapt }
+}
+
+/// PyTorch's `AdamW` is its `Adam` with this option set.
+#[test]
+fn adam_with_decoupled_decay_follows_pytorchs_adamw() {
+    let parse = |options: &Value| Adam {
+        lr: options["lr"].as_f64().unwrap_or(1e-3),
+        betas: from_value(options["betas"].clone()).unwrap_or((0.9, 0.999)),
+        eps: options["eps"].as_f64().unwrap_or(1e-8),
+        weight_decay: options["weight_decay"].as_f64().unwrap_or(0.01),
+        amsgrad: options["amsgrad"] == true,
+        maximize: options["maximize"] == true,
+        decoupled_weight_decay: true,
+    };
+    follows_the_record("AdamW", parse, |rule| [&mut rule.lr, &mut rule.weight_decay]);
 }
 
 /// Checks the weights after each of some steps with the same gradient.

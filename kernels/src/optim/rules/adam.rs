@@ -45,7 +45,10 @@ pub fn update(
 const UPDATE: Update<Settings> = fuse!(update(exp_avg, exp_avg_sq, max_exp_avg_sq; Settings));
 
 macro_rules! rule {
-    ($(#[$docs:meta])* $name:ident, weight_decay: $default:literal, decoupled: $decoupled:literal) => {
+    (
+        $(#[$docs:meta])* $name:ident, weight_decay: $default:literal, decoupled: $decoupled:literal
+        $(, $(#[$flag_docs:meta])* $flag:ident)?
+    ) => {
         $(#[$docs])*
         ///
         /// It may gain fields, so build it with `..Default::default()`.
@@ -63,12 +66,14 @@ macro_rules! rule {
             pub amsgrad: bool,
             /// Whether to climb the gradient.
             pub maximize: bool,
+            $($(#[$flag_docs])* pub $flag: bool,)?
         }
 
         impl Default for $name {
             fn default() -> Self {
                 let (betas, weight_decay) = ((0.9, 0.999), $default);
-                Self { lr: 1e-3, betas, eps: 1e-8, weight_decay, amsgrad: false, maximize: false }
+                let (amsgrad, maximize) = (false, false);
+                Self { lr: 1e-3, betas, eps: 1e-8, weight_decay, amsgrad, maximize, $($flag: false)? }
             }
         }
 
@@ -79,7 +84,7 @@ macro_rules! rule {
 
             fn settings(&self) -> Result<Settings> {
                 let lr = size::<Self>("lr", self.lr)?;
-                let (l2, shrink) = match $decoupled {
+                let (l2, shrink) = match $decoupled $(|| self.$flag)? {
                     true => (0.0, decoupled::<Self>(self.lr, self.weight_decay)?),
                     false => (size::<Self>("weight_decay", self.weight_decay)?, 0.0),
                 };
@@ -106,8 +111,11 @@ macro_rules! rule {
 }
 
 rule! {
-    /// Adam, with the defaults and arithmetic of PyTorch's. Weight decay is added to the gradient.
-    Adam, weight_decay: 0.0, decoupled: false
+    /// Adam, with the defaults and arithmetic of PyTorch's. By default weight decay is added to the
+    /// gradient.
+    Adam, weight_decay: 0.0, decoupled: false,
+    /// Whether weight decay shrinks the weight itself, which makes the steps those of [`AdamW`].
+    decoupled_weight_decay
 }
 
 rule! {

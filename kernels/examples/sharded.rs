@@ -2,7 +2,7 @@
 //! Build it with `--features mpi`, and start it with `mpirun -n 3`.
 
 use kernwise::{Device, kernel};
-use kernwise_kernels::collective::mpi::{self, traits::Communicator};
+use kernwise_kernels::collective::mpi::{self, Threading, traits::Communicator};
 use kernwise_kernels::collective::{Collective, Mpi};
 use kernwise_kernels::optim::{AdamW, Optimizer, Param};
 
@@ -12,7 +12,10 @@ fn gradient(weight: f32, target: f32) -> f32 {
 }
 
 fn main() {
-    let universe = mpi::initialize().expect("MPI starts only once");
+    // kernwise starts threads of its own, though only this one calls MPI.
+    let (universe, threading) =
+        mpi::initialize_with_threading(Threading::Funneled).expect("MPI starts only once");
+    assert!(threading >= Threading::Funneled, "this MPI library allows no other threads");
     let world = universe.world();
     if let Err(error) = Device::best().and_then(|device| train(&Mpi::new(&world, &device))) {
         eprintln!("{error}");

@@ -12,6 +12,9 @@ use super::Collective;
 ///
 /// Its numbers go through the host, so on a GPU each call waits for the device.
 ///
+/// kernwise runs threads of its own, so start MPI with `Threading::Funneled` or more. MPI is called
+/// only on the thread that makes the sharded call.
+///
 /// ```no_run
 #[doc = include_str!("../../examples/sharded.rs")]
 /// ```

@@ -17,6 +17,9 @@ use crate::require;
 /// and nothing waits. Dropping a `Comm` aborts its work, so
 /// [synchronize](Device::synchronize) first.
 ///
+/// cudarc opens the library as `libnccl.so`, and panics without it. Where there is only a
+/// `libnccl.so.2`, as in NVIDIA's wheels, add a link of that name on the loader's path.
+///
 /// ```no_run
 /// use kernwise::cudarc::nccl::{Comm, Id};
 /// use kernwise::{Device, Result};
@@ -26,7 +29,10 @@ use crate::require;
 /// // Rank 0 makes the `id`, and sends it to the others.
 /// fn train(rank: usize, ranks: usize, id: Id) -> Result<()> {
 ///     let device = Device::open(&format!("cuda:{rank}"))?;
-///     let comm = Comm::from_rank(device.cuda_stream()?.clone(), rank, ranks, id).unwrap();
+///     let stream = device.cuda_stream()?;
+///     // NCCL takes the GPU of the thread's current context, and cudarc does not set that.
+///     stream.context().bind_to_thread().unwrap();
+///     let comm = Comm::from_rank(stream.clone(), rank, ranks, id).unwrap();
 ///     let nccl = Nccl::new(&comm)?;
 ///
 ///     let (mut w, dw) = (device.zeros::<f32>(1024)?, device.zeros::<f32>(1024)?);

@@ -7,7 +7,7 @@ use kernwise_tests::{child, each_real_device, output_of};
 #[test]
 #[ignore = "run by the other test here, in child processes"]
 fn be_a_rank() {
-    let universe = mpi::initialize().unwrap();
+    let (universe, _) = mpi::initialize_with_threading(mpi::Threading::Funneled).unwrap();
     crate::scenario::run(&Mpi::new(&universe.world(), &Device::best().unwrap())).unwrap();
 }
 

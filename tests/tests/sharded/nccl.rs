@@ -8,6 +8,7 @@ use kernwise_tests::{assert_close, capture, child, each_device, output_of};
 
 fn take_part(rank: usize, ranks: usize, id: Id) -> Result<()> {
     let device = Device::open("cuda")?;
+    device.cuda_stream()?.context().bind_to_thread().unwrap();
     let comm = Comm::from_rank(device.cuda_stream()?.clone(), rank, ranks, id).unwrap();
     let nccl = Nccl::new(&comm)?;
     assert_eq!(*nccl.device(), device);

@@ -60,6 +60,26 @@ pub fn philox(mut counter: [u32; 4], mut key: [u32; 2]) -> [u32; 4] {
 }
 
 /// Uniform in `0.0..1.0`, in steps of 2⁻²⁴.
+///
+/// Storing a draw as f16 or bf16 rounds it to the nearest value, which may be 1. To stay below 1,
+/// first round down to steps that the type holds: 2,048 of them for f16, and 256 for bf16.
+///
+/// ```
+/// use kernwise::{Device, Index, bf16, kernel};
+/// use kernwise_kernels::random::{Key, uniform};
+///
+/// #[kernel]
+/// fn coarse_uniform(key: Key, index: usize, steps: f32) -> f32 {
+///     (uniform(key, index) * steps).floor() / steps
+/// }
+///
+/// let mut draws = Device::best()?.zeros::<bf16>(10_000)?;
+/// uniform::map_into(&mut draws, Key::new(1, 0), Index)?;
+/// assert!(draws.to_vec()?.contains(&bf16::ONE));
+/// coarse_uniform::map_into(&mut draws, Key::new(1, 0), Index, 256.0)?;
+/// assert!(draws.to_vec()?.iter().all(|&draw| draw < bf16::ONE));
+/// # Ok::<(), kernwise::Error>(())
+/// ```
 #[kernel]
 pub fn uniform(key: Key, index: usize) -> f32 {
     fraction(bits(key, index)[0])

@@ -26,10 +26,10 @@ pub struct Context {
     pub moment_epsilon: f32,
     /// A bit for each moment that is used for the first time.
     pub(super) first_uses: u32,
-    /// Whether the two norms, or their ratio, may lie outside f32's range.
-    pub(super) has_extreme_norms: bool,
-    /// In that case, the learning rate of LAMB or LARS, as three factors.
-    pub(super) extreme_rate: [f32; 3],
+    /// Whether `rate` is set. If not, LAMB and LARS derive their learning rate from the norms above.
+    pub(super) has_rate: bool,
+    /// That learning rate, as three factors, since it may lie outside f32's range.
+    pub(super) rate: [f32; 3],
 }
 
 /// Whether this is the tensor's first step to [use](Rule::uses) a moment, which is numbered from 0
@@ -78,7 +78,13 @@ impl Context {
     ) -> Result<PerTensor<Self>> {
         #[kernel]
         fn unpack(ticket: Ticket) -> Context {
-            ticket.context
+            // The caller may edit the norms, or launch with other settings. So the rate that was
+            // worked out here is kept only where f32 is too narrow to work it out again.
+            let mut context = ticket.context;
+            let Context { weight_norm, result_norm, .. } = context;
+            let (least, greatest) = (weight_norm.min(result_norm), weight_norm.max(result_norm));
+            context.has_rate &= least > 0.0 && (least < 1e-12 || greatest > 1e12);
+            context
         }
 
         let (context, weights) = (Self::without_norms(rule, step)?, weights.views_mut());
@@ -142,8 +148,8 @@ pub(super) fn context(
         result_norm: 0.0,
         moment_epsilon,
         first_uses,
-        has_extreme_norms: false,
-        extreme_rate: [0.0; 3],
+        has_rate: false,
+        rate: [0.0; 3],
     }
 }
 

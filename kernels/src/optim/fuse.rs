@@ -6,9 +6,10 @@ use std::fmt;
 
 use kernwise::{PerTensor, Result, View, ViewMut, kernel};
 
+use super::extended::power_of_two;
 use super::param::Stored;
 use super::rounding::Keeping;
-use super::ticket::{Ticket, note_norms};
+use super::ticket::{FACTOR_RAISE, Ticket, note_norms};
 use crate::norm::euclidean::{Squares, scaled_squares};
 
 /// Makes a [`Rule::UPDATE`](crate::optim::Rule::UPDATE) from a kernel.
@@ -189,7 +190,8 @@ pub struct Pass<'a, S> {
 pub fn gradient(kept: f32, zeroed: &mut f32, ticket: Ticket) -> f32 {
     let raw = f32::from_bits(kept.to_bits() | zeroed.to_bits());
     *zeroed = 0.0;
-    (if ticket.is_factor_split { raw * f32::MIN_POSITIVE } else { raw }) * ticket.factor
+    let scaled = raw * ticket.factor;
+    if ticket.is_factor_raised { scaled * power_of_two(-FACTOR_RAISE) } else { scaled }
 }
 
 /// Those of a tensor's weights, and of its rule's results.
@@ -200,6 +202,6 @@ pub type LayerSquares = [Squares; 2];
 pub fn layer_squares(stored: f32, exact: f32, result: f32) -> LayerSquares {
     // Weights that the caller has zeroed must have norm 0, whatever low parts are left. An infinite
     // weight, as in a mask, must not spoil the others' steps.
-    let weight = if stored == 0.0 || stored.is_infinite() { 0.0 } else { exact };
-    [scaled_squares(weight), scaled_squares(result)]
+    let weight = if exact.is_finite() { exact } else { 0.0 };
+    [scaled_squares(if stored == 0.0 { 0.0 } else { weight }), scaled_squares(result)]
 }

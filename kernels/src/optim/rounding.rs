@@ -1,7 +1,7 @@
 //! How f32 results are kept in 16 bits, without losing updates smaller than the last bit.
 //!
 //! It is all done on a magnitude's *ordinal*: its bits as an f32, whose low end the 16-bit type
-//! drops. Values handed to storage are exact there, so storage rounds nothing.
+//! drops. Values handed to storage are exact there, but for those above the type's greatest.
 
 #![allow(missing_docs, reason = "public only for the expansion of `fuse!`")]
 
@@ -23,9 +23,8 @@ pub enum Keeping {
 const BINADE: u32 = 1 << 23;
 /// Rounding this one up or down leaves a NaN.
 const MIDDLE_NAN: u32 = 0x7fc0_0000;
-/// The greatest finite values, as ordinals. Stochastic rounding never goes up from them.
+/// The ordinal of the greatest finite f16. No draw takes a value from there to infinity.
 const GREATEST_F16: u32 = 0x477f_e000;
-const GREATEST_BF16: u32 = 0x7f7f_0000;
 /// Below this f16's steps no longer shrink, where f32's do.
 const F16_FLOOR: f32 = 1.0 / 16384.0;
 
@@ -81,7 +80,7 @@ pub fn store_weight(
             let rounded = (whole + mask / 2 + 1) & !mask;
             (*weight, *low) = (from_ordinal(rounded, exact, stored), whole as i32 - rounded as i32);
         }
-        (_, Stored::Bf16) => *weight = stochastic_bf16(exact, draw),
+        (_, Stored::Bf16) => *weight = stochastic_bf16(exact, draw, exact),
         (_, Stored::F16) => {
             let raised = if whole < GREATEST_F16 { whole + (draw & mask) } else { whole };
             *weight = from_ordinal(raised & !mask, exact, stored);
@@ -92,16 +91,17 @@ pub fn store_weight(
 #[kernel]
 pub fn store_moment(keeping: Keeping, moment: &mut f32, noise: &mut u32) {
     if let Keeping::Stochastic = keeping {
-        *moment = stochastic_bf16(*moment, draw(noise));
+        // This factor takes every f32 from the greatest bf16 up to where it is the nearest bf16.
+        *moment = stochastic_bf16(*moment, draw(noise), *moment * (510.0 / 511.0));
     }
 }
 
+/// It gives `otherwise` for a NaN, and where bf16 has no finite value to round up to.
 #[kernel]
-fn stochastic_bf16(value: f32, draw: u32) -> f32 {
-    // A NaN from arithmetic has its highest fraction bit set, so dropping the low bits leaves one.
-    let bits = value.to_bits();
-    let raised = if bits << 1 < GREATEST_BF16 << 1 { bits + draw } else { bits };
-    f32::from_bits(raised & 0xffff_0000)
+fn stochastic_bf16(value: f32, draw: u32, otherwise: f32) -> f32 {
+    let rounded = f32::from_bits(value.to_bits().wrapping_add(draw) & 0xffff_0000);
+    // The product overflows from the greatest bf16 on. A GPU tests that faster than a magnitude.
+    if (value * (256.0 / 255.0)).is_finite() { rounded } else { otherwise }
 }
 
 /// One hash serves all of an element's draws. The multipliers are MurmurHash3's.
@@ -186,6 +186,15 @@ mod tests {
                 let step = exact.abs().max(floor(grid)) * dropped(grid) as f32 / BINADE as f32;
                 assert!(mean.abs() < 0.005 * f64::from(step), "{exact:e} is off by {mean:e}");
             }
+        }
+    }
+
+    #[test]
+    fn no_draw_makes_a_finite_moment_infinite() {
+        for bits in bf16::MAX.to_f32().to_bits()..=f32::MAX.to_bits() {
+            let mut moment = f32::from_bits(bits);
+            store_moment(Keeping::Stochastic, &mut moment, &mut first_noise(0, bits));
+            assert_eq!(bf16::from_f32(moment), bf16::MAX);
         }
     }
 

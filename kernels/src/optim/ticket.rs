@@ -11,6 +11,8 @@ use super::guard::Verdict;
 use crate::norm::euclidean::root;
 use crate::random::philox;
 
+pub(super) const FACTOR_RAISE: i32 = 48;
+
 #[kernel]
 #[derive(Clone, Copy, Default)]
 pub struct Ticket {
@@ -20,8 +22,8 @@ pub struct Ticket {
     pub key: u32,
     /// What each gradient is multiplied by.
     pub(super) factor: f32,
-    /// Whether it is first multiplied by the least normal f32, for a factor below that.
-    pub(super) is_factor_split: bool,
+    /// Whether `factor` is too large by `2^FACTOR_RAISE`, since it would not be a normal f32.
+    pub(super) is_factor_raised: bool,
     /// A bit for each moment that a step has updated.
     pub(super) used: u32,
 }
@@ -63,8 +65,8 @@ pub(super) fn tick(ticket: &mut Ticket, order: Order, verdict: Verdict, rounding
         context(step, order.uses & !ticket.used, order.shares, rounding.moment_epsilon);
     ticket.key = philox([step, 0, order.stream[0], order.stream[1]], rounding.seed)[0];
     let Extended { fraction, exponent } = verdict.factor;
-    ticket.is_factor_split = exponent < -126;
-    let exponent = if ticket.is_factor_split { exponent + 126 } else { exponent };
+    ticket.is_factor_raised = exponent < -126;
+    let exponent = if ticket.is_factor_raised { exponent + FACTOR_RAISE } else { exponent };
     ticket.factor = narrow(Extended { fraction, exponent });
     ticket.used |= order.uses;
 }

@@ -2,8 +2,8 @@
 
 use kernwise::{Result, kernel};
 
-use super::overflow::{average_square, denominator};
-use super::{Decay, direction, pull, size};
+use super::overflow::{SquareDecay, average_square, root};
+use super::{direction, size, with_decay};
 use crate::optim::{Context, Rule, Update, fuse, is_first_use};
 
 /// Adagrad, with the defaults and arithmetic of PyTorch's.
@@ -46,6 +46,7 @@ pub struct Settings {
     lr_decay: f32,
     l2: f32,
     initial: f32,
+    no_decay: SquareDecay,
     eps: f32,
     sign: f32,
 }
@@ -56,10 +57,13 @@ pub fn update(w: &mut f32, grad: f32, sum: &mut f32, s: Settings, context: Conte
     if is_first_use(context, 0) {
         *sum = s.initial;
     }
-    let (mut no_mean, no_decay) = (0.0, Decay { keep: 1.0, take: 1.0 });
-    let g = average_square(sum, &mut no_mean, s.sign * grad + pull(*w, s.l2), grad, no_decay);
-    let lr = s.lr / (1.0 + (context.step as f32 - 1.0) * s.lr_decay);
-    *w -= lr * (g / denominator(*sum, 1.0, s.eps));
+    let mut no_mean = 0.0;
+    let g = average_square(sum, &mut no_mean, with_decay(grad, s.sign, *w, s.l2), grad, s.no_decay);
+    let mut lr = s.lr;
+    if s.lr_decay != 0.0 {
+        lr /= 1.0 + (context.step as f32 - 1.0) * s.lr_decay;
+    }
+    *w = lr.mul_add(-g / (root(*sum) + s.eps), *w);
 }
 
 impl Rule for Adagrad {
@@ -73,6 +77,7 @@ impl Rule for Adagrad {
             lr_decay: size::<Self>("lr_decay", self.lr_decay)?,
             l2: size::<Self>("weight_decay", self.weight_decay)?,
             initial: size::<Self>("initial_accumulator_value", self.initial_accumulator_value)?,
+            no_decay: SquareDecay::new(1.0, 1.0),
             eps: size::<Self>("eps", self.eps)?,
             sign: direction(self.maximize),
         })

@@ -2,8 +2,8 @@
 
 use kernwise::{Result, kernel};
 
-use super::overflow::{average_square, denominator};
-use super::{Decay, average, betas, decoupled, direction, pull, size};
+use super::overflow::{SquareDecay, average_square, debiased_root_plus};
+use super::{Decay, average, betas, decoupled, direction, pull, size, with_decay};
 use crate::optim::{Context, Rule, Update, fuse};
 
 /// What [`update`] takes, made by [`Rule::settings`].
@@ -11,7 +11,8 @@ use crate::optim::{Context, Rule, Update, fuse};
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Settings {
     lr: f32,
-    betas: [Decay; 2],
+    beta1: Decay,
+    beta2: SquareDecay,
     eps: f32,
     /// Adam's weight decay, and AdamW's times `lr`.
     l2: f32,
@@ -31,15 +32,16 @@ pub fn update(
     s: Settings,
     context: Context,
 ) {
-    let g = average_square(v, m, s.sign * grad + pull(*w, s.l2), grad, s.betas[1]);
-    *m = average(*m, g, s.betas[0]);
+    let g = average_square(v, m, with_decay(grad, s.sign, *w, s.l2), grad, s.beta2);
+    *m = average(*m, g, s.beta1);
     let mut square = *v;
     if s.amsgrad {
         *peak = peak.max(*v);
         square = *peak;
     }
     let [first, second] = context.debias;
-    *w -= pull(*w, s.shrink) + s.lr * first * (*m / denominator(square, second.sqrt(), s.eps));
+    let ratio = *m / debiased_root_plus(square, second, s.beta2, s.eps);
+    *w -= (s.lr * first).mul_add(ratio, pull(*w, s.shrink));
 }
 
 const UPDATE: Update<Settings> = fuse!(update(exp_avg, exp_avg_sq, max_exp_avg_sq; Settings));
@@ -90,7 +92,8 @@ macro_rules! rule {
                 };
                 Ok(Settings {
                     lr,
-                    betas: betas(self)?,
+                    beta1: betas(self)?[0],
+                    beta2: SquareDecay::of_average(self.betas.1),
                     eps: size::<Self>("eps", self.eps)?,
                     l2,
                     shrink,

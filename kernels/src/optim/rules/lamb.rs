@@ -2,7 +2,7 @@
 
 use kernwise::{Result, kernel};
 
-use super::overflow::{after_shrunk_step, average_square, denominator, shrink};
+use super::overflow::{SquareDecay, after_shrunk_step, average_square, debiased_root_plus, shrink};
 use super::trust::{Trust, cap, note_trust, trusted};
 use super::{Decay, average, betas, decoupled, pull, size};
 use crate::optim::fuse::LayerSquares;
@@ -37,7 +37,8 @@ impl Default for Lamb {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Settings {
     trust: Trust,
-    betas: [Decay; 2],
+    beta1: Decay,
+    beta2: SquareDecay,
     eps: f32,
     decay: f32,
     /// The factor on the direction: 1, or `1 / weight_decay` if that is less.
@@ -48,11 +49,11 @@ pub struct Settings {
 /// `weight_decay` above 1 is divided out of it, so that it cannot overflow.
 #[kernel]
 pub fn update(w: &mut f32, g: f32, m: &mut f32, v: &mut f32, s: Settings, context: Context) -> f32 {
-    let g = average_square(v, m, g, g, s.betas[1]);
-    *m = average(*m, g, s.betas[0]);
+    let g = average_square(v, m, g, g, s.beta2);
+    *m = average(*m, g, s.beta1);
     let [first, second] = context.debias;
-    let adam = s.scale * first * (*m / denominator(*v, second.sqrt(), s.eps));
-    let direction = adam + pull(*w, s.decay);
+    let ratio = *m / debiased_root_plus(*v, second, s.beta2, s.eps);
+    let direction = (s.scale * first).mul_add(ratio, pull(*w, s.decay));
     let step = trusted(direction, s.trust, context);
     *w = if step.is_finite() {
         *w - step
@@ -83,9 +84,11 @@ impl Rule for Lamb {
             coefficient: scale,
             decay: 0.0,
             cap: cap::<Self>(self.max_trust)?,
+            adapt: true,
         };
-        let (betas, eps) = (betas(self)?, size::<Self>("eps", self.eps)?);
-        Ok(Settings { trust, betas, eps, decay: decay.min(1.0), scale })
+        let (beta1, beta2) = (betas(self)?[0], SquareDecay::of_average(self.betas.1));
+        let eps = size::<Self>("eps", self.eps)?;
+        Ok(Settings { trust, beta1, beta2, eps, decay: decay.min(1.0), scale })
     }
 
     fn betas(&self) -> (f64, f64) {

@@ -48,7 +48,6 @@ impl Default for Lars {
 pub struct Settings {
     trust: Trust,
     momentum: f32,
-    adapt: bool,
 }
 
 /// One weight's step. It returns the gradient, whose norm the context must hold. `buffer` may be
@@ -71,8 +70,7 @@ pub fn update(w: &mut f32, g: f32, buffer: &mut f32, s: Settings, context: Conte
 /// What to subtract from the weight, which is also the new momentum.
 #[kernel]
 fn advance(w: f32, g: f32, buffer: f32, s: Settings, context: Context) -> f32 {
-    let g = g + pull(w, s.trust.decay);
-    s.momentum * buffer + if s.adapt { trusted(g, s.trust, context) } else { s.trust.lr * g }
+    s.momentum.mul_add(buffer, trusted(g + pull(w, s.trust.decay), s.trust, context))
 }
 
 #[kernel]
@@ -87,17 +85,15 @@ impl Rule for Lars {
     type Settings = Settings;
 
     fn settings(&self) -> Result<Settings> {
+        let cap = cap::<Self>(self.max_trust)?;
         let trust = Trust {
             lr: size::<Self>("lr", self.lr)?,
             coefficient: size::<Self>("trust_coefficient", self.trust_coefficient)?,
             decay: size::<Self>("weight_decay", self.weight_decay)?,
-            cap: cap::<Self>(self.max_trust)?,
-        };
-        Ok(Settings {
-            trust,
-            momentum: size::<Self>("momentum", self.momentum)?,
+            cap: if self.adapt { cap } else { f32::INFINITY },
             adapt: self.adapt,
-        })
+        };
+        Ok(Settings { trust, momentum: size::<Self>("momentum", self.momentum)? })
     }
 
     fn uses(&self, _: &str) -> bool {

@@ -39,9 +39,9 @@ pub struct Settings {
 #[kernel]
 pub fn update(w: &mut f32, g: f32, m: &mut f32, s: Settings, _: Context) {
     // This is `β₁ m + (1 − β₁) g` over `1 − β₁`, so that the least gradient keeps its sign.
-    let smoothed = s.odds * *m + g;
+    let smoothed = s.odds.mul_add(*m, g);
     let sign = if smoothed == 0.0 { 0.0 } else { smoothed.signum() };
-    *w -= s.lr * sign + pull(*w, s.shrink);
+    *w -= s.lr.mul_add(sign, pull(*w, s.shrink));
     *m = average(*m, g, s.beta);
 }
 

@@ -1,4 +1,6 @@
 //! The built-in rules, and the little that they share.
+//!
+//! A step on 16-bit state is bound by its instruction count, so sums of products use `mul_add`.
 
 pub mod adagrad;
 pub mod adam;
@@ -72,11 +74,17 @@ struct Decay {
 
 #[kernel]
 fn average(old: f32, new: f32, beta: Decay) -> f32 {
-    beta.keep * old + beta.take * new
+    beta.take.mul_add(new, beta.keep * old)
 }
 
 /// `decay · w`. An infinite weight, as in a mask, takes no decay, which would make it NaN.
 #[kernel]
 fn pull(w: f32, decay: f32) -> f32 {
     decay * if w.is_finite() { w } else { 0.0 }
+}
+
+/// `sign · grad + decay · w`.
+#[kernel]
+fn with_decay(grad: f32, sign: f32, w: f32, decay: f32) -> f32 {
+    sign.mul_add(grad, pull(w, decay))
 }

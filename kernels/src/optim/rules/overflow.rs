@@ -4,12 +4,6 @@
 
 use kernwise::kernel;
 
-use super::Decay;
-
-/// The greatest f32 whose square is finite.
-const GREATEST_ROOT: f32 = 1.844_674_3e19;
-/// The root of the least normal f32.
-const LEAST_ROOT: f32 = 1.084_202_2e-19;
 /// The factor of room that [`shrink`] makes.
 const HEADROOM: f32 = 65536.0;
 
@@ -19,30 +13,75 @@ pub fn saturate(value: f32) -> f32 {
     f32::from_bits(value.to_bits() - value.is_infinite() as u32)
 }
 
+/// The decay rate `β` of a second moment, and the ranges that follow from it.
+#[kernel]
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct SquareDecay {
+    keep: f32,
+    take: f32,
+    /// The greatest gradient whose share of the moment fits.
+    limit: f32,
+    /// A factor that takes any bias correction below 1, and the reciprocal of its root.
+    down: f32,
+    up: f32,
+}
+
+impl SquareDecay {
+    /// For the moment `keep · v + take · g²`.
+    pub fn new(keep: f64, take: f64) -> Self {
+        let limit = (f64::from(f32::MAX) / take).sqrt().min(f32::MAX.into());
+        let down = take / 2.0;
+        let [keep, take, limit, down, up] =
+            [keep, take, limit, down, down.sqrt().recip()].map(|it| it as f32);
+        Self { keep, take, limit, down, up }
+    }
+
+    pub fn of_average(beta: f64) -> Self {
+        Self::new(beta, 1.0 - beta)
+    }
+}
+
 /// Updates the second moment `square` with `g`, which is `grad` after weight decay, and returns `g`.
 ///
 /// If the moment does not fit, it saturates, `g` is cut to the greatest gradient that would fit by
 /// itself, and the first moment `mean` starts again. The rules do not depend on the gradients'
 /// scale, so a lone spike still takes the steps of the formula.
 #[kernel]
-pub fn average_square(square: &mut f32, mean: &mut f32, mut g: f32, grad: f32, beta: Decay) -> f32 {
+pub fn average_square(
+    square: &mut f32,
+    mean: &mut f32,
+    g: f32,
+    grad: f32,
+    beta: SquareDecay,
+) -> f32 {
     let old = beta.keep * *square;
-    *square = old + beta.take * g * g;
-    if !square.is_finite() && grad.is_finite() {
-        let limit = GREATEST_ROOT / beta.take.max(f32::MIN_POSITIVE).sqrt();
-        g = g.clamp(-limit, limit);
-        (*square, *mean) = (saturate(old + beta.take * g * g), 0.0);
+    *square = (beta.take * g).mul_add(g, old);
+    if *square <= f32::MAX {
+        return g;
     }
-    g
+    let cut = if grad.is_finite() { g.clamp(-beta.limit, beta.limit) } else { g };
+    // A WGSL driver may have squared `g` first, and overflowed for that reason alone.
+    let again = old + (beta.take * cut).abs() * cut.abs();
+    *square = saturate(again);
+    if g.abs() >= beta.limit || again.is_infinite() {
+        *mean = 0.0;
+    }
+    cut
 }
 
-/// `√square · scale + eps`. Where `square` has underflowed and `eps` is too small to stand in for
-/// it, this takes it for the least normal f32, so that a step is too short and never too long.
+/// `√square`. One that has underflowed counts as the least normal f32, so that where `eps` is too
+/// small to hide the difference, a step is too short and never too long.
 #[kernel]
-pub fn denominator(square: f32, scale: f32, eps: f32) -> f32 {
+pub fn root(square: f32) -> f32 {
     // Unlike `max`, a choice between bits keeps a NaN.
-    let (exact, least) = (square.sqrt() * scale + eps, LEAST_ROOT * scale);
-    f32::from_bits(exact.to_bits().max(least.to_bits()))
+    f32::from_bits(square.to_bits().max(f32::to_bits(f32::MIN_POSITIVE))).sqrt()
+}
+
+/// `√(square · debias) + eps`, though the product may not fit.
+#[kernel]
+pub fn debiased_root_plus(square: f32, debias: f32, beta: SquareDecay, eps: f32) -> f32 {
+    // The `abs` keeps a WGSL driver from multiplying `square` by `debias` first.
+    root(square * (debias * beta.down).abs()).mul_add(beta.up, eps)
 }
 
 /// Scales an input down, for a second try at a step that is linear in its inputs.

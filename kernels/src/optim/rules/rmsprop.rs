@@ -2,8 +2,8 @@
 
 use kernwise::{Result, kernel};
 
-use super::overflow::{average_square, denominator, saturate};
-use super::{Decay, average, decay, direction, pull, size};
+use super::overflow::{SquareDecay, average_square, root, saturate};
+use super::{Decay, average, decay, direction, size, with_decay};
 use crate::optim::{Context, Rule, Update, fuse};
 
 /// RMSprop, with the defaults and arithmetic of PyTorch's.
@@ -47,6 +47,7 @@ impl Default for RmsProp {
 pub struct Settings {
     lr: f32,
     alpha: Decay,
+    square_alpha: SquareDecay,
     eps: f32,
     l2: f32,
     momentum: f32,
@@ -66,7 +67,7 @@ pub fn update(
     s: Settings,
     context: Context,
 ) {
-    let g = average_square(square, mean, s.sign * grad + pull(*w, s.l2), grad, s.alpha);
+    let g = average_square(square, mean, with_decay(grad, s.sign, *w, s.l2), grad, s.square_alpha);
     let mut spread = *square;
     if s.centered {
         *mean = average(*mean, g, s.alpha);
@@ -74,12 +75,12 @@ pub fn update(
         // the last bit of `square`.
         spread = (*square - *mean * *mean).clamp(context.moment_epsilon * *square, f32::INFINITY);
     }
-    let mut step = g / denominator(spread, 1.0, s.eps);
+    let mut step = g / (root(spread) + s.eps);
     if s.momentum != 0.0 {
-        *buffer = saturate(s.momentum * *buffer + step);
+        *buffer = saturate(s.momentum.mul_add(*buffer, step));
         step = *buffer;
     }
-    *w -= s.lr * step;
+    *w = s.lr.mul_add(-step, *w);
 }
 
 impl Rule for RmsProp {
@@ -91,6 +92,7 @@ impl Rule for RmsProp {
         Ok(Settings {
             lr: size::<Self>("lr", self.lr)?,
             alpha: decay::<Self>("alpha", self.alpha)?,
+            square_alpha: SquareDecay::of_average(self.alpha),
             eps: size::<Self>("eps", self.eps)?,
             l2: size::<Self>("weight_decay", self.weight_decay)?,
             momentum: size::<Self>("momentum", self.momentum)?,

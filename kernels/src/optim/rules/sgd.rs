@@ -3,7 +3,7 @@
 use kernwise::{Result, kernel};
 
 use super::overflow::{after_shrunk_step, grow, shrink};
-use super::{decay, direction, pull, size};
+use super::{decay, direction, size, with_decay};
 use crate::optim::{Context, Rule, Update, fuse, is_first_use};
 use crate::require;
 
@@ -54,25 +54,27 @@ pub struct Settings {
 /// One weight's step. `buffer` may be [`Unused`](kernwise::Unused) without momentum.
 #[kernel]
 pub fn update(w: &mut f32, grad: f32, buffer: &mut f32, s: Settings, context: Context) {
-    let (mut moment, step) = advance(*w, grad, *buffer, s, context);
-    if step.is_finite() {
-        *w -= step;
-    } else {
-        let (shrunk, step) = advance(shrink(*w), shrink(grad), shrink(*buffer), s, context);
-        (moment, *w) = (grow(shrunk), after_shrunk_step(*w, step));
+    let old = *buffer;
+    let stepped = s.lr.mul_add(-advance(*w, grad, buffer, s, context), *w);
+    if stepped.is_finite() {
+        *w = stepped;
+        return;
     }
-    if s.momentum != 0.0 {
-        *buffer = moment;
-    }
+    let mut shrunk = shrink(old);
+    *w = after_shrunk_step(*w, s.lr * advance(shrink(*w), shrink(grad), &mut shrunk, s, context));
+    *buffer = if s.momentum == 0.0 { old } else { grow(shrunk) };
 }
 
-/// The new momentum, and what to subtract from the weight.
+/// Updates the momentum, and returns the direction.
 #[kernel]
-fn advance(w: f32, grad: f32, buffer: f32, s: Settings, context: Context) -> (f32, f32) {
-    let g = s.sign * grad + pull(w, s.l2);
-    let starts_afresh = s.momentum == 0.0 || is_first_use(context, 0);
-    let buffer = if starts_afresh { g } else { s.momentum * buffer + s.undamped * g };
-    (buffer, s.lr * if s.nesterov { g + s.momentum * buffer } else { buffer })
+fn advance(w: f32, grad: f32, buffer: &mut f32, s: Settings, context: Context) -> f32 {
+    let g = with_decay(grad, s.sign, w, s.l2);
+    if s.momentum == 0.0 {
+        return g;
+    }
+    *buffer =
+        if is_first_use(context, 0) { g } else { s.momentum.mul_add(*buffer, s.undamped * g) };
+    if s.nesterov { s.momentum.mul_add(*buffer, g) } else { *buffer }
 }
 
 impl Rule for Sgd {

@@ -3,7 +3,7 @@
 use kernwise::{Result, kernel};
 
 use crate::optim::extended::{
-    Extended, extend, extended_root, lesser, narrow, power_of_two, product, quotient, sum,
+    Extended, extend, extended_root, lesser, power_of_two, product, quotient, sum,
 };
 use crate::optim::fuse::LayerSquares;
 use crate::optim::ticket::{Ticket, note_norms};
@@ -11,7 +11,7 @@ use crate::optim::{Context, Rule};
 use crate::require;
 
 /// The rate is `lr · min(cap, coefficient ‖w‖ / (‖r‖ + decay ‖w‖))` for the kernel's results `r`.
-/// The ratio is 1 where a norm is 0.
+/// The ratio is 1 where a norm is 0, and unless `adapt`.
 #[kernel]
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Trust {
@@ -19,6 +19,7 @@ pub struct Trust {
     pub coefficient: f32,
     pub decay: f32,
     pub cap: f32,
+    pub adapt: bool,
 }
 
 /// The limit on a trust ratio, where none is infinity.
@@ -31,43 +32,36 @@ pub fn cap<R: Rule>(max_trust: Option<f64>) -> Result<f32> {
 /// `value` times the tensor's learning rate.
 #[kernel]
 pub fn trusted(value: f32, trust: Trust, context: Context) -> f32 {
+    if context.has_rate {
+        // Each `abs` keeps a WGSL driver from multiplying the factors together.
+        let [first, second, third] = context.rate;
+        return (((value * first).abs() * second).abs() * third).copysign(value);
+    }
     let Context { weight_norm, result_norm, .. } = context;
     let ratio = trust.coefficient * weight_norm / (result_norm + trust.decay * weight_norm);
-    let is_defined = weight_norm != 0.0 && result_norm != 0.0;
-    let rate = trust.lr * (if is_defined { ratio } else { 1.0 }).clamp(0.0, trust.cap);
-    // Each `abs` keeps a WGSL driver from multiplying the factors together.
-    let [first, second, third] = context.extreme_rate;
-    if context.has_extreme_norms {
-        (((value * first).abs() * second).abs() * third).copysign(value)
-    } else {
-        rate * value
-    }
+    let is_defined = trust.adapt && weight_norm != 0.0 && result_norm != 0.0;
+    trust.lr * (if is_defined { ratio } else { 1.0 }).clamp(0.0, trust.cap) * value
 }
 
-/// Between these powers of two, a norm leaves room for the ratio and the settings.
-const ORDINARY_EXPONENT: i32 = 40;
-
-/// Gives a tensor's context its norms, and its learning rate if f32 may not hold that.
+/// Gives a tensor's context its norms, and its learning rate, which is worked out in a wider range.
 #[kernel]
 pub fn note_trust(ticket: &mut Ticket, squares: LayerSquares, trust: Trust) {
     note_norms(ticket, squares);
     let (weights, results) = (extended_root(squares[0]), extended_root(squares[1]));
-    ticket.context.has_extreme_norms = weights.fraction.is_normal()
-        && results.fraction.is_normal()
-        && weights.exponent.abs().max(results.exponent.abs()) > ORDINARY_EXPONENT;
-    if ticket.context.has_extreme_norms {
+    let mut ratio = extend(1.0);
+    if trust.adapt && weights.fraction.is_normal() && results.fraction.is_normal() {
         let divisor = sum(results, product(extend(trust.decay), weights));
-        let ratio = quotient(product(extend(trust.coefficient), weights), divisor);
-        let rate = product(extend(trust.lr), lesser(ratio, extend(trust.cap)));
-        ticket.context.extreme_rate = factors(rate);
+        ratio = quotient(product(extend(trust.coefficient), weights), divisor);
     }
+    ticket.context.has_rate = results.fraction.is_finite();
+    ticket.context.rate = factors(product(extend(trust.lr), lesser(ratio, extend(trust.cap))));
 }
 
 /// Three f32s with this product. Multiplying by each in turn leaves the range only if the result does.
 #[kernel]
 fn factors(Extended { fraction, exponent }: Extended) -> [f32; 3] {
-    let first = exponent.clamp(-126, 126);
-    let second = (exponent - first).clamp(-126, 126);
-    let rest = narrow(Extended { fraction, exponent: exponent - first - second });
-    [power_of_two(first), power_of_two(second), rest]
+    let last = exponent.clamp(-126, 126);
+    let second = (exponent - last).clamp(-126, 126);
+    let first = (exponent - last - second).clamp(-126, 126);
+    [power_of_two(first), power_of_two(second), fraction * power_of_two(last)]
 }

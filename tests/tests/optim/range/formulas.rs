@@ -34,9 +34,11 @@ impl Step {
         self.moment.store(beta * old + (1.0 - beta) * new)
     }
 
-    /// The root of a second moment, which counts as too small for its type below the normal range.
+    /// The root of a second moment, which may count as `2 t` times the least normal f32 if it is less.
     fn root(self, square: Bounded) -> Bounded {
-        Format { least: f32::MIN_POSITIVE.into(), ..self.single }.store(square).sqrt()
+        Format { least: f64::from(self.t) * f64::from(f32::MIN_POSITIVE), ..self.single }
+            .store(square)
+            .sqrt()
     }
 
     /// Updates Adam's moments, and returns `m̂ / (√v̂ + eps)`.

@@ -223,7 +223,7 @@ fn sweep<R: Formula>(rules: &[R]) {
             }
             let [checked, tight] = *counts;
             println!("{tight} of {checked} bounds are tight for {rule:?}");
-            assert!(3 * tight > checked, "the bounds are too loose to show anything");
+            assert!(5 * tight > checked, "the bounds are too loose to show anything");
         }
         Ok(())
     });

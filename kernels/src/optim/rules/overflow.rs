@@ -62,7 +62,7 @@ pub fn average_square(
     let cut = if grad.is_finite() { g.clamp(-beta.limit, beta.limit) } else { g };
     // A WGSL driver may have squared `g` first, and overflowed for that reason alone.
     let again = old + (beta.take * cut).abs() * cut.abs();
-    *square = saturate(again);
+    *square = if grad.is_finite() { saturate(again) } else { again };
     if g.abs() >= beta.limit || again.is_infinite() {
         *mean = 0.0;
     }

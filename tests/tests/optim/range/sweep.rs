@@ -232,6 +232,7 @@ fn sweep<R: Formula>(rules: &[R]) {
 macro_rules! sweeps {
     ($($test:ident: $rule:ident $({ $($field:ident: $value:expr),* })+)*) => {$(
         #[test]
+        #[allow(clippy::needless_update, reason = "one case sets all of its rule's fields")]
         fn $test() {
             sweep(&[$($rule { $($field: $value,)* ..$rule::default() }),+]);
         }

@@ -17,7 +17,7 @@ fn open_all() -> std::result::Result<Vec<Device>, String> {
     let nvrtc = match &cuda {
         // A GPU compiles every kernel anyway.
         Ok(_) => None,
-        Err(_) => Some(("nvrtc", testing::nvrtc_rehearsal())),
+        Err(_) => Some(("nvrtc", testing::simulated_cuda())),
     };
     let found = [
         ("cpu", Device::open("cpu")),
@@ -57,7 +57,25 @@ pub fn each_device(mut test: impl FnMut(&Device) -> Result<()>) {
     }
 }
 
-/// The same, without the two that stand in for limits and for a compiler, which size only slows.
+/// Runs `test` on the device of this name, or says that the calling test is skipped.
+pub fn on_device(name: &str, mut test: impl FnMut(&Device) -> Result<()>) {
+    let mut has_run = false;
+    each_device(|device| {
+        has_run |= device.name() == name;
+        if device.name() == name { test(device) } else { Ok(()) }
+    });
+    if !has_run {
+        let thread = std::thread::current();
+        writeln!(
+            std::io::stderr(),
+            "SKIPPING {}: it needs {name}",
+            thread.name().unwrap_or("a test")
+        )
+        .unwrap();
+    }
+}
+
+/// As [`each_device`], without the two that stand in for limits and for a compiler, which size only slows.
 pub fn each_real_device(mut test: impl FnMut(&Device) -> Result<()>) {
     each_device(|device| match device.name() {
         "wgpu-limited" | "nvrtc" => Ok(()),

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use kernwise::{Device, kernel};
-use kernwise_tests::{child, each_device, output_of};
+use kernwise_tests::{child, each_device, on_device, output_of};
 
 const MARK: &str = "best device: ";
 
@@ -72,10 +72,7 @@ fn launch_on_cuda() {
 
 #[test]
 fn a_cache_that_is_raced_damaged_or_unwritable_costs_only_time() {
-    each_device(|device| {
-        if device.name() != "cuda:0" {
-            return Ok(());
-        }
+    on_device("cuda:0", |_| {
         let folder = tempfile::tempdir().unwrap();
         let run =
             |cache: &Path| output_of(child(&[], "launch_on_cuda").env("KERNWISE_CACHE", cache));

@@ -23,13 +23,17 @@ fn square(x: f32) -> f32 {
     x * x
 }
 
+/// The test harness would swallow `eprintln!`.
+fn skip(what: &str) {
+    writeln!(std::io::stderr(), "SKIPPING {what}").unwrap();
+}
+
 fn each_device(test: impl Fn(&Device) -> Result<()>) {
     let mut devices = vec![Device::Cpu];
     if cfg!(feature = "candle-cuda") {
         devices.extend([Device::new_cuda(0).unwrap(), Device::new_cuda_with_stream(0).unwrap()]);
     } else {
-        // The test harness would swallow `eprintln!`.
-        std::io::stderr().write_all(b"SKIPPING candle on CUDA: it needs `candle-cuda`\n").unwrap();
+        skip("candle on CUDA: it needs `candle-cuda`");
     }
     devices.iter().for_each(|device| test(device).unwrap());
 }

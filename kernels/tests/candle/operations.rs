@@ -6,7 +6,7 @@ use kernwise::{Index, Unused, WrappingIndex, kernel};
 use kernwise_kernels::candle::Fused;
 use kernwise_kernels::math::{gelu_tanh, silu};
 
-use crate::{assert_refused, axpy, each_device, sgd, values};
+use crate::{assert_refused, axpy, each_device, sgd, skip, values};
 
 #[kernel(grad)]
 fn bias_gelu(x: f32, bias: f32) -> f32 {
@@ -19,10 +19,17 @@ fn var(shape: &[usize], dtype: DType, device: &Device) -> Result<Var> {
     Var::from_tensor(&Tensor::from_vec(numbers, shape, device)?.to_dtype(dtype)?)
 }
 
+/// An f32 tensor of values that 16 bits hold.
+fn in_bf16(tensor: &Tensor) -> Result<Tensor> {
+    tensor.to_dtype(DType::BF16)?.to_dtype(DType::F32)
+}
+
 /// Compares two results, and the gradients that a weighted sum of each gives.
 #[track_caller]
 fn assert_alike(ours: &Tensor, theirs: &Tensor, vars: &[&Var], tolerance: f32) -> Result<()> {
     let weights = (var(ours.dims(), DType::F32, ours.device())?.detach() * 7.0)?.sin()?;
+    // They are the upstream gradient, which a 16-bit result must not round.
+    let weights = in_bf16(&weights)?;
     let [ours, theirs] = [ours, theirs].map(|result| {
         let grads = (result.to_dtype(DType::F32)? * &weights)?.sum_all()?.backward()?;
         let grads = vars.iter().map(|var| grads.get(var).unwrap().clone());
@@ -43,13 +50,15 @@ fn assert_alike(ours: &Tensor, theirs: &Tensor, vars: &[&Var], tolerance: f32) -
 #[test]
 fn a_bias_is_broadcast_and_its_gradient_summed() {
     each_device(|device| {
-        for (dtype, tolerance) in [(DType::F32, 1e-4), (DType::F16, 2e-2), (DType::BF16, 1e-1)] {
+        // Each value is rounded once, by at most half a unit in its last place.
+        for (dtype, rounding) in [(DType::F32, 0.0), (DType::F16, 4.9e-4), (DType::BF16, 3.91e-3)] {
             let (x, bias) = (var(&[3, 50, 16], dtype, device)?, var(&[16], DType::F32, device)?);
+            let bias = Var::from_tensor(&in_bf16(&bias)?.detach())?;
             assert_eq!(bias_gelu::apply(&x, &bias)?.dtype(), DType::F32);
             let ours = bias_gelu::apply(&x, &bias.to_dtype(dtype)?)?;
             assert_eq!(ours.dtype(), dtype);
             let theirs = x.to_dtype(DType::F32)?.broadcast_add(&bias)?.gelu()?;
-            assert_alike(&ours, &theirs, &[&x, &bias], tolerance)?;
+            assert_alike(&ours, &theirs, &[&x, &bias], 1e-4 + rounding)?;
         }
         Ok(())
     });
@@ -113,7 +122,7 @@ fn an_empty_batch_gives_a_bias_zeros() {
         let y = bias_gelu::apply(&x, &bias)?;
         assert_eq!(y.dims(), [0, 3]);
         if y.ones_like().is_err() {
-            eprintln!("SKIPPING the backward pass: candle cannot fill an empty tensor here");
+            skip("the backward pass: candle cannot fill an empty tensor here");
             return Ok(());
         }
         let grads = y.backward()?;

@@ -1,33 +1,142 @@
 //! Devices that let kernwise's own tests reach code that their machine would not.
 
-use super::wgpu::Driver;
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex};
+
+use super::cuda::{self, nvrtc::Nvrtc};
+use super::gpu::Variants;
+use super::wgpu::schedule::{Limits, Pass};
+use super::wgpu::source::{Grain, Program, Quirks};
+use super::wgpu::{Driver, Wgpu};
+use super::{Backend, Block, Cpu, Request, lock};
+use crate::memory::Region;
+use crate::plan::Plan;
+use crate::{Device, Result};
+
+/// Shows each launch to `observe`, and then runs it on the CPU.
+struct Simulated<F> {
+    hardware: String,
+    observe: F,
+}
+
+impl<F: Fn(&Plan) -> Result<()> + Send + Sync + 'static> Backend for Simulated<F> {
+    fn hardware(&self) -> String {
+        self.hardware.clone()
+    }
+
+    fn is_gpu(&self) -> bool {
+        false
+    }
+
+    fn allocate(&self, request: Request) -> Result<Block> {
+        Cpu.allocate(request)
+    }
+
+    fn write(&self, to: Region, bytes: &[u8]) -> Result<()> {
+        Cpu.write(to, bytes)
+    }
+
+    fn read(&self, from: Region, bytes: &mut [u8]) -> Result<()> {
+        Cpu.read(from, bytes)
+    }
+
+    fn run(&self, plan: &Plan) -> Result<()> {
+        (self.observe)(plan).and_then(|()| Cpu.run(plan))
+    }
+
+    fn synchronize(&self) -> Result<()> {
+        Ok(())
+    }
+}
 
 /// A CPU that also compiles the CUDA C of every launch, which takes NVRTC but no GPU.
-pub fn nvrtc_rehearsal() -> crate::Result<crate::Device> {
-    crate::Device::new("nvrtc", |_| Ok(Box::new(super::cuda::Rehearsal::open()?)))
+pub fn simulated_cuda() -> Result<Device> {
+    const DRIVER_VERSION: i32 = 13;
+    const HOPPER: i32 = 90;
+
+    let ((nvrtc, target), compiled) =
+        (Nvrtc::find(DRIVER_VERSION, HOPPER)?, Mutex::new(HashSet::new()));
+    let hardware = format!("compiled by NVRTC {}, run on the CPU", nvrtc.major_version);
+    let observe = move |plan: &Plan| {
+        for variant in Variants::of_plan(plan).all {
+            if !lock(&compiled).contains(&variant) {
+                nvrtc.compile(&cuda::source::program(&variant)?, target)?;
+                plan.device().counters().compilations.increment();
+                lock(&compiled).insert(variant);
+            }
+        }
+        Ok(())
+    };
+    Device::new("nvrtc", |_| Ok(Box::new(Simulated { hardware, observe })))
+}
+
+/// The WGSL and the CUDA C programs for the launches that `work` makes on the device it is given.
+pub fn programs_of(work: impl FnOnce(&Device) -> Result<()>) -> Result<[Vec<String>; 2]> {
+    let programs = Arc::new(Mutex::new([Vec::new(), Vec::new()]));
+    let seen = programs.clone();
+    let observe = move |plan: &Plan| {
+        let [wgsl, cuda_c] = &mut *lock(&seen);
+        for variant in Variants::of_plan(plan).all {
+            cuda_c.push(cuda::source::program(&variant)?);
+        }
+        wgsl.extend(wgsl_programs(plan)?);
+        Ok(())
+    };
+    work(&Device::new("programs", |_| {
+        Ok(Box::new(Simulated { hardware: String::new(), observe }))
+    })?)?;
+    Ok(lock(&programs).clone())
+}
+
+/// As on a hardware adapter with all memory in one binding. A reduction's last is that which merges totals.
+fn wgsl_programs(plan: &Plan) -> Result<Vec<String>> {
+    let (workgroup_bytes, is_software) = (16 << 10, false);
+    let limits = Limits {
+        window_bytes: 1 << 62,
+        windows: 7,
+        table_words: 1 << 18,
+        workgroup_bytes,
+        is_software,
+    };
+    let quirks = Quirks { is_software, workgroup_bytes, rations_loops: false, converts_f16: false };
+    let pass = Pass {
+        variants: Variants::of_plan(plan),
+        streams: plan.streams().collect(),
+        lens: plan.lens(),
+    };
+    let mut programs = Vec::from_iter(
+        pass.dispatches(&pass.pieces(limits)?, &[1 << 62], 0, limits, limits.windows)?
+            .iter()
+            .map(|dispatch| dispatch.program(&pass, 1, quirks)),
+    );
+    if plan.reduction().is_some() {
+        let variant = programs[0].variant.merger();
+        programs.push(Program { variant, grain: Grain::Words, ..programs[0] });
+    }
+    programs.iter().map(Program::source).collect()
 }
 
 /// The first wgpu adapter at WebGPU's default limits, but binding at most `bytes` at a time. It
 /// converts f16 with integers, and writes to arrays as DirectX 12 needs.
-pub fn wgpu_with_binding_limit(bytes: u32) -> crate::Result<crate::Device> {
+pub fn wgpu_with_binding_limit(bytes: u32) -> Result<Device> {
     let limits =
         wgpu::Limits { max_storage_buffer_binding_size: bytes.into(), ..Default::default() };
-    crate::Device::new("wgpu-limited", |counters| {
+    Device::new("wgpu-limited", |counters| {
         let driver = Driver { may_use_fxc: true, ..Driver::open(0, Some(limits))? };
-        Ok(Box::new(super::wgpu::Wgpu::new(driver, counters)?.distrusting_f16()))
+        Ok(Box::new(Wgpu::new(driver, counters)?.distrusting_f16()))
     })
 }
 
 /// What wgpu's allocator has taken from the driver, where it says.
-pub fn wgpu_reserved_bytes(device: &crate::Device) -> Option<u64> {
-    let driver = &device.backend_as::<super::wgpu::Wgpu>()?.driver;
+pub fn wgpu_reserved_bytes(device: &Device) -> Option<u64> {
+    let driver = &device.backend_as::<Wgpu>()?.driver;
     Some(driver.device.generate_allocator_report()?.total_reserved_bytes)
 }
 
 /// The first wgpu adapter, as if it had failed the probe for NaNs and infinities.
-pub fn wgpu_with_fast_maths() -> crate::Result<crate::Device> {
-    crate::Device::new("wgpu-fast-maths", |counters| {
-        let backend = super::wgpu::Wgpu::new(Driver::open(0, None)?, counters)?;
+pub fn wgpu_with_fast_maths() -> Result<Device> {
+    Device::new("wgpu-fast-maths", |counters| {
+        let backend = Wgpu::new(Driver::open(0, None)?, counters)?;
         Ok(Box::new(backend.hiding_non_finite()))
     })
 }

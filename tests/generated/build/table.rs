@@ -87,6 +87,19 @@ fn description(row: Instance) -> String {
     format!("Row {{ name: {:?}, float_words: {floats:?}, promise: {promise} }}", row.symbol())
 }
 
+/// Statements that check the kernel `rows` again, through one whose parameters tensors can hold.
+fn on_tensors(ty: &str, number: usize) -> String {
+    format!(
+        "#[kernel] fn words(w: &mut u32, x: &mut u32, y: &mut u32, z: &mut u32, which: u32, a: {ty}, b: {ty}, c: {ty}) {{
+            let (first, second) = rows(which, a, b, c);
+            (*w, *x, *y, *z) = (first as u32, (first >> 32) as u32, second as u32, (second >> 32) as u32);
+        }}
+        check_on_tensors::<{ty}>(described, {number}, rows, |[w, x, y, z], which, [a, b, c]| {{
+            words::launch(w, x, y, z, which, a, b, c)
+        }});"
+    )
+}
+
 pub fn tests() -> String {
     let mut text = String::new();
     for on in Prim::ALL {
@@ -99,6 +112,8 @@ pub fn tests() -> String {
             let descriptions: Vec<_> = rows.iter().map(|&row| description(row)).collect();
             let (ty, wide) = (on.name(), is_wide(&rows[0]));
             let (arms, descriptions) = (arms.join("\n"), descriptions.join(",\n"));
+            let has_tensors = !wide && matches!(on, Prim::F32 | Prim::U32 | Prim::I32);
+            let on_tensors = if has_tensors { on_tensors(ty, number) } else { String::new() };
             let _ = writeln!(
                 text,
                 "#[test] fn {ty}_{number}() {{
@@ -106,7 +121,9 @@ pub fn tests() -> String {
                         match which {{\n{arms}\n_ => (0, 0) }}
                     }}
                     let launch = |out: &mut _, which, [a, b, c]: &[_; 3]| rows::map_into(out, which, a, b, c);
-                    check::<{ty}>(&[{descriptions}], {wide}, rows, launch);
+                    let described = &[{descriptions}];
+                    check::<{ty}>(described, {wide}, rows, launch);
+                    {on_tensors}
                 }}"
             );
         }

@@ -8,18 +8,15 @@ use kernwise::cudarc::driver::{CudaContext, CudaStream, DevicePtr, result};
 use kernwise::{Buffer, Device, Result};
 use kernwise_kernels::optim::{Lamb, LossScale, Optimizer, Param, Sgd};
 use kernwise_kernels::reduce_sum_sq;
-use kernwise_tests::{assert_refused, assert_same, capture, each_device, noise};
+use kernwise_tests::{assert_refused, assert_same, capture, noise, on_device};
 
-use crate::axpy;
+use crate::{Matrices, axpy};
 
 /// The tests take turns, since a new context waits for the whole GPU, and that spoils any capture.
 fn on_cuda(test: impl Fn(&Arc<CudaContext>) -> Result<()>) {
     static TURNS: Mutex<()> = Mutex::new(());
     let _turn = TURNS.lock();
-    each_device(|ours| match ours.name() {
-        "cuda:0" => test(&CudaContext::new(0).unwrap()),
-        _ => Ok(()),
-    });
+    on_device("cuda:0", |_| test(&CudaContext::new(0).unwrap()));
 }
 
 fn each_stream(test: impl Fn(&Arc<CudaStream>, &Device) -> Result<()>) {
@@ -178,6 +175,22 @@ fn a_graph_keeps_its_memory_and_a_capture_refuses_what_it_would_repeat() {
         assert_eq!(y.to_vec()?, [10.0, 20.0]);
         drop(graph);
         assert_eq!(reduce_sum_sq(&others)?.read()?, 9800.0);
+        Ok(())
+    });
+}
+
+#[test]
+fn shaped_launches_are_replayed() {
+    each_capturable_stream(|stream, device| {
+        let mut matrices = Matrices::new(device)?;
+        matrices.launch()?;
+        let (graph, launched) = capture(stream, || matrices.launch());
+        launched?;
+        for seed in [2, 3] {
+            matrices.refill(seed)?;
+            graph.launch().unwrap();
+            matrices.check()?;
+        }
         Ok(())
     });
 }

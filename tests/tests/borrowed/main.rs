@@ -2,7 +2,10 @@
 
 mod cuda;
 mod host;
+mod matrices;
 mod wgpu;
+
+use self::matrices::Matrices;
 
 #[kernwise::kernel]
 fn axpy(y: &mut f32, x: f32, a: f32) {

@@ -10,9 +10,9 @@ use kernwise::wgpu::{self, BufferUsages};
 use kernwise::{Device, Result, Sum, bf16, f16, kernel};
 use kernwise_kernels::optim::{AdamW, Optimizer, Param, Sgd};
 use kernwise_kernels::reduce_sum_sq;
-use kernwise_tests::{assert_refused, each_device, noise, relative_error};
+use kernwise_tests::{assert_refused, noise, on_device, relative_error};
 
-use crate::axpy;
+use crate::{Matrices, axpy};
 
 struct Caller {
     gpu: wgpu::Device,
@@ -26,10 +26,7 @@ fn as_a_caller(test: impl Fn(&Caller) -> Result<()>) {
 
 fn as_a_caller_with(limits: wgpu::Limits, test: impl Fn(&Caller) -> Result<()>) {
     let request = wgpu::DeviceDescriptor { required_limits: limits, ..Default::default() };
-    each_device(|ours| {
-        if ours.name() != "wgpu:0" {
-            return Ok(());
-        }
+    on_device("wgpu:0", |_| {
         static INSTANCE: std::sync::LazyLock<wgpu::Instance> =
             std::sync::LazyLock::new(Default::default);
         let adapter = pollster::block_on(INSTANCE.request_adapter(&Default::default())).unwrap();
@@ -359,5 +356,16 @@ fn wide_totals_fit_in_a_downlevel_devices_workgroup_memory() {
         let x = caller.device.upload(&[1.0_f32; 3000])?;
         assert_eq!(spread::reduce(Sum, &x)?.read()?, [3000.0; 16]);
         Ok(())
+    });
+}
+
+#[test]
+fn shaped_launches_can_be_recorded() {
+    as_a_caller(|caller| {
+        let (mut matrices, mut encoder) = (Matrices::new(&caller.device)?, caller.encoder());
+        caller.device.record_wgpu(&mut encoder, || matrices.launch())?;
+        matrices.refill(2)?;
+        caller.queue.submit([encoder.finish()]);
+        matrices.check()
     });
 }

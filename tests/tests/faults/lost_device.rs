@@ -3,15 +3,12 @@
 use kernwise::{Device, ErrorKind, Result, wgpu};
 use kernwise_kernels::optim::{AdamW, Optimizer, Param};
 use kernwise_kernels::{reduce_sum_sq, scale};
-use kernwise_tests::{assert_fails, child, each_device, output_of};
+use kernwise_tests::{assert_fails, child, on_device, output_of};
 
 /// Each call is tried as the first after the loss, and then once more.
 #[test]
 fn every_call_says_so() {
-    each_device(|ours| {
-        if ours.name() != "wgpu:0" {
-            return Ok(());
-        }
+    on_device("wgpu:0", |_| {
         let instance = wgpu::Instance::default();
         let folder = tempfile::tempdir().unwrap();
         for number in 0..9 {
@@ -61,10 +58,8 @@ fn lose_and_reopen() -> Result<()> {
 
 #[test]
 fn opening_again_gives_one_that_works() {
-    each_device(|device| {
-        if device.name() == "wgpu:0" {
-            output_of(&mut child(&[], "lost_device::lose_and_reopen"));
-        }
+    on_device("wgpu:0", |_| {
+        output_of(&mut child(&[], "lost_device::lose_and_reopen"));
         Ok(())
     });
 }

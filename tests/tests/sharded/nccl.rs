@@ -4,7 +4,7 @@ use kernwise::cudarc::nccl::{Comm, Id};
 use kernwise::{Device, Result};
 use kernwise_kernels::collective::{Collective, Nccl};
 use kernwise_kernels::optim::{Optimizer, Param, Sgd};
-use kernwise_tests::{assert_close, capture, child, each_device, output_of};
+use kernwise_tests::{assert_close, capture, child, on_device, output_of};
 
 fn take_part(rank: usize, ranks: usize, id: Id) -> Result<()> {
     let device = Device::open("cuda")?;
@@ -37,8 +37,8 @@ fn be_a_rank() -> Result<()> {
 /// NCCL takes one rank for each GPU of a host. Ranks with host ids of their own talk over loopback.
 #[test]
 fn one_and_two_ranks() {
-    each_device(|device| {
-        for ranks in [1, 2].into_iter().filter(|_| device.name() == "cuda:0") {
+    on_device("cuda:0", |_| {
+        for ranks in [1, 2] {
             let id = Id::new().unwrap();
             std::thread::scope(|scope| {
                 for rank in 0..ranks {

@@ -253,8 +253,8 @@ fn namesakes_that_rust_passes_over_do_no_harm() {
 
     #[kernel]
     fn size(x: f32) -> f32 {
-        let length = &metres(x);
-        length.0.abs().to_f32() + f32::sqrt(4.0) + (&x).floor()
+        let (length, reference) = (&metres(x), &x);
+        length.0.abs().to_f32() + f32::sqrt(4.0) + reference.floor()
     }
     assert_gives!(size(-3.0_f32) == 2.0_f32);
 }

@@ -7,11 +7,9 @@ mod capture;
 mod launcher;
 mod libraries;
 mod native;
-mod nvrtc;
+pub(super) mod nvrtc;
 mod nvrtc_api;
-#[cfg(feature = "__testing")]
-mod rehearsal;
-mod source;
+pub(super) mod source;
 mod stream;
 mod uploads;
 mod workspace;
@@ -22,8 +20,6 @@ use cudarc::driver::{CudaContext, CudaStream, result};
 
 use self::launcher::Launcher;
 use self::nvrtc::Nvrtc;
-#[cfg(feature = "__testing")]
-pub use self::rehearsal::Rehearsal;
 use self::stream::{Stream, failure};
 use super::{Backend, Block, Request, lock};
 use crate::memory::Region;

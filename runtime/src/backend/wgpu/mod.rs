@@ -9,9 +9,9 @@ mod native;
 mod pipelines;
 mod probe;
 mod recorder;
-mod schedule;
+pub(super) mod schedule;
 mod script;
-mod source;
+pub(super) mod source;
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};

@@ -103,6 +103,10 @@ struct Generator {
 /// A module with these kernels, all of which must compile.
 pub fn kernels(seeds: Range<u64>) -> String {
     let (mut text, mut cases) = (PREAMBLE.to_owned(), String::new());
+    // Vector loads copy a kernel many times, so only a few are compiled for them. None is wide.
+    let on_tensors = seeds.clone().filter(|seed| seed % 12 == 0);
+    let on_tensors =
+        String::from_iter(on_tensors.map(|seed| format!("tensor_case!(case_{seed}),\n")));
     for seed in seeds {
         let module = match seed / 4 % 2 {
             0 => format!("use super::*; {}", Generator::new(seed, is_wide(seed)).function(None)),
@@ -111,7 +115,11 @@ pub fn kernels(seeds: Range<u64>) -> String {
         let _ = writeln!(text, "mod case_{seed} {{\n{module}\n}}\n");
         let _ = writeln!(cases, "case!(case_{seed}::seed, case_{seed}::seed, {}),", is_wide(seed));
     }
-    text + &format!("pub const CASES: &[Case] = &[\n{cases}];\n")
+    format!(
+        "{text}use crate::tensors::{{TensorCase, tensor_case}};
+        pub const CASES: &[Case] = &[\n{cases}];
+        pub const TENSOR_CASES: &[TensorCase] = &[\n{on_tensors}];\n"
+    )
 }
 
 fn is_wide(seed: u64) -> bool {

@@ -7,7 +7,8 @@ use kernwise::{Device, PerTensor, Result, Value};
 #[kernwise::kernel]
 pub type Outcome = (f32, f32, i32, u32);
 
-type Inputs = (f32, f32, f32, i32, i32, u32, u32, bool, usize);
+pub type Function = fn(f32, f32, f32, i32, i32, u32, u32, bool, usize) -> Outcome;
+pub type Inputs = (f32, f32, f32, i32, i32, u32, u32, bool, usize);
 
 pub struct Columns(
     pub [PerTensor<f32>; 3],
@@ -20,7 +21,7 @@ pub struct Columns(
 pub struct Case {
     pub name: &'static str,
     pub may_be_wide: bool,
-    pub rust: fn(f32, f32, f32, i32, i32, u32, u32, bool, usize) -> Outcome,
+    pub rust: Function,
     pub launch: fn(&mut PerTensor<Outcome>, &Columns) -> Result<()>,
 }
 
@@ -64,7 +65,7 @@ impl Comparison {
     }
 }
 
-fn inputs() -> Vec<Inputs> {
+pub fn inputs() -> Vec<Inputs> {
     fn float(random: &mut Rng) -> f32 {
         let specials =
             [0.0, -0.0, 1.0, -2.5, 0.5, 3e9, -1e20, f32::INFINITY, f32::NEG_INFINITY, f32::NAN];
@@ -107,7 +108,7 @@ fn upload(device: &Device, inputs: &[Inputs]) -> Result<Columns> {
 }
 
 /// The sign of a zero may differ, since `min` and `max` do not promise it.
-fn agrees(found: Outcome, rust: Outcome, tolerance: f32) -> bool {
+pub fn agrees(found: Outcome, rust: Outcome, tolerance: f32) -> bool {
     let near = |a: f32, b: f32, tolerance: f32| {
         a == b || (a.is_nan() && b.is_nan()) || (a - b).abs() < tolerance * b.abs()
     };

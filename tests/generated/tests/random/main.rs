@@ -6,6 +6,7 @@
 mod compare;
 mod derivatives;
 mod items;
+mod tensors;
 
 use kernwise::ErrorKind;
 use kernwise_tests::{each_device, is_wgpu};

@@ -3,6 +3,7 @@
 //! With `KERNWISE_RECORD=folder`, each back end's largest errors are added to a file there.
 
 mod operands;
+mod tensors;
 
 use std::cell::Cell;
 use std::io::Write;
@@ -18,6 +19,7 @@ use crate::operands::Operand;
 mod generated {
     use kernwise::kernel;
 
+    use super::tensors::check_on_tensors;
     use super::{Promise, Row, check};
 
     include!(concat!(env!("OUT_DIR"), "/table.rs"));
@@ -118,7 +120,7 @@ impl Row {
         };
         let (found, rust) = ([found.0, found.1].map(float), [rust.0, rust.1].map(float));
         let (expected, bound) = match self.promise {
-            Promise::Within { truth, ulps } => (truth(a, b).into(), ulps(a, b).max(8.0)),
+            Promise::Within { truth, ulps } => (truth(a, b).into(), ulps(a, b)),
             Promise::Rounded if wgpu => (rust, 3.0),
             _ => (rust, 0.0),
         };
@@ -143,7 +145,8 @@ impl Row {
         let has_wrong_zero =
             sign_matters && rust[0] == 0.0 && found[0].to_bits() != rust[0].to_bits();
         let has_wrong_infinity = bound == 0.0 && found[0].is_infinite() != rust[0].is_infinite();
-        if error <= bound && !has_wrong_zero && !has_wrong_infinity {
+        // A bound is NaN for some special operands, whose results must then be exact.
+        if (error == 0.0 || error <= bound) && !has_wrong_zero && !has_wrong_infinity {
             return Ok(error);
         }
         Err(format!("gave {found:?}, not {expected:?}: {error:.1} ULPs"))

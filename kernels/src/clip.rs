@@ -100,11 +100,16 @@ pub(crate) const NORM_PADDING: f64 = 1e-6;
 #[kernel]
 fn clipped<F: Float>(grad: F, norm: F, max_norm: F) -> F {
     let padded = norm + F::from_f64(NORM_PADDING);
-    // For the greatest norms the factor alone would underflow.
-    let shrink =
-        if padded > F::from_f64(1e27) { F::from_f64(1.0 / 4_294_967_296.0) } else { F::ONE };
-    let factor = max_norm / (padded * shrink);
-    if padded <= max_norm { grad } else { grad * shrink * factor }
+    let factor = max_norm / padded;
+    if padded <= max_norm {
+        grad
+    } else if factor.is_normal() {
+        grad * factor
+    } else {
+        // The factor has underflowed, so it is applied in two parts, which `abs` keeps apart in WGSL.
+        let room = F::from_f64(16.0);
+        ((grad * (room / padded)).abs() * (max_norm / room)).copysign(grad)
+    }
 }
 
 pub(crate) fn checked_limit<F: Float>(name: &str, limit: f64) -> Result<F> {

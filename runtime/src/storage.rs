@@ -9,6 +9,8 @@ pub enum Format {
     F32,
     F16,
     Bf16,
+    /// bf16 that is written as an f32's upper half, for a kernel that does its own rounding.
+    Bf16Truncated,
     U32,
     U16,
     U8,
@@ -27,7 +29,7 @@ impl Format {
     /// The format of the type that a kernel computes with.
     pub(crate) fn computed(self) -> Self {
         match self {
-            Self::F16 | Self::Bf16 => Self::F32,
+            Self::F16 | Self::Bf16 | Self::Bf16Truncated => Self::F32,
             Self::U16 | Self::U8 => Self::U32,
             Self::I16 | Self::I8 => Self::I32,
             whole => whole,
@@ -40,7 +42,7 @@ impl Format {
         match self {
             Self::F64 | Self::U64 | Self::I64 => 8,
             Self::F32 | Self::U32 | Self::I32 => 4,
-            Self::F16 | Self::Bf16 | Self::U16 | Self::I16 => 2,
+            Self::F16 | Self::Bf16 | Self::Bf16Truncated | Self::U16 | Self::I16 => 2,
             Self::U8 | Self::I8 | Self::Bool => 1,
             Self::Words(count) => 4 * count as usize,
         }

@@ -7,6 +7,7 @@ use std::ops::RangeBounds;
 use bytemuck::TransparentWrapper;
 
 use crate::memory::Region;
+use crate::storage::Format;
 use crate::{Buffer, Device, Holds, Result};
 
 /// Borrowed elements that a kernel reads as `V`.
@@ -57,7 +58,10 @@ macro_rules! shared_methods {
 
             /// Whether the elements are stored as `S`.
             pub fn is_stored_as<S: Holds<V>>(&self) -> bool {
-                self.region.format() == S::FORMAT
+                match self.region.format() {
+                    Format::Bf16Truncated => S::FORMAT == Format::Bf16,
+                    format => S::FORMAT == format,
+                }
             }
 
             /// The device that holds the elements.
@@ -103,6 +107,32 @@ impl<V> ViewMut<'_, V> {
     /// Lends some of the elements for writing.
     pub fn slice_mut(&mut self, range: impl RangeBounds<usize>) -> Result<ViewMut<'_, V>> {
         self.region.slice(range).map(ViewMut::new)
+    }
+}
+
+impl ViewMut<'_, f32> {
+    /// If the elements are bf16, makes writes through this view keep the upper half of an f32's
+    /// bits. That spares a kernel which does its own rounding a second one, which is slow on wgpu.
+    ///
+    /// ```
+    /// use kernwise::{Device, bf16, kernel};
+    ///
+    /// #[kernel]
+    /// fn fill(out: &mut f32, value: f32) {
+    ///     *out = value;
+    /// }
+    ///
+    /// let mut buffer = Device::best()?.zeros::<bf16>(1)?;
+    /// let mut view = buffer.view_mut();
+    /// view.truncate_bf16();
+    /// fill::launch(view, 257.9)?;
+    /// assert_eq!(buffer.to_vec()?, [bf16::from_f32(256.0)]);
+    /// # Ok::<(), kernwise::Error>(())
+    /// ```
+    pub fn truncate_bf16(&mut self) {
+        if self.region.format() == Format::Bf16 {
+            self.region = self.region.cast(Format::Bf16Truncated);
+        }
     }
 }
 

@@ -10,7 +10,7 @@ use crate::{invalid, require};
 
 /// What a rule's kernel knows of the tensor and the step.
 #[kernel]
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Context {
     /// The tensor's own step count `t`, which is 1 at its first step.
@@ -24,12 +24,23 @@ pub struct Context {
     pub result_norm: f32,
     /// The relative precision that moments are stored with: the `EPSILON` of f32 or of bf16.
     pub moment_epsilon: f32,
+    /// `√debias[1]`, which spares each weight a square root.
+    pub(super) root_debias: f32,
     /// A bit for each moment that is used for the first time.
     pub(super) first_uses: u32,
-    /// Whether `rate` is set. If not, LAMB and LARS derive their learning rate from the norms above.
+    /// The tensor's learning rate under LAMB and LARS. It is infinite if it is not known or is not
+    /// a normal f32, so that the step overflows and is taken again with care.
+    pub(super) rate: f32,
+    /// That rate as three factors, which between them can reach beyond f32's range.
+    pub(super) rate_factors: [f32; 3],
+    /// Whether f32 cannot derive the rate from the norms above, so that `rate_factors` is used.
     pub(super) has_rate: bool,
-    /// That learning rate, as three factors, since it may lie outside f32's range.
-    pub(super) rate: [f32; 3],
+}
+
+impl Default for Context {
+    fn default() -> Self {
+        Self { debias: [0.0; 2], ..context(0, 0, [0.0; 2], 0.0) }
+    }
 }
 
 /// Whether this is the tensor's first step to [use](Rule::uses) a moment, which is numbered from 0
@@ -69,6 +80,9 @@ impl Context {
 
     /// Like [`new`](Self::new), for a layer-wise rule such as LAMB. It takes the tensors that the
     /// kernel will get, changes none of them, and gives each its context on the device.
+    ///
+    /// Where a trust ratio of LAMB or LARS is beyond f32's range, the context holds the tensor's
+    /// whole learning rate, from this `rule`. So launch with the same settings.
     pub fn with_norms<R: Rule>(
         rule: &R,
         step: u32,
@@ -78,13 +92,8 @@ impl Context {
     ) -> Result<PerTensor<Self>> {
         #[kernel]
         fn unpack(ticket: Ticket) -> Context {
-            // The caller may edit the norms, or launch with other settings. So the rate that was
-            // worked out here is kept only where f32 is too narrow to work it out again.
-            let mut context = ticket.context;
-            let Context { weight_norm, result_norm, .. } = context;
-            let (least, greatest) = (weight_norm.min(result_norm), weight_norm.max(result_norm));
-            context.has_rate &= least > 0.0 && (least < 1e-12 || greatest > 1e12);
-            context
+            // The caller may edit the norms, or launch with other settings.
+            Context { rate: f32::INFINITY, ..ticket.context }
         }
 
         let (context, weights) = (Self::without_norms(rule, step)?, weights.views_mut());
@@ -124,6 +133,12 @@ impl Context {
     }
 }
 
+/// For a context from the caller, who may have edited `debias`.
+#[kernel]
+pub(super) fn with_root_debias(context: Context) -> Context {
+    Context { root_debias: context.debias[1].sqrt(), ..context }
+}
+
 /// `1 − β` for each of the rule's betas. In f32 the subtraction would lose most digits.
 pub(super) fn shares<R: Rule>(rule: &R) -> Result<[f32; 2]> {
     let betas = rule.betas();
@@ -147,9 +162,11 @@ pub(super) fn context(
         weight_norm: 0.0,
         result_norm: 0.0,
         moment_epsilon,
+        root_debias: debias[1].sqrt(),
         first_uses,
+        rate: f32::INFINITY,
+        rate_factors: [0.0; 3],
         has_rate: false,
-        rate: [0.0; 3],
     }
 }
 

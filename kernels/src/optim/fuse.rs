@@ -161,6 +161,13 @@ impl<S> Update<S> {
     }
 
     pub(super) fn apply(&self, keeping: Keeping, pass: &mut Pass<S>) -> Result<()> {
+        // The kernel does its own rounding.
+        if pass.stored == Stored::Bf16 {
+            pass.weights.iter_mut().for_each(ViewMut::truncate_bf16);
+        }
+        if let Keeping::Stochastic = keeping {
+            pass.moments.iter_mut().flatten().flatten().for_each(ViewMut::truncate_bf16);
+        }
         self.apply[3 * keeping as usize + pass.stored as usize](pass)
     }
 }

@@ -218,7 +218,8 @@ impl<R: Rule> Optimizer<R> {
     /// # Errors
     ///
     /// If a setting is out of range, a name or memory appears twice, a tensor's length or device is not what
-    /// it should be, or there is no room for the state. Nothing has changed then.
+    /// it should be, or there is no room for the state. If a loss scale or a skip depends on NaNs that the
+    /// device [loses](Device::propagates_non_finite). Nothing has changed then.
     ///
     /// If the device fails part of the way through, every later step and save is an error, until a
     /// [`load`](Self::load).

@@ -1,7 +1,7 @@
 //! How f32 results are kept in 16 bits, without losing updates smaller than the last bit.
 //!
 //! It is all done on a magnitude's *ordinal*: its bits as an f32, whose low end the 16-bit type
-//! drops. Values handed to storage are exact there, but for those above the type's greatest.
+//! drops. Storage rounds nothing: values are exact in it, or it truncates them.
 
 #![allow(missing_docs, reason = "public only for the expansion of `fuse!`")]
 
@@ -80,7 +80,7 @@ pub fn store_weight(
             let rounded = (whole + mask / 2 + 1) & !mask;
             (*weight, *low) = (from_ordinal(rounded, exact, stored), whole as i32 - rounded as i32);
         }
-        (_, Stored::Bf16) => *weight = stochastic_bf16(exact, draw, exact),
+        (_, Stored::Bf16) => *weight = stochastic_bf16(exact, draw),
         (_, Stored::F16) => {
             let raised = if whole < GREATEST_F16 { whole + (draw & mask) } else { whole };
             *weight = from_ordinal(raised & !mask, exact, stored);
@@ -91,17 +91,16 @@ pub fn store_weight(
 #[kernel]
 pub fn store_moment(keeping: Keeping, moment: &mut f32, noise: &mut u32) {
     if let Keeping::Stochastic = keeping {
-        // This factor takes every f32 from the greatest bf16 up to where it is the nearest bf16.
-        *moment = stochastic_bf16(*moment, draw(noise), *moment * (510.0 / 511.0));
+        *moment = stochastic_bf16(*moment, draw(noise));
     }
 }
 
-/// It gives `otherwise` for a NaN, and where bf16 has no finite value to round up to.
+/// A NaN, and a value that might round up to infinity, are left for storage to truncate.
 #[kernel]
-fn stochastic_bf16(value: f32, draw: u32, otherwise: f32) -> f32 {
+fn stochastic_bf16(value: f32, draw: u32) -> f32 {
     let rounded = f32::from_bits(value.to_bits().wrapping_add(draw) & 0xffff_0000);
     // The product overflows from the greatest bf16 on. A GPU tests that faster than a magnitude.
-    if (value * (256.0 / 255.0)).is_finite() { rounded } else { otherwise }
+    if (value * (256.0 / 255.0)).is_finite() { rounded } else { value }
 }
 
 /// One hash serves all of an element's draws. The multipliers are MurmurHash3's.
@@ -194,7 +193,7 @@ mod tests {
         for bits in bf16::MAX.to_f32().to_bits()..=f32::MAX.to_bits() {
             let mut moment = f32::from_bits(bits);
             store_moment(Keeping::Stochastic, &mut moment, &mut first_noise(0, bits));
-            assert_eq!(bf16::from_f32(moment), bf16::MAX);
+            assert_eq!(moment.to_bits() >> 16, u32::from(bf16::MAX.to_bits()));
         }
     }
 

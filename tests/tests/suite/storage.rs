@@ -44,6 +44,29 @@ fn every_bf16() {
 }
 
 #[test]
+fn a_truncating_view_keeps_the_upper_half() {
+    #[kernel]
+    fn exchange(narrow: &mut f32, wide: &mut f32) {
+        (*narrow, *wide) = (*wide, *narrow);
+    }
+    let all: Vec<_> = (0..=u16::MAX).map(bf16::from_bits).filter(|x| x.is_finite()).collect();
+    let widened = all.iter().map(|x| x.to_f32());
+    let raised: Vec<_> = widened.clone().map(|x| f32::from_bits(x.to_bits() | 0xc001)).collect();
+    each_device(|device| {
+        for start in [0, 1] {
+            let (mut narrow, mut wide) = (device.upload(&all)?, device.upload(&raised)?);
+            let mut view = narrow.slice_mut(start..)?;
+            view.truncate_bf16();
+            assert!(view.is_stored_as::<bf16>());
+            exchange::launch(view, wide.slice_mut(start..)?)?;
+            assert_same(&narrow.to_vec()?, &all);
+            assert_same(&wide.to_vec()?[start..], &Vec::from_iter(widened.clone().skip(start)));
+        }
+        Ok(())
+    });
+}
+
+#[test]
 fn narrow_integers_and_bools_mix_in_one_launch() {
     #[kernel]
     fn mix(a: &mut u32, b: &mut u32, c: &mut i32, d: &mut i32, flag: &mut bool) {

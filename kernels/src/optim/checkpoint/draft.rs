@@ -90,13 +90,18 @@ fn is_draft(name: &str) -> bool {
         .is_some_and(|it| it.len() == RANDOM_LEN && it.bytes().all(|it| it.is_ascii_alphanumeric()))
 }
 
+/// NFS locks only files that are open for writing, but a draft may have been made read-only.
+fn open_to_lock(path: &Path) -> io::Result<File> {
+    File::options().write(true).open(path).or_else(|_| File::open(path))
+}
+
 /// A killed process leaves its draft, but not its lock. Other hosts' locks may not show here.
 fn remove_if_abandoned(entry: &DirEntry) -> io::Result<()> {
     let is_stale = |modified: SystemTime| modified.elapsed().is_ok_and(|age| age > STALE);
     if entry.file_name().to_str().is_some_and(is_draft)
         && entry.file_type()?.is_file()
         && is_stale(entry.metadata()?.modified()?)
-        && File::options().write(true).open(entry.path())?.try_lock().is_ok()
+        && open_to_lock(&entry.path())?.try_lock().is_ok()
     {
         fs::remove_file(entry.path())?;
     }

@@ -2,8 +2,9 @@
 
 use kernwise::{Result, kernel};
 
-use super::overflow::{SquareDecay, average_square, debiased_root_plus};
+use super::overflow::{SquareDecay, average_square, root};
 use super::{Decay, average, betas, decoupled, direction, pull, size, with_decay};
+use crate::optim::context::with_root_debias;
 use crate::optim::{Context, Rule, Update, fuse};
 
 /// What [`update`] takes, made by [`Rule::settings`].
@@ -32,6 +33,19 @@ pub fn update(
     s: Settings,
     context: Context,
 ) {
+    step(w, grad, m, v, peak, s, with_root_debias(context));
+}
+
+#[kernel]
+fn step(
+    w: &mut f32,
+    grad: f32,
+    m: &mut f32,
+    v: &mut f32,
+    peak: &mut f32,
+    s: Settings,
+    context: Context,
+) {
     let g = average_square(v, m, with_decay(grad, s.sign, *w, s.l2), grad, s.beta2);
     *m = average(*m, g, s.beta1);
     let mut square = *v;
@@ -39,12 +53,11 @@ pub fn update(
         *peak = peak.max(*v);
         square = *peak;
     }
-    let [first, second] = context.debias;
-    let ratio = *m / debiased_root_plus(square, second, s.beta2, s.eps);
-    *w -= (s.lr * first).mul_add(ratio, pull(*w, s.shrink));
+    let ratio = *m / root(square).mul_add(context.root_debias, s.eps);
+    *w -= (s.lr * context.debias[0]).mul_add(ratio, pull(*w, s.shrink));
 }
 
-const UPDATE: Update<Settings> = fuse!(update(exp_avg, exp_avg_sq, max_exp_avg_sq; Settings));
+const UPDATE: Update<Settings> = fuse!(step(exp_avg, exp_avg_sq, max_exp_avg_sq; Settings));
 
 macro_rules! rule {
     (

@@ -2,9 +2,10 @@
 
 use kernwise::{Result, kernel};
 
-use super::overflow::{SquareDecay, after_shrunk_step, average_square, debiased_root_plus, shrink};
+use super::overflow::{SquareDecay, after_shrunk_step, average_square, root, shrink};
 use super::trust::{Trust, cap, note_trust, trusted};
 use super::{Decay, average, betas, decoupled, pull, size};
+use crate::optim::context::with_root_debias;
 use crate::optim::fuse::LayerSquares;
 use crate::optim::ticket::Ticket;
 use crate::optim::{Context, Rule, Update, fuse};
@@ -49,18 +50,29 @@ pub struct Settings {
 /// `weight_decay` above 1 is divided out of it, so that it cannot overflow.
 #[kernel]
 pub fn update(w: &mut f32, g: f32, m: &mut f32, v: &mut f32, s: Settings, context: Context) -> f32 {
+    step(w, g, m, v, s, with_root_debias(context))
+}
+
+#[kernel]
+fn step(w: &mut f32, g: f32, m: &mut f32, v: &mut f32, s: Settings, context: Context) -> f32 {
     let g = average_square(v, m, g, g, s.beta2);
     *m = average(*m, g, s.beta1);
-    let [first, second] = context.debias;
-    let ratio = *m / debiased_root_plus(*v, second, s.beta2, s.eps);
-    let direction = (s.scale * first).mul_add(ratio, pull(*w, s.decay));
-    let step = trusted(direction, s.trust, context);
-    *w = if step.is_finite() {
-        *w - step
-    } else {
-        after_shrunk_step(*w, trusted(shrink(direction), s.trust, context))
-    };
+    let ratio = *m / root(*v).mul_add(context.root_debias, s.eps);
+    let direction = (s.scale * context.debias[0]).mul_add(ratio, pull(*w, s.decay));
+    let stepped = context.rate.mul_add(-direction, *w);
+    *w = if stepped.is_finite() { stepped } else { careful_step(*w, direction, s.trust, context) };
     direction
+}
+
+/// The new weight, where the rate or the step may not fit an f32.
+#[kernel]
+fn careful_step(w: f32, direction: f32, trust: Trust, context: Context) -> f32 {
+    let step = trusted(direction, trust, context);
+    if step.is_finite() {
+        w - step
+    } else {
+        after_shrunk_step(w, trusted(shrink(direction), trust, context))
+    }
 }
 
 #[kernel]
@@ -70,7 +82,7 @@ fn note_norms(ticket: &mut Ticket, squares: LayerSquares, s: Settings) {
 
 impl Rule for Lamb {
     const NAME: &str = "Lamb";
-    const UPDATE: Update<Settings> = fuse!(update(exp_avg, exp_avg_sq; Settings) -> f32)
+    const UPDATE: Update<Settings> = fuse!(step(exp_avg, exp_avg_sq; Settings) -> f32)
         .noting_norms(|tickets, squares, settings| note_norms::launch(tickets, squares, settings));
     type Settings = Settings;
 

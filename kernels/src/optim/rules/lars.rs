@@ -54,17 +54,29 @@ pub struct Settings {
 /// [`Unused`](kernwise::Unused) without momentum.
 #[kernel]
 pub fn update(w: &mut f32, g: f32, buffer: &mut f32, s: Settings, context: Context) -> f32 {
-    let mut step = advance(*w, g, *buffer, s, context);
+    let mut step = s.momentum.mul_add(*buffer, context.rate * (g + pull(*w, s.trust.decay)));
     if step.is_finite() {
         *w -= step;
     } else {
-        let shrunk = advance(shrink(*w), shrink(g), shrink(*buffer), s, context);
-        (step, *w) = (grow(shrunk), after_shrunk_step(*w, shrunk));
+        step = careful_step(w, g, *buffer, s, context);
     }
     if s.momentum != 0.0 {
         *buffer = step;
     }
     g
+}
+
+/// Steps the weight and returns the new momentum, where the rate or the step may not fit an f32.
+#[kernel]
+fn careful_step(w: &mut f32, g: f32, buffer: f32, s: Settings, context: Context) -> f32 {
+    let step = advance(*w, g, buffer, s, context);
+    if step.is_finite() {
+        *w -= step;
+        return step;
+    }
+    let shrunk = advance(shrink(*w), shrink(g), shrink(buffer), s, context);
+    *w = after_shrunk_step(*w, shrunk);
+    grow(shrunk)
 }
 
 /// What to subtract from the weight, which is also the new momentum.

@@ -13,7 +13,7 @@ pub fn saturate(value: f32) -> f32 {
     f32::from_bits(value.to_bits() - value.is_infinite() as u32)
 }
 
-/// The decay rate `β` of a second moment, and the ranges that follow from it.
+/// The decay rate `β` of a second moment, and the limit that follows from it.
 #[kernel]
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct SquareDecay {
@@ -21,19 +21,13 @@ pub struct SquareDecay {
     take: f32,
     /// The greatest gradient whose share of the moment fits.
     limit: f32,
-    /// A factor that takes any bias correction below 1, and the reciprocal of its root.
-    down: f32,
-    up: f32,
 }
 
 impl SquareDecay {
     /// For the moment `keep · v + take · g²`.
     pub fn new(keep: f64, take: f64) -> Self {
         let limit = (f64::from(f32::MAX) / take).sqrt().min(f32::MAX.into());
-        let down = take / 2.0;
-        let [keep, take, limit, down, up] =
-            [keep, take, limit, down, down.sqrt().recip()].map(|it| it as f32);
-        Self { keep, take, limit, down, up }
+        Self { keep: keep as f32, take: take as f32, limit: limit as f32 }
     }
 
     pub fn of_average(beta: f64) -> Self {
@@ -75,13 +69,6 @@ pub fn average_square(
 pub fn root(square: f32) -> f32 {
     // Unlike `max`, a choice between bits keeps a NaN.
     f32::from_bits(square.to_bits().max(f32::to_bits(f32::MIN_POSITIVE))).sqrt()
-}
-
-/// `√(square · debias) + eps`, though the product may not fit.
-#[kernel]
-pub fn debiased_root_plus(square: f32, debias: f32, beta: SquareDecay, eps: f32) -> f32 {
-    // The `abs` keeps a WGSL driver from multiplying `square` by `debias` first.
-    root(square * (debias * beta.down).abs()).mul_add(beta.up, eps)
 }
 
 /// Scales an input down, for a second try at a step that is linear in its inputs.

@@ -3,7 +3,7 @@
 use kernwise::{Result, kernel};
 
 use crate::optim::extended::{
-    Extended, extend, extended_root, lesser, power_of_two, product, quotient, sum,
+    Extended, extend, extended_root, lesser, narrow, power_of_two, product, quotient, sum,
 };
 use crate::optim::fuse::LayerSquares;
 use crate::optim::ticket::{Ticket, note_norms};
@@ -29,18 +29,23 @@ pub fn cap<R: Rule>(max_trust: Option<f64>) -> Result<f32> {
     Ok(cap as f32)
 }
 
-/// `value` times the tensor's learning rate.
+/// `value` times the tensor's learning rate, however far that is outside f32's range.
 #[kernel]
 pub fn trusted(value: f32, trust: Trust, context: Context) -> f32 {
-    if context.has_rate {
-        // Each `abs` keeps a WGSL driver from multiplying the factors together.
-        let [first, second, third] = context.rate;
-        return (((value * first).abs() * second).abs() * third).copysign(value);
-    }
-    let Context { weight_norm, result_norm, .. } = context;
+    let [first, second, third] = if context.has_rate {
+        context.rate_factors
+    } else {
+        [1.0, 1.0, rate_from_norms(trust, context)]
+    };
+    // Each `abs` keeps a WGSL driver from multiplying the factors together.
+    (((value * first).abs() * second).abs() * third).copysign(value)
+}
+
+#[kernel]
+fn rate_from_norms(trust: Trust, Context { weight_norm, result_norm, .. }: Context) -> f32 {
     let ratio = trust.coefficient * weight_norm / (result_norm + trust.decay * weight_norm);
     let is_defined = trust.adapt && weight_norm != 0.0 && result_norm != 0.0;
-    trust.lr * (if is_defined { ratio } else { 1.0 }).clamp(0.0, trust.cap) * value
+    trust.lr * (if is_defined { ratio } else { 1.0 }).clamp(0.0, trust.cap)
 }
 
 /// Gives a tensor's context its norms, and its learning rate, which is worked out in a wider range.
@@ -53,8 +58,13 @@ pub fn note_trust(ticket: &mut Ticket, squares: LayerSquares, trust: Trust) {
         let divisor = sum(results, product(extend(trust.decay), weights));
         ratio = quotient(product(extend(trust.coefficient), weights), divisor);
     }
-    ticket.context.has_rate = results.fraction.is_finite();
-    ticket.context.rate = factors(product(extend(trust.lr), lesser(ratio, extend(trust.cap))));
+    let rate = product(extend(trust.lr), lesser(ratio, extend(trust.cap)));
+    let (near, derived) = (narrow(rate), rate_from_norms(trust, ticket.context));
+    let (is_known, fits) = (results.fraction.is_finite(), near.is_normal() || rate.fraction == 0.0);
+    let is_derivable = fits && (derived - near).abs() <= 1e-6 * near;
+    ticket.context.rate = if is_known && fits { near } else { f32::INFINITY };
+    ticket.context.rate_factors = factors(rate);
+    ticket.context.has_rate = is_known && !is_derivable;
 }
 
 /// Three f32s with this product. Multiplying by each in turn leaves the range only if the result does.

@@ -97,7 +97,9 @@ fn widen(format: Format, bytes: &[u8], column: &mut [u32]) {
             let halves: &[f16] = cast_slice(bytes);
             halves.convert_to_f32_slice(cast_slice_mut(&mut column[..halves.len()]));
         }
-        Format::Bf16 => each(bytes, column, |bits: u16| u32::from(bits) << 16),
+        Format::Bf16 | Format::Bf16Truncated => {
+            each(bytes, column, |bits: u16| u32::from(bits) << 16)
+        }
         Format::U16 => each(bytes, column, |x: u16| u32::from(x)),
         Format::U8 | Format::Bool => each(bytes, column, |x: u8| u32::from(x)),
         Format::I16 => each(bytes, column, |x: i16| i32::from(x)),
@@ -114,6 +116,7 @@ fn narrow(format: Format, column: &[u32], bytes: &mut [u8]) {
             halves.convert_from_f32_slice(cast_slice(&column[..halves.len()]));
         }
         Format::Bf16 => each(column, bytes, round_to_bf16),
+        Format::Bf16Truncated => each(column, bytes, |word: u32| (word >> 16) as u16),
         Format::U16 | Format::I16 => each(column, bytes, |word: u32| word as u16),
         Format::U8 | Format::I8 => each(column, bytes, |word: u32| word as u8),
         // Any other byte would be an invalid `bool` in the caller's slice.

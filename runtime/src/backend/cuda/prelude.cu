@@ -142,6 +142,12 @@ KW_INLINE unsigned kw_encode_bf16(float value) {
 KW_ENCODE_TWO(f16)
 KW_ENCODE_TWO(bf16)
 
+KW_INLINE float kw_decode_bf16truncated(unsigned bits) { return kw_decode_bf16(bits); }
+KW_INLINE unsigned kw_encode_bf16truncated(float value) { return __float_as_uint(value) >> 16; }
+KW_INLINE unsigned kw_encode_two_bf16truncated(float low, float high) {
+    return __byte_perm(__float_as_uint(low), __float_as_uint(high), 0x7632);
+}
+
 // Sums are taken in `Sum`, which for integers is unsigned, so that they wrap. Only a NaN differs
 // from itself.
 #define KW_REDUCTIONS(name, T, Sum)                                                 \

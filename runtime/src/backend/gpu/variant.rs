@@ -44,7 +44,8 @@ impl Stream {
 
     /// GPUs can round two floats into a word with one instruction.
     pub fn is_stored_in_pairs(&self, width: usize) -> bool {
-        self.access.writes() && matches!(self.format, Format::F16 | Format::Bf16) && width > 1
+        let is_half = self.format.computed() == Format::F32 && self.format.size() == 2;
+        self.access.writes() && is_half && width > 1
     }
 }
 

@@ -43,3 +43,11 @@ fn kw_encode_two_f16(low: f32, high: f32) -> u32 {
 fn kw_decode_bf16(bits: u32) -> f32 { return bitcast<f32>(bits << 16u); }
 
 fn kw_encode_two_bf16(low: f32, high: f32) -> u32 { return kw_encode_bf16(low) | (kw_encode_bf16(high) << 16u); }
+
+fn kw_decode_bf16truncated(bits: u32) -> f32 { return kw_decode_bf16(bits); }
+
+fn kw_encode_bf16truncated(value: f32) -> u32 { return bitcast<u32>(value) >> 16u; }
+
+fn kw_encode_two_bf16truncated(low: f32, high: f32) -> u32 {
+    return (bitcast<u32>(low) >> 16u) | (bitcast<u32>(high) & 0xffff0000u);
+}

@@ -2,7 +2,8 @@
 
 use kernwise::{Device, Holds, Result, bf16, f16};
 use kernwise_kernels::optim::{
-    Adagrad, Adam, AdamW, Lamb, Lars, Lion, Optimizer, Param, RmsProp, Rule, Sgd, SkipReason,
+    Adagrad, Adam, AdamW, Context, Lamb, Lars, Lion, Optimizer, Param, RmsProp, Rule, Sgd,
+    SkipReason, lars,
 };
 use kernwise_kernels::{Norm, clip_grad_norm};
 use kernwise_tests::{assert_close, each_device, is_wgpu};
@@ -145,6 +146,34 @@ fn gradients_are_clipped_by_a_factor_below_the_normal_range() {
         clip_grad_norm(&mut grads, 1e-4, Norm::L2)?;
         assert_close(grads.to_vec()?[0], 1e-4, 1e-6);
         assert_close(grads.to_vec()?[1], -1e-12, 1e-6);
+        for (grads, max_norm, last) in
+            [([1e28_f32, 1e-36], 5e27, 5e-37), ([0.0, 1e26], 1e-20, 1e-20)]
+        {
+            let mut grads = device.upload(&grads)?;
+            clip_grad_norm(&mut grads, max_norm, Norm::L2)?;
+            assert_close(grads.to_vec()?[1], last, 1e-6);
+        }
+        Ok(())
+    });
+}
+
+/// A steady gradient moves the weight by `lr`. Its second moment, from 1.3e-38, is a normal f32.
+#[test]
+fn a_small_second_moment_counts_whole() {
+    let rule = Adam { lr: 1e-3, betas: (0.9, 0.9), eps: 0.0, ..Adam::default() };
+    let expected = Vec::from_iter((1..=40).map(|step| 1.0 - 1e-3 * f64::from(step)));
+    assert_path(rule, &[3.6e-19; 40], &expected);
+}
+
+#[test]
+fn a_context_with_small_norms_leaves_the_learning_rate_to_the_launch() {
+    each_device(|device| {
+        let (mut w, g) = (device.upload(&[1.0_f32])?, device.upload(&[1e-13_f32])?);
+        let (rule, mut buffer) = (Lars::default(), device.zeros::<f32>(1)?);
+        let contexts = Context::with_norms(&rule, 1, &mut w, &g, [&mut buffer])?;
+        let settings = Lars { lr: 100.0, ..rule }.settings()?;
+        lars::update::launch(&mut w, &g, &mut buffer, settings, &contexts)?;
+        assert_close(w.to_vec()?[0], 0.9, 1e-6);
         Ok(())
     });
 }

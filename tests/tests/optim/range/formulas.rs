@@ -34,11 +34,9 @@ impl Step {
         self.moment.store(beta * old + (1.0 - beta) * new)
     }
 
-    /// The root of a second moment, which may count as `2 t` times the least normal f32 if it is less.
+    /// The root of a second moment, which may count as the least normal f32 if it is less.
     fn root(self, square: Bounded) -> Bounded {
-        Format { least: f64::from(self.t) * f64::from(f32::MIN_POSITIVE), ..self.single }
-            .store(square)
-            .sqrt()
+        Format { least: f32::MIN_POSITIVE.into(), ..self.single }.store(square).sqrt()
     }
 
     /// Updates Adam's moments, and returns `m̂ / (√v̂ + eps)`.

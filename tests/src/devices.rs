@@ -66,12 +66,9 @@ pub fn on_device(name: &str, mut test: impl FnMut(&Device) -> Result<()>) {
     });
     if !has_run {
         let thread = std::thread::current();
-        writeln!(
-            std::io::stderr(),
-            "SKIPPING {}: it needs {name}",
-            thread.name().unwrap_or("a test")
-        )
-        .unwrap();
+        let test = thread.name().unwrap_or("a test");
+        // The harness would capture `eprintln!`.
+        let _ = writeln!(std::io::stderr(), "SKIPPING {test}: it needs {name}");
     }
 }
 

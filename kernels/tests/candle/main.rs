@@ -25,7 +25,7 @@ fn square(x: f32) -> f32 {
 
 /// The test harness would swallow `eprintln!`.
 fn skip(what: &str) {
-    writeln!(std::io::stderr(), "SKIPPING {what}").unwrap();
+    let _ = writeln!(std::io::stderr(), "SKIPPING {what}");
 }
 
 fn each_device(test: impl Fn(&Device) -> Result<()>) {

@@ -143,15 +143,19 @@ pub(crate) fn on_cuda(plan: &Plan, launch: impl FnOnce() -> Result<()>) -> Resul
     let is_tracked = plan.device().cuda_stream()?.context().is_managing_stream_synchronization();
     // Each of these takes a write lock for a moment, with no other held.
     let note_writes = || {
-        let mut written = storages.iter().filter(|it| it.writes && is_tracked);
-        let noted = written.try_for_each(|it| it.lender.tensor.inplace_op1(&storage::NoteWrite));
-        noted.map_err(super::failure)
+        for lent in storages.iter().filter(|it| it.writes && is_tracked) {
+            let mut guards = guards::lock_all([(&lent.lender.tensor, Mode::Write)].into_iter());
+            if let [Guard::Write(storage)] = &mut guards[..] {
+                storage::note_write(storage);
+            }
+        }
     };
-    note_writes()?;
+    note_writes();
     let guards = guards::lock_all(storages.iter().map(|it| (&it.lender.tensor, Mode::Read)));
     let uses = begin_uses(&guards, &storages)?;
     launch()?;
     drop(uses);
     drop(guards);
-    note_writes()
+    note_writes();
+    Ok(())
 }

@@ -42,31 +42,14 @@ macro_rules! types {
 
         /// Has cudarc order a write to the tensor against other streams' uses of it.
         #[cfg(feature = "candle-cuda")]
-        pub struct NoteWrite;
-
-        #[cfg(feature = "candle-cuda")]
-        impl candle_core::InplaceOp1 for NoteWrite {
-            fn name(&self) -> &'static str {
-                "kernwise"
-            }
-
-            fn cpu_fwd(&self, _: &mut CpuStorage, _: &candle_core::Layout) -> candle_core::Result<()> {
-                Ok(())
-            }
-
-            fn cuda_fwd(
-                &self,
-                cuda: &mut candle_core::CudaStorage,
-                _: &candle_core::Layout,
-            ) -> candle_core::Result<()> {
-                let stream = cuda.device.cuda_stream();
-                match &mut cuda.slice {
-                    $(candle_core::cuda::CudaStorageSlice::$candle(all) => {
-                        drop(cudarc::driver::DevicePtrMut::device_ptr_mut(all, &stream));
-                    })*
-                    _ => {}
-                }
-                Ok(())
+        pub fn note_write(storage: &mut Storage) {
+            let Storage::Cuda(cuda) = storage else { return };
+            let stream = cuda.device.cuda_stream();
+            match &mut cuda.slice {
+                $(candle_core::cuda::CudaStorageSlice::$candle(all) => {
+                    drop(cudarc::driver::DevicePtrMut::device_ptr_mut(all, &stream));
+                })*
+                _ => {}
             }
         }
 

@@ -7,10 +7,12 @@ use kernwise_tests::{each_device, is_wgpu};
 use crate::compare::{Function, Inputs, agrees, inputs};
 use crate::generated::TENSOR_CASES;
 
+type Launch = fn(Outputs, [View<f32>; 3], [View<i32>; 2], [View<u32>; 4]) -> Result<()>;
+
 pub struct TensorCase {
     pub name: &'static str,
     pub rust: Function,
-    pub launch: fn(Outputs, [View<f32>; 3], [View<i32>; 2], [View<u32>; 4]) -> Result<()>,
+    pub launch: Launch,
 }
 
 type Outputs<'a> = (ViewMut<'a, f32>, ViewMut<'a, f32>, ViewMut<'a, i32>, ViewMut<'a, u32>);

@@ -157,12 +157,12 @@ fn gradients_are_clipped_by_a_factor_below_the_normal_range() {
     });
 }
 
-/// A steady gradient moves the weight by `lr`. Its second moment, from 1.3e-38, is a normal f32.
+/// A steady gradient moves the weight by `lr`. Its second moment, from 1.6e-38, is a normal f32.
 #[test]
 fn a_small_second_moment_counts_whole() {
     let rule = Adam { lr: 1e-3, betas: (0.9, 0.9), eps: 0.0, ..Adam::default() };
     let expected = Vec::from_iter((1..=40).map(|step| 1.0 - 1e-3 * f64::from(step)));
-    assert_path(rule, &[3.6e-19; 40], &expected);
+    assert_path(rule, &[4e-19; 40], &expected);
 }
 
 #[test]

@@ -9,15 +9,15 @@
 //! 3. `derive` makes the IR of its derivatives, if they are asked for.
 //! 4. `back` prints the IR as WGSL, CUDA C and Rust, and `valid` has naga check the WGSL.
 
+mod autodiff;
 mod back;
 mod chain;
-mod derive;
+mod diagnostic;
 mod expand;
 mod front;
 #[cfg(test)]
 mod fuzz;
 mod ir;
-mod rejection;
 mod valid;
 
 use proc_macro::TokenStream;

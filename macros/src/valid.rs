@@ -6,9 +6,9 @@ use naga::valid::{Capabilities, ValidationFlags, Validator};
 
 use crate::back::shader::Shader;
 use crate::back::{Target, Wgsl};
+use crate::diagnostic::{Result, refuse_at};
 use crate::front::nesting::TOO_DEEP;
 use crate::ir::Function;
-use crate::rejection::{Result, refuse_at};
 
 pub fn check(function: &Function, wgsl: &Shader) -> Result<()> {
     // The function comes first, so that a line of the module is a line of the function.
@@ -81,9 +81,9 @@ fn validate(source: &str) -> std::result::Result<(), Fault> {
 mod tests {
     use super::*;
     use crate::back::shader;
+    use crate::diagnostic::Diagnostic;
     use crate::front::{self, names::Names};
     use crate::ir::ops;
-    use crate::rejection::Rejection;
 
     const SOURCE: &str = "fn broken(x: f32, n: u32) -> f32 {
         let doubled = n + n;
@@ -96,7 +96,7 @@ mod tests {
     }
 
     fn assert_rejected_at_line(function: &Function, wgsl: &Shader, line: usize) {
-        let Err(Rejection::Unsupported(error)) = check(function, wgsl) else { panic!("accepted") };
+        let Err(Diagnostic::Unsupported(error)) = check(function, wgsl) else { panic!("accepted") };
         assert!(error.to_string().starts_with("naga rejects"), "{error}");
         assert_eq!(error.span().start().line, line, "{error}");
     }

@@ -15,10 +15,10 @@ pub use wgsl::Wgsl;
 
 use proc_macro2::Span;
 
+use crate::diagnostic::{Result, refuse_at};
 use crate::front;
 use crate::ir::Function;
 use crate::ir::ops::Instance;
-use crate::rejection::{Result, refuse_at};
 
 /// A row that has no form in the target at hand, as a function.
 fn definition(row: Instance) -> Result<Function> {

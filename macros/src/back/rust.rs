@@ -6,11 +6,11 @@ use quote::{ToTokens, format_ident, quote};
 use syn::{Ident, Lifetime};
 
 use super::form;
+use crate::diagnostic::Result;
 use crate::ir::Prim::{I32, Usize};
 use crate::ir::ops::{Cpu, Instance};
 use crate::ir::{self, Prim, StmtKind, Type, walk};
 use crate::ir::{Block, Call, Expr, ExprKind, Function, Jump, Label, Literal, LocalId, LocalKind};
-use crate::rejection::Result;
 
 pub fn local(id: LocalId) -> Ident {
     format_ident!("__v{}", id.0, span = Span::mixed_site())

@@ -8,9 +8,9 @@ use proc_macro2::Span;
 
 use super::support::Support;
 use super::{Target, form, namer};
+use crate::diagnostic::Result;
 use crate::ir::{Block, Call, Expr, ExprKind, Function, Jump, Label, Literal, LocalId, LocalKind};
 use crate::ir::{Prim, Stmt, StmtKind, Type, walk};
-use crate::rejection::Result;
 
 /// A function in one target.
 #[derive(Default)]

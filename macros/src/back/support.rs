@@ -4,9 +4,9 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 
 use super::{Target, form, namer, shader};
+use crate::diagnostic::Result;
 use crate::ir::ops::{self, Instance};
 use crate::ir::{Prim, Type};
-use crate::rejection::Result;
 
 thread_local! {
     /// Each helper after all that it needs, by target and name. Most kernels share a few.

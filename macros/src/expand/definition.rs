@@ -6,12 +6,12 @@ use syn::ext::IdentExt;
 use syn::{Ident, ItemFn};
 
 use super::{runtime, tile};
+use crate::autodiff;
 use crate::back::shader::{self, Shader};
 use crate::back::{Cuda, Target, Wgsl, namer, rust};
-use crate::derive;
+use crate::diagnostic::Result;
 use crate::front::types::{referent, result_type, typed_params};
 use crate::ir::{Form, Function, Instance, LocalId, Prim, Signature, Type, access};
-use crate::rejection::Result;
 use crate::valid;
 
 pub fn expand(item: &ItemFn, function: &Function, instance: Instance) -> Result<TokenStream> {
@@ -74,7 +74,7 @@ fn header(item: &ItemFn, signature: Option<&Signature>, instance: Instance) -> T
 
     let result = signature.map(|signature| &signature.result);
     let output =
-        match (instance.form, result_type(&item.sig), result.and_then(derive::paired_tangent)) {
+        match (instance.form, result_type(&item.sig), result.and_then(autodiff::paired_tangent)) {
             (Form::Backward, ..) => quote!(),
             (Form::Tangent, Some(value), Some(tangent)) => {
                 let tangent = rust::partial_type(tangent);

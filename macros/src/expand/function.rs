@@ -5,19 +5,19 @@ use quote::{quote, quote_spanned};
 use syn::{Item, ItemFn};
 
 use super::{Grad, Stage, confirm, definition, launchers, mentions, runtime, start};
+use crate::autodiff;
 use crate::chain::{self, Interface};
-use crate::derive;
+use crate::diagnostic::{CANNOT_INFER, Diagnostic, Result, refuse};
 use crate::front::names::Names;
-use crate::front::{self, screen, types};
+use crate::front::{self, check, types};
 use crate::ir::{Form, Instance, Prim, Signature};
-use crate::rejection::{Rejection, Result, UNCHECKED, refuse};
 
 pub fn begin(function: &ItemFn, grad: &Grad) -> Result<TokenStream> {
     if let Some(receiver) = function.sig.receiver() {
         return refuse(receiver, "a kernel is a free function; move it out of the `impl`");
     }
     let item = Item::Fn(function.clone());
-    let accepted = screen::function(function).and_then(|()| {
+    let accepted = check::function(function).and_then(|()| {
         types::signature(&function.sig, &Names::assumed(mentions(Stage::Publish, &item, grad)))?;
         Ok([
             hidden_type(function, &mentions(Stage::Define, &item, grad).paths),
@@ -26,10 +26,10 @@ pub fn begin(function: &ItemFn, grad: &Grad) -> Result<TokenStream> {
             start(Stage::Define, &item, grad)?,
         ])
     });
-    Ok(accepted.map(TokenStream::from_iter).unwrap_or_else(|rejection| {
+    Ok(accepted.map(TokenStream::from_iter).unwrap_or_else(|diagnostic| {
         // Every use of a type with an error in it is silent, `f::launch` included.
         let (visibility, name) = (&function.vis, &function.sig.ident);
-        let error = rejection.into_error().into_compile_error();
+        let error = diagnostic.into_error().into_compile_error();
         let publish = chain::publish(visibility, name, &Interface::Refused);
         quote!(#[allow(non_camel_case_types, dead_code)] #visibility type #name = [(); #error]; #publish)
     }))
@@ -65,12 +65,13 @@ pub fn publish(function: &ItemFn, grad: &Grad, names: &Names) -> TokenStream {
     let signature = types::signature(&function.sig, names).ok().filter(|_| !names.any_refused());
     let signature =
         signature.map(|signature| Signature { has_grad: grad.is_wanted(), ..signature });
-    let backward = signature.as_ref().filter(|it| it.has_grad).map(|it| {
-        match derive::signature(Form::Backward, it) {
-            Some(_) => launchers::backward(function, it),
-            None => no_backward(function),
-        }
-    });
+    let backward =
+        signature.as_ref().filter(|it| it.has_grad).map(|it| {
+            match autodiff::signature(Form::Backward, it) {
+                Some(_) => launchers::backward(function, it),
+                None => no_backward(function),
+            }
+        });
     let identity = signature.as_ref().map(|it| confirm::kernel_identity(function, it));
     let interface = signature.map_or(Interface::Refused, Interface::Function);
     let publish = chain::publish(&function.vis, &function.sig.ident, &interface);
@@ -92,7 +93,8 @@ pub fn define(function: &ItemFn, grad: &Grad, names: &Names) -> TokenStream {
     }
     let instances = each_float().map(|(float, names)| forms(function, grad, float, &names));
     let instances = instances.collect::<Result<_>>();
-    instances.unwrap_or_else(|rejection| stand_ins().chain([report(function, rejection)]).collect())
+    instances
+        .unwrap_or_else(|diagnostic| stand_ins().chain([report(function, diagnostic)]).collect())
 }
 
 /// The kernel itself, and then its derivatives.
@@ -107,12 +109,12 @@ fn forms(item: &ItemFn, grad: &Grad, float: Option<Prim>, names: &Names) -> Resu
     }
     let tangent = match grad {
         Grad::None => return Ok(tokens),
-        Grad::Derived => derive::tangent(&plain),
-        Grad::ByHand(slope) => derive::by_hand(&plain, float, slope, names),
+        Grad::Derived => autodiff::tangent(&plain),
+        Grad::ByHand(slope) => autodiff::by_hand(&plain, float, slope, names),
     };
     tokens.extend(expand(Form::Tangent, &tangent?)?);
-    if let Some(signature) = derive::signature(Form::Backward, &plain.signature) {
-        tokens.extend(expand(Form::Backward, &derive::backward(&plain, float, signature)?)?);
+    if let Some(signature) = autodiff::signature(Form::Backward, &plain.signature) {
+        tokens.extend(expand(Form::Backward, &autodiff::backward(&plain, float, signature)?)?);
     }
     Ok(tokens)
 }
@@ -121,7 +123,7 @@ fn stand_ins(item: &ItemFn, grad: &Grad, float: Option<Prim>, names: &Names) -> 
     let mut tokens = definition::stand_in(item, None, Instance { form: Form::Plain, float });
     let plain = types::signature(&item.sig, names).ok().filter(|_| grad.is_wanted());
     for form in [Form::Tangent, Form::Backward] {
-        let signature = plain.as_ref().and_then(|plain| derive::signature(form, plain));
+        let signature = plain.as_ref().and_then(|plain| autodiff::signature(form, plain));
         tokens.extend(
             signature.map(|it| definition::stand_in(item, Some(&it), Instance { form, float })),
         );
@@ -129,16 +131,16 @@ fn stand_ins(item: &ItemFn, grad: &Grad, float: Option<Prim>, names: &Names) -> 
     tokens
 }
 
-fn report(function: &ItemFn, rejection: Rejection) -> TokenStream {
-    let Rejection::IllTyped(span) = rejection else {
-        return rejection.into_error().into_compile_error();
+fn report(function: &ItemFn, diagnostic: Diagnostic) -> TokenStream {
+    let Diagnostic::IllTyped(span) = diagnostic else {
+        return diagnostic.into_error().into_compile_error();
     };
     // rustc shows identical errors once, and does not evaluate a const that calls a faulty `const
     // fn`. So with a copy of the function in that, this panics only if rustc found nothing wrong.
     let syn::Signature { inputs, output, generics, .. } = &function.sig;
     let (clause, body) = (&generics.where_clause, &function.block);
     let float = types::is_generic(&function.sig).then(|| quote!(::<f32>));
-    let panic = quote_spanned!(span=> ::core::panic!(#UNCHECKED));
+    let panic = quote_spanned!(span=> ::core::panic!(#CANNOT_INFER));
     quote! {
         #[allow(warnings)]
         const _: () = {

@@ -22,9 +22,9 @@ use syn::{Item, braced};
 pub use self::confirm::with_methods;
 use self::options::Grad;
 use crate::chain;
+use crate::diagnostic::{Result, refuse, refuse_at};
 use crate::front::names::{Mentions, Names};
 use crate::front::{fragments, nesting};
-use crate::rejection::{Result, refuse, refuse_at};
 
 /// Each name is one more level of macro expansion, of which rustc allows 128.
 const MOST_MENTIONS: usize = 100;
@@ -59,7 +59,7 @@ pub fn begin(options: TokenStream, tokens: TokenStream) -> TokenStream {
         // rustc has reported the syntax error.
         Err(_) => Ok(TokenStream::new()),
     });
-    let rest = rest.unwrap_or_else(|rejection| rejection.into_error().into_compile_error());
+    let rest = rest.unwrap_or_else(|diagnostic| diagnostic.into_error().into_compile_error());
     quote!(#tokens #rest)
 }
 

@@ -7,20 +7,20 @@ use syn::{Fields, Ident, Item, ItemEnum, ItemStruct};
 
 use super::{Grad, Stage, confirm, runtime, start};
 use crate::chain::{self, Interface};
+use crate::diagnostic::Diagnostic;
 use crate::front::names::Names;
-use crate::front::{screen, types};
-use crate::rejection::Rejection;
+use crate::front::{check, types};
 
 pub fn begin(item: &Item) -> TokenStream {
-    let screened = match item {
-        Item::Struct(item) => screen::structure(item),
-        Item::Enum(item) => screen::enumeration(item),
-        Item::Type(item) => screen::no_generics(&item.generics),
+    let checked = match item {
+        Item::Struct(item) => check::structure(item),
+        Item::Enum(item) => check::enumeration(item),
+        Item::Type(item) => check::no_generics(&item.generics),
         _ => Ok(()),
     };
-    screened
+    checked
         .and_then(|()| start(Stage::Publish, item, &Grad::None))
-        .unwrap_or_else(|why| refused(item, Some(why)))
+        .unwrap_or_else(|diagnostic| refused(item, Some(diagnostic)))
 }
 
 pub fn publish(item: &Item, names: &Names) -> TokenStream {
@@ -40,7 +40,7 @@ pub fn publish(item: &Item, names: &Names) -> TokenStream {
             let confirmed = confirm::value(item, &ty, names);
             [interface(item, &Interface::Type(ty)), conversions, confirmed].into_iter().collect()
         }
-        Err(why) => refused(item, Some(why)),
+        Err(diagnostic) => refused(item, Some(diagnostic)),
     }
 }
 
@@ -54,7 +54,7 @@ fn interface(item: &Item, interface: &Interface) -> TokenStream {
 }
 
 /// The error, and stand-ins that spare the type's users errors of their own.
-fn refused(item: &Item, why: Option<Rejection>) -> TokenStream {
+fn refused(item: &Item, diagnostic: Option<Diagnostic>) -> TokenStream {
     let conversions = match item {
         Item::Struct(ItemStruct { ident, generics, .. })
         | Item::Enum(ItemEnum { ident, generics, .. })
@@ -64,7 +64,7 @@ fn refused(item: &Item, why: Option<Rejection>) -> TokenStream {
         }
         _ => None,
     };
-    let error = why.map(|why| why.into_error().into_compile_error());
+    let error = diagnostic.map(|diagnostic| diagnostic.into_error().into_compile_error());
     let interface = interface(item, &Interface::Refused);
     quote!(#error #interface #conversions)
 }

@@ -6,8 +6,8 @@ use syn::spanned::Spanned;
 use super::expr::is_place;
 use super::types::ungrouped;
 use super::{Lowerer, Value};
+use crate::diagnostic::{Diagnostic, Result, refuse};
 use crate::ir::{Expr, LocalKind, StmtKind};
-use crate::rejection::{Rejection, Result, refuse};
 
 impl Lowerer<'_> {
     pub(super) fn assign(&mut self, assign: &syn::ExprAssign) -> Result<Value> {
@@ -53,7 +53,7 @@ impl Lowerer<'_> {
             Value::Borrowed(_) => {
                 refuse(target, "a kernel cannot re-point a `&mut`; use `*` to write through it")
             }
-            _ => Err(Rejection::IllTyped(target.span())),
+            _ => Err(Diagnostic::IllTyped(target.span())),
         }
     }
 

@@ -4,7 +4,7 @@
 use syn::{Expr as Syntax, Ident, Lifetime};
 
 use super::Lowerer;
-use super::hygiene::Resolution;
+use super::hygiene::Ambiguity;
 use crate::ir::{Signature, TypeId};
 
 #[derive(Default)]
@@ -12,8 +12,8 @@ pub struct Assumptions {
     pub claims: Vec<Claim>,
     /// Names in patterns that were taken for new bindings, and not for consts.
     pub bindings: Vec<Ident>,
-    pub locals: Vec<Resolution<Ident>>,
-    pub labels: Vec<Resolution<Lifetime>>,
+    pub locals: Vec<Ambiguity<Ident>>,
+    pub labels: Vec<Ambiguity<Lifetime>>,
 }
 
 /// Identifies an expression by its address, for as long as its syntax tree stays in place.

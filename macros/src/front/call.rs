@@ -5,15 +5,15 @@ use syn::spanned::Spanned;
 use syn::{Expr as Syntax, GenericArgument, Ident, Path, PathArguments};
 
 use super::assumption::ClaimKind;
+use super::check::ALLOCATION;
 use super::infer::{Bound, Term};
 use super::names::{bare, owner, same_path, spelled};
-use super::screen::ALLOCATION;
-use super::settle::PendingCallee;
+use super::resolve::PendingCallee;
 use super::types::{primitive_name, ungrouped, value_type};
 use super::{Lowerer, Value};
 use crate::chain::{self, Interface};
+use crate::diagnostic::{Diagnostic, Result, refuse};
 use crate::ir::{Call, Expr, ExprKind, LocalKind, Prim, Signature, StmtKind, Type, TypeId, ops};
-use crate::rejection::{Rejection, Result, refuse};
 
 pub fn unknown_method(name: &str) -> String {
     let advice = match name.rsplit("::").next().unwrap_or(name) {
@@ -185,7 +185,7 @@ impl Lowerer<'_> {
     ) -> Result<Value> {
         let (params, span) = (&signature.params, path.span());
         if call.args.len() != params.len() {
-            return Err(Rejection::IllTyped(span));
+            return Err(Diagnostic::IllTyped(span));
         }
         let float = signature.is_generic.then(|| self.float_argument(path)).transpose()?;
         let values = self.in_order(&call.args, |index, value| {
@@ -199,11 +199,11 @@ impl Lowerer<'_> {
                 Value::Borrowed(place) if self.code.is_assignable(&place) => {
                     self.borrow(place, &mut write_backs)
                 }
-                Value::Is(value) if param.writable => return Err(Rejection::IllTyped(value.span)),
+                Value::Is(value) if param.writable => return Err(Diagnostic::IllTyped(value.span)),
                 // In `f(y, *y)` the value is read before the borrow begins.
                 Value::Is(value) if writes && self.code.can_change(&value) => self.code.pin(value),
                 Value::Is(value) => value,
-                _ => return Err(Rejection::IllTyped(span)),
+                _ => return Err(Diagnostic::IllTyped(span)),
             };
             let declared = self.types.instantiate(&param.ty, float);
             self.types.unify(declared, arg.ty, arg.span)?;

@@ -8,8 +8,8 @@ use super::expr::is_place;
 use super::infer::{Bound, Term};
 use super::types::{array_len, member_name, ungrouped};
 use super::{Lowerer, Value};
+use crate::diagnostic::{Diagnostic, Result, refuse, refuse_at};
 use crate::ir::{Expr, ExprKind, Literal, Prim, TypeId};
-use crate::rejection::{Rejection, Result, refuse, refuse_at};
 
 pub const UNKNOWN_TYPE: &str =
     "a kernel cannot see the type of this value; give it one, as in `let x: f32 = ..`";
@@ -81,7 +81,7 @@ impl Lowerer<'_> {
     ) -> Result<Expr> {
         let (layout, span) = (self.names.ty(path)?, path.span());
         if layout.held_as().is_some() {
-            return Err(Rejection::IllTyped(span));
+            return Err(Diagnostic::IllTyped(span));
         }
         let ty = self.types.known(&layout);
         let base = base.map(|base| self.code.pin(base));
@@ -93,7 +93,7 @@ impl Lowerer<'_> {
             let value = match (given.iter().find(|(name, _)| *name == field.name), &base) {
                 (Some((_, value)), _) => value.clone(),
                 (None, Some(base)) => self.field(base.clone(), &field.name, span)?,
-                (None, None) => return Err(Rejection::IllTyped(span)),
+                (None, None) => return Err(Diagnostic::IllTyped(span)),
             };
             let declared = self.types.known(&field.ty);
             self.types.unify(declared, value.ty, value.span)?;
@@ -113,7 +113,7 @@ impl Lowerer<'_> {
                 return Ok(fields.map(|it| (it.name.clone(), self.types.known(&it.ty))).collect());
             }
             Term::Unknown(Bound::Any) => return refuse_at(whole.span, UNKNOWN_TYPE),
-            _ => return Err(Rejection::IllTyped(whole.span)),
+            _ => return Err(Diagnostic::IllTyped(whole.span)),
         };
         Ok((0..).map(|at: usize| at.to_string()).zip(items).collect())
     }
@@ -121,12 +121,12 @@ impl Lowerer<'_> {
     pub(super) fn field(&mut self, whole: Expr, name: &str, span: Span) -> Result<Expr> {
         if let Term::Array(ty, len) = *self.types.term(whole.ty) {
             let index = name.parse().ok().filter(|index| *index < len);
-            let index = index.ok_or(Rejection::IllTyped(span))?;
+            let index = index.ok_or(Diagnostic::IllTyped(span))?;
             return Ok(Expr { kind: ExprKind::Field(Box::new(whole), index), ty, span });
         }
         let fields = self.fields_of(&whole)?;
         let index = fields.iter().position(|(field, _)| field == name);
-        let index = index.ok_or(Rejection::IllTyped(span))?;
+        let index = index.ok_or(Diagnostic::IllTyped(span))?;
         Ok(Expr { kind: ExprKind::Field(Box::new(whole), index), ty: fields[index].1, span })
     }
 
@@ -142,7 +142,7 @@ impl Lowerer<'_> {
         match *self.types.term(array.ty) {
             Term::Array(_, len) => Ok((Indexable::Array(array, len), is_borrow)),
             Term::Unknown(Bound::Any) => refuse(expr, UNKNOWN_TYPE),
-            _ => Err(Rejection::IllTyped(array.span)),
+            _ => Err(Diagnostic::IllTyped(array.span)),
         }
     }
 

@@ -12,11 +12,11 @@ use super::compound::Indexable;
 use super::infer::Bound;
 use super::names::{enum_of, is_owned_by, spelled};
 use super::operator::{is_comparison, operator};
-use super::settle::Origin;
+use super::resolve::Origin;
 use super::types::{referent, ungrouped, value_type};
+use crate::diagnostic::Result;
 use crate::ir::Prim::{F32, Usize};
 use crate::ir::{Constant, Expr, ExprKind, Prim, Type, TypeId};
-use crate::rejection::Result;
 
 /// WGSL gives each thread its own copy of a table.
 const LONGEST_TABLE: usize = 1024;

@@ -9,8 +9,8 @@ use super::expr::NOT_A_VALUE;
 use super::nesting::TOO_DEEP;
 use super::types::ungrouped;
 use super::{Lowerer, Value};
+use crate::diagnostic::{Diagnostic, Result, refuse, refuse_at};
 use crate::ir::{Expr, LocalKind, Prim, StmtKind};
-use crate::rejection::{Rejection, Result, refuse, refuse_at};
 
 /// A scope takes two pairs of braces in WGSL, which allows 127, and a launch adds none.
 const DEEPEST_BLOCK: usize = 60;
@@ -168,7 +168,7 @@ impl Lowerer<'_> {
                 return Ok(Some(StmtKind::Assign(local.clone(), value)));
             }
             (Value::Borrowed(place), _) => return refuse_at(place.span, NOT_A_VALUE),
-            _ => return Err(Rejection::IllTyped(span)),
+            _ => return Err(Diagnostic::IllTyped(span)),
         }
         Ok(None)
     }
@@ -199,7 +199,7 @@ impl Lowerer<'_> {
                 self.types.unify(result, value.ty, span)?;
                 self.code.emit(StmtKind::Return(Some(value)), span);
             }
-            Value::Unit | Value::Borrowed(_) => return Err(Rejection::IllTyped(span)),
+            Value::Unit | Value::Borrowed(_) => return Err(Diagnostic::IllTyped(span)),
         }
         self.code.diverge();
         Ok(())

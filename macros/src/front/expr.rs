@@ -8,8 +8,8 @@ use super::assumption::ClaimKind;
 use super::infer::Bound;
 use super::types::{member_name, ungrouped, unsupported};
 use super::{Lowerer, Value};
+use crate::diagnostic::{Diagnostic, Result, refuse};
 use crate::ir::{Expr, ExprKind, Literal, Prim, TypeId};
-use crate::rejection::{Rejection, Result, refuse};
 
 pub const NOT_A_VALUE: &str =
     "a kernel can only name a `&mut` with `let` or pass it to a call; use `*` for its value";
@@ -192,8 +192,8 @@ impl Lowerer<'_> {
     fn local(&mut self, path: &syn::ExprPath) -> Result<Value> {
         let span = path.span();
         let found = path.path.get_ident().and_then(|name| self.scopes.local(name));
-        let (value, doubt) = found.ok_or(Rejection::IllTyped(span))?;
-        self.assumptions.locals.extend(doubt);
+        let (value, ambiguity) = found.ok_or(Diagnostic::IllTyped(span))?;
+        self.assumptions.locals.extend(ambiguity);
         Ok(match value.clone() {
             Value::Is(value) => Value::Is(Expr { span, ..value }),
             Value::Borrowed(place) => Value::Borrowed(Expr { span, ..place }),

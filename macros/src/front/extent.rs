@@ -3,8 +3,8 @@
 use proc_macro2::Span;
 use quote::ToTokens;
 
+use crate::diagnostic::{Result, refuse, refuse_at};
 use crate::ir::Type;
-use crate::rejection::{Result, refuse, refuse_at};
 
 /// A value lives in a thread's registers.
 const LARGEST_VALUE_WORDS: usize = 256;

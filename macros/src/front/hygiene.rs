@@ -3,7 +3,7 @@
 use syn::Ident;
 
 /// A name that could refer to declarations from more than one macro expansion.
-pub struct Resolution<Name> {
+pub struct Ambiguity<Name> {
     pub name: Name,
     /// The declarations that are spelled like it, innermost first.
     pub candidates: Vec<Name>,
@@ -12,11 +12,11 @@ pub struct Resolution<Name> {
 
 /// Picks the declaration of `name` among those spelled like it, which come innermost first. If the
 /// choice is in any doubt, it is returned too, for rustc to confirm.
-pub fn resolve<'a, Name: Clone + 'a, T>(
+pub fn lookup<'a, Name: Clone + 'a, T>(
     name: &Name,
     declarations: impl Iterator<Item = (&'a Name, T)>,
     ident: fn(&Name) -> &Ident,
-) -> Option<(T, Option<Resolution<Name>>)> {
+) -> Option<(T, Option<Ambiguity<Name>>)> {
     let own = expansion(ident(name));
     // Within one expansion, the innermost hides the others.
     let (mut expansions, mut candidates, mut targets) = (Vec::new(), Vec::new(), Vec::new());
@@ -34,8 +34,8 @@ pub fn resolve<'a, Name: Clone + 'a, T>(
     // A procedural macro's names may belong to an expansion and yet see those around it.
     let chosen = expansions.iter().position(|from| *from == own).unwrap_or(0);
     let is_sure = expansions.first() == Some(&own);
-    let doubt = (!is_sure).then(|| Resolution { name: name.clone(), candidates, chosen });
-    Some((targets.into_iter().nth(chosen)?, doubt))
+    let ambiguity = (!is_sure).then(|| Ambiguity { name: name.clone(), candidates, chosen });
+    Some((targets.into_iter().nth(chosen)?, ambiguity))
 }
 
 /// Stable Rust shows a span's expansion only in its debug form, `#7 bytes(..)`. Should that form

@@ -5,8 +5,8 @@ use std::rc::Rc;
 use proc_macro2::Span;
 
 use super::extent::Extent;
+use crate::diagnostic::{Diagnostic, Result};
 use crate::ir::{Declared, Prim, Type, TypeId};
-use crate::rejection::{Rejection, Result};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Bound {
@@ -98,7 +98,7 @@ impl Inference {
                     self.unify(a, b, span)?;
                 }
             }
-            _ => return Err(Rejection::IllTyped(span)),
+            _ => return Err(Diagnostic::IllTyped(span)),
         }
         Ok(())
     }
@@ -152,7 +152,7 @@ impl Inference {
                 return self.measure(*item, copies.saturating_mul(*len), depth + 1, whole);
             }
             Term::Unknown(_) | Term::Tuple(_) => Extent { words: 1, depth: 0 },
-            Term::Prim(_) | Term::Declared(_) => Extent::of(&self.settled(id)),
+            Term::Prim(_) | Term::Declared(_) => Extent::of(&self.resolved(id)),
         };
         whole.words = whole.words.saturating_add(leaf.words.saturating_mul(copies));
         whole.depth = whole.depth.max(depth + leaf.depth);
@@ -164,20 +164,20 @@ impl Inference {
     }
 
     /// Every type, indexed by [`TypeId`], with Rust's defaults for literals that nothing decides.
-    pub fn settle(&self, span: Span) -> Result<Vec<Type>> {
+    pub fn resolve(&self, span: Span) -> Result<Vec<Type>> {
         let ids = (0..self.terms.len()).map(TypeId);
-        ids.map(|id| self.check_inferred(id, span).map(|()| self.settled(id))).collect()
+        ids.map(|id| self.check_inferred(id, span).map(|()| self.resolved(id))).collect()
     }
 
-    fn settled(&self, id: TypeId) -> Type {
+    fn resolved(&self, id: TypeId) -> Type {
         match self.term(id) {
             Term::Unknown(Bound::Integer) => Type::Prim(Prim::I32),
             Term::Unknown(Bound::Float) => Type::Prim(Prim::F64),
             // Only code that is never reached leaves a type wholly open.
             Term::Unknown(Bound::Any) => Type::UNIT,
             Term::Prim(prim) => Type::Prim(*prim),
-            Term::Tuple(items) => Type::Tuple(items.iter().map(|&id| self.settled(id)).collect()),
-            Term::Array(item, len) => Type::Array(Box::new(self.settled(*item)), *len),
+            Term::Tuple(items) => Type::Tuple(items.iter().map(|&id| self.resolved(id)).collect()),
+            Term::Array(item, len) => Type::Array(Box::new(self.resolved(*item)), *len),
             Term::Declared(declared) => Type::Declared(declared.clone()),
         }
     }

@@ -7,8 +7,8 @@ use syn::spanned::Spanned;
 
 use super::types::ungrouped;
 use super::{Lowerer, Value, hygiene};
+use crate::diagnostic::{Diagnostic, Result};
 use crate::ir::{Expr, Jump, Label, LocalKind, StmtKind};
-use crate::rejection::{Rejection, Result};
 
 /// Something that can be jumped out of.
 pub struct Target {
@@ -39,7 +39,8 @@ impl Lowerer<'_> {
         let is_loop = runs == Runs::Repeatedly;
         self.targets.push(Target { label, name, is_loop, result: Value::Never, is_left: false });
         let (body, _) = self.arm(span, |this| lower(this, label).map(|()| Value::Unit))?;
-        let Target { result, is_left, .. } = self.targets.pop().ok_or(Rejection::IllTyped(span))?;
+        let Target { result, is_left, .. } =
+            self.targets.pop().ok_or(Diagnostic::IllTyped(span))?;
 
         self.declare_result(&result, span);
         let statement = if is_loop { StmtKind::Loop } else { StmtKind::Scope };
@@ -53,7 +54,7 @@ impl Lowerer<'_> {
     /// Leaves a target, which gets `value`.
     pub(super) fn leave(&mut self, label: Label, value: Value, span: Span) -> Result<()> {
         let index = self.targets.iter().position(|target| target.label == label);
-        let index = index.ok_or(Rejection::IllTyped(span))?;
+        let index = index.ok_or(Diagnostic::IllTyped(span))?;
         let mut result = self.targets[index].result.clone();
         if let Some(assignment) = self.merge(&mut result, value, span)? {
             self.code.emit(assignment, span);
@@ -80,13 +81,13 @@ impl Lowerer<'_> {
         let mut targets = self.targets.iter().rev();
         let Some(name) = name else {
             let innermost = targets.find(|target| target.is_loop);
-            return innermost.map(|target| target.label).ok_or(Rejection::IllTyped(span));
+            return innermost.map(|target| target.label).ok_or(Diagnostic::IllTyped(span));
         };
         let named = targets.filter_map(|target| Some((target.name.as_ref()?, target.label)));
         let named = named.filter(|(declared, _)| declared.ident.unraw() == name.ident.unraw());
-        let (label, doubt) =
-            hygiene::resolve(name, named, |name| &name.ident).ok_or(Rejection::IllTyped(span))?;
-        self.assumptions.labels.extend(doubt);
+        let (label, ambiguity) =
+            hygiene::lookup(name, named, |name| &name.ident).ok_or(Diagnostic::IllTyped(span))?;
+        self.assumptions.labels.extend(ambiguity);
         Ok(label)
     }
 
@@ -102,7 +103,7 @@ impl Lowerer<'_> {
         let span = expr.continue_token.span;
         let label = self.label(expr.label.as_ref(), span)?;
         if !self.targets.iter().any(|target| target.label == label && target.is_loop) {
-            return Err(Rejection::IllTyped(span));
+            return Err(Diagnostic::IllTyped(span));
         }
         self.jump(Jump::Continue(label), span);
         Ok(Value::Never)

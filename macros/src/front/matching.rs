@@ -11,8 +11,8 @@ use super::operator::operator;
 use super::pattern::{Case, Context};
 use super::{Lowerer, Value};
 use crate::chain::Interface;
+use crate::diagnostic::Result;
 use crate::ir::Label;
-use crate::rejection::Result;
 
 type Body<'b, L> = &'b dyn Fn(&mut L) -> Result<Value>;
 

@@ -8,6 +8,7 @@ mod assign;
 pub mod assumption;
 mod builder;
 mod call;
+pub mod check;
 mod compound;
 mod constant;
 mod control;
@@ -22,10 +23,9 @@ pub mod names;
 pub mod nesting;
 mod operator;
 mod pattern;
+mod resolve;
 mod scope;
-pub mod screen;
 mod sequence;
-mod settle;
 pub mod types;
 
 use syn::ItemFn;
@@ -36,10 +36,10 @@ use self::builder::Builder;
 use self::infer::Inference;
 use self::loops::Target;
 use self::names::Names;
+use self::resolve::Pending;
 use self::scope::Scopes;
-use self::settle::Pending;
+use crate::diagnostic::Result;
 use crate::ir::{self, Expr, Function, LocalKind, Prim, ops};
-use crate::rejection::Result;
 
 /// What lowering an expression leaves behind, besides the statements that it emits.
 #[derive(Clone)]
@@ -78,7 +78,7 @@ pub fn lower(item: &ItemFn, names: &Names) -> Result<(Function, Assumptions)> {
         let narrow = names.with_float(Prim::F32);
         lowerer.narrow_as(&Lowerer::run(item, &narrow, false)?.narrow_conversions()?)?;
     }
-    lowerer.settle(&item.sig.ident)
+    lowerer.resolve(&item.sig.ident)
 }
 
 /// Lowers a row of the table from its definition.
@@ -99,7 +99,7 @@ fn lower_row(row: ops::Instance, body: &str, takes_result: bool) -> Result<Funct
     let body = row.specialize(body, Prim::name);
     let source = format!("fn row({}) -> ({result}) {{ {body} }}", params.join(", "));
     let item: ItemFn = syn::parse_str(&source)?;
-    let (function, _) = Lowerer::run(&item, &Names::default(), true)?.settle(&item.sig.ident)?;
+    let (function, _) = Lowerer::run(&item, &Names::default(), true)?.resolve(&item.sig.ident)?;
     Ok(function)
 }
 

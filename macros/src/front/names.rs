@@ -9,8 +9,8 @@ use syn::{Expr, Ident, Path};
 
 use super::types::{primitive_name, ungrouped, unsupported};
 use crate::chain::{self, Interface};
+use crate::diagnostic::{Diagnostic, Result, refuse};
 use crate::ir::{Declared, Prim, Type};
-use crate::rejection::{Rejection, Result, refuse};
 
 /// Names from the standard library and its prelude, which are never `#[kernel]` items.
 const STANDARD: &str = "std core alloc Box Err None Ok Option Result Self Some String Vec \
@@ -212,7 +212,7 @@ impl Names {
         }
         match (self.get(path), path.segments.last()) {
             (Some(Interface::Type(ty)), _) => Ok(ty.clone()),
-            (Some(_), _) => Err(Rejection::IllTyped(path.span())),
+            (Some(_), _) => Err(Diagnostic::IllTyped(path.span())),
             (None, last) => {
                 let primitive = last.and_then(|last| primitive_name(&last.ident));
                 refuse(path, unsupported(primitive.unwrap_or(&spelled(path))))

@@ -5,7 +5,7 @@
 
 use proc_macro2::{Delimiter, Spacing, TokenStream, TokenTree};
 
-use crate::rejection::{Result, refuse_at};
+use crate::diagnostic::{Result, refuse_at};
 
 /// Bounds the recursion of syn's parser.
 const DEEPEST_SYNTAX: usize = 300;

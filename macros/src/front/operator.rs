@@ -7,12 +7,12 @@ use syn::{BinOp, Expr as Syntax, Lit, UnOp};
 use super::assumption::ClaimKind;
 use super::compound::UNKNOWN_TYPE;
 use super::infer::{Bound, Term};
-use super::settle::PendingOp;
+use super::resolve::PendingOp;
 use super::types::{narrow_cast, ungrouped};
 use super::{Lowerer, Value};
+use crate::diagnostic::{Diagnostic, Result, refuse, refuse_at};
 use crate::ir::ops::{self, Slot};
 use crate::ir::{Expr, ExprKind, Literal, Prim, StmtKind, TypeId};
-use crate::rejection::{Rejection, Result, refuse, refuse_at};
 
 impl Lowerer<'_> {
     /// Applies the table's row of this name.
@@ -30,7 +30,7 @@ impl Lowerer<'_> {
         span: Span,
     ) -> Result<Expr> {
         let op = ops::named(name).filter(|op| op.types.operands.len() == operands.len());
-        let op = op.ok_or(Rejection::IllTyped(span))?;
+        let op = op.ok_or(Diagnostic::IllTyped(span))?;
         for (operand, slot) in operands.iter().zip(op.types.operands) {
             let expected = self.slot(*slot, on, operands[0].span)?;
             self.types.unify(expected, operand.ty, operand.span)?;
@@ -73,7 +73,7 @@ impl Lowerer<'_> {
     /// Combines one or more values with a binary row, in a tree that stays shallow.
     pub(super) fn join(&mut self, name: &str, mut values: Vec<Expr>, span: Span) -> Result<Expr> {
         if values.len() <= 1 {
-            return values.pop().ok_or(Rejection::IllTyped(span));
+            return values.pop().ok_or(Diagnostic::IllTyped(span));
         }
         let later = values.split_off(values.len() / 2);
         let halves = vec![self.join(name, values, span)?, self.join(name, later, span)?];
@@ -95,7 +95,7 @@ impl Lowerer<'_> {
 
     pub(super) fn binary(&mut self, binary: &syn::ExprBinary) -> Result<Value> {
         let span = binary.op.span();
-        let (name, assigns) = operator(&binary.op).ok_or(Rejection::IllTyped(span))?;
+        let (name, assigns) = operator(&binary.op).ok_or(Diagnostic::IllTyped(span))?;
         if matches!(name, "and" | "or") {
             return self.short_circuit(name, binary);
         }
@@ -106,7 +106,7 @@ impl Lowerer<'_> {
         let left = (!assigns).then_some(&*binary.left);
         let mut operands =
             self.operands(left.into_iter().chain(count.is_none().then_some(&*binary.right)))?;
-        let mut right = count.or_else(|| operands.pop()).ok_or(Rejection::IllTyped(span))?;
+        let mut right = count.or_else(|| operands.pop()).ok_or(Diagnostic::IllTyped(span))?;
         if shifts {
             self.assume(&binary.right, right.ty, ClaimKind::Integer);
             right = self.shift_count(right);

@@ -10,8 +10,8 @@ use super::infer::{Bound, Term};
 use super::names::is_capitalized;
 use super::types::{array_len, member_name, referent, value_type};
 use super::{Lowerer, Value};
+use crate::diagnostic::{Diagnostic, Result, refuse, refuse_at};
 use crate::ir::{Expr, LocalKind, TypeId};
-use crate::rejection::{Rejection, Result, refuse, refuse_at};
 
 /// Each is a copy of its arm's code.
 const MOST_CASES: usize = 64;
@@ -215,7 +215,7 @@ impl Lowerer<'_> {
     ) -> Result<Vec<Case>> {
         let span = whole_pattern.span();
         let (Value::Is(whole) | Value::Borrowed(whole)) = &value else {
-            return Err(Rejection::IllTyped(span));
+            return Err(Diagnostic::IllTyped(span));
         };
         let rest = patterns.iter().position(|pattern| matches!(pattern, Pat::Rest(_)));
         if rest.is_none() && matches!(self.types.term(whole.ty), Term::Unknown(_)) {
@@ -248,7 +248,7 @@ impl Lowerer<'_> {
         let (whole, wrap): (_, fn(_) -> _) = match value {
             Value::Is(whole) => (self.code.pin(whole), Value::Is),
             Value::Borrowed(place) => (place, Value::Borrowed),
-            Value::Unit | Value::Never => return Err(Rejection::IllTyped(span)),
+            Value::Unit | Value::Never => return Err(Diagnostic::IllTyped(span)),
         };
         let mut cases = vec![Case::default()];
         for (name, pattern) in fields {

@@ -6,7 +6,7 @@ use syn::ext::IdentExt;
 use syn::{Ident, ItemConst};
 
 use super::Value;
-use super::hygiene::{self, Resolution};
+use super::hygiene::{self, Ambiguity};
 
 #[derive(Default)]
 pub struct Scopes(Vec<Scope>);
@@ -49,8 +49,8 @@ impl Scopes {
         self.locals(name).next().is_some()
     }
 
-    pub fn local(&self, name: &Ident) -> Option<(&Value, Option<Resolution<Ident>>)> {
-        hygiene::resolve(name, self.locals(name), |name| name)
+    pub fn local(&self, name: &Ident) -> Option<(&Value, Option<Ambiguity<Ident>>)> {
+        hygiene::lookup(name, self.locals(name), |name| name)
     }
 
     /// The innermost `const` of this name that the body declares.

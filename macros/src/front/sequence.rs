@@ -8,8 +8,8 @@ use super::compound::Indexable;
 use super::infer::Bound;
 use super::types::ungrouped;
 use super::{Lowerer, Value};
+use crate::diagnostic::{Diagnostic, Result, refuse};
 use crate::ir::{Expr, ExprKind, Literal, Prim};
-use crate::rejection::{Rejection, Result, refuse};
 
 /// Items that can be computed from their turn, which counts from 0.
 ///
@@ -99,7 +99,7 @@ impl Lowerer<'_> {
         let mut bound = |written: &Syntax| {
             let bound = self.whole_constant(written)?.map_or_else(|| self.value(written), Ok)?;
             self.types.unify(ty, bound.ty, bound.span)?;
-            Ok::<_, Rejection>(self.code.pin(bound))
+            Ok::<_, Diagnostic>(self.code.pin(bound))
         };
         let (start, end) = (bound(start)?, bound(end)?);
         let is_closed = matches!(range.limits, RangeLimits::Closed(_));

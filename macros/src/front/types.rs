@@ -7,8 +7,8 @@ use syn::{FnArg, Ident, ReturnType};
 
 use super::extent::Extent;
 use super::names::{Names, spelled};
+use crate::diagnostic::{Result, refuse};
 use crate::ir::{Declared, Field, ParamType, Signature, Type};
-use crate::rejection::{Result, refuse};
 
 /// The longest tuple that the runtime can carry to and from a device.
 const LONGEST_TUPLE: usize = 12;

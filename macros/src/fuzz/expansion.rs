@@ -77,8 +77,8 @@ impl Compiler {
                 }
                 // The forms that errors take, but for assertions that are left to rustc.
                 Item::Macro(_) | Item::Type(_) => self.report(item.to_token_stream().to_string()),
-                Item::Const(item) if is_unchecked(&item.expr) => {
-                    self.report(crate::rejection::UNCHECKED.into());
+                Item::Const(item) if is_deferred_error(&item.expr) => {
+                    self.report(crate::diagnostic::CANNOT_INFER.into());
                 }
                 _ => {}
             }
@@ -131,6 +131,6 @@ fn last_group(tokens: TokenStream) -> Group {
     groups.last().unwrap()
 }
 
-fn is_unchecked(value: &syn::Expr) -> bool {
+fn is_deferred_error(value: &syn::Expr) -> bool {
     matches!(value, syn::Expr::Block(it) if matches!(it.block.stmts[0], syn::Stmt::Item(Item::Fn(_))))
 }

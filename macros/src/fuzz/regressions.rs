@@ -3,8 +3,8 @@
 use super::expansion::Outcome;
 use super::mutate::nest;
 use super::watchdog::watch;
+use crate::diagnostic::CANNOT_INFER;
 use crate::front::nesting::TOO_DEEP;
-use crate::rejection::UNCHECKED;
 
 fn kernel(body: &str) -> String {
     format!("#[kernel] fn f(x: u32) {{ {body} }}")
@@ -95,7 +95,7 @@ fn copies_of_arms_are_bounded() {
 #[test]
 fn naga_is_not_left_to_find_faults() {
     watch(|expand| {
-        assert_refused(expand(&kernel("'a: { continue 'a; }")), UNCHECKED);
+        assert_refused(expand(&kernel("'a: { continue 'a; }")), CANNOT_INFER);
         assert_refused(expand(&kernel("return NOTHING;")), "holds a `()`");
         assert_refused(expand(&kernel("let a; let b = (a, x);")), "is never set");
         assert_eq!(expand(&kernel("let a; if x > 0 { a = (return, x); }")), Outcome::Compiled);
@@ -113,6 +113,6 @@ fn naga_is_not_left_to_find_faults() {
 fn names_that_rust_reserves_stay_out_of_the_expansion() {
     watch(|expand| {
         assert_refused(expand("#[kernel] struct S { _: u32 }"), "give it a name");
-        assert_refused(expand(&kernel("const A: u32 = 1; let _ = x == crate;")), UNCHECKED);
+        assert_refused(expand(&kernel("const A: u32 = 1; let _ = x == crate;")), CANNOT_INFER);
     });
 }

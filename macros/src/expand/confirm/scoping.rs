@@ -6,7 +6,7 @@ use proc_macro2::{Literal, TokenStream};
 use quote::{quote, quote_spanned};
 
 use crate::front::assumption::Assumptions;
-use crate::front::hygiene::Resolution;
+use crate::front::hygiene::Ambiguity;
 
 /// All the checks in one, since those of different expansions print alike.
 pub fn checks(assumptions: &Assumptions) -> Option<TokenStream> {
@@ -22,7 +22,7 @@ fn tag(candidate: usize) -> TokenStream {
     quote!(__confirm::Id::<#number>)
 }
 
-fn local(Resolution { name, candidates, chosen }: &Resolution<syn::Ident>) -> TokenStream {
+fn local(Ambiguity { name, candidates, chosen }: &Ambiguity<syn::Ident>) -> TokenStream {
     let (outermost_first, tags) = (candidates.iter().rev(), (0..candidates.len()).rev().map(tag));
     let chosen = tag(*chosen);
     quote_spanned! {name.span()=> {
@@ -31,7 +31,7 @@ fn local(Resolution { name, candidates, chosen }: &Resolution<syn::Ident>) -> To
     }}
 }
 
-fn label(Resolution { name, candidates, chosen }: &Resolution<syn::Lifetime>) -> TokenStream {
+fn label(Ambiguity { name, candidates, chosen }: &Ambiguity<syn::Lifetime>) -> TokenStream {
     let chosen = tag(*chosen);
     candidates.iter().enumerate().fold(quote!(break #name #chosen;), |inner, (at, declared)| {
         let tag = tag(at);

@@ -1,10 +1,10 @@
 //! Which values depend smoothly on a kernel's float parameters, and whether that can be followed.
 
 use super::tangent_type;
+use crate::diagnostic::{Result, refuse_at};
 use crate::front::names::spelled;
 use crate::ir::ops::Derivative;
 use crate::ir::{Call, Expr, ExprKind, Function, LocalId, Prim, StmtKind, Type, all_exprs, walk};
-use crate::rejection::{Result, refuse_at};
 
 pub struct Activity<'a> {
     pub function: &'a Function,

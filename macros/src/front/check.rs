@@ -6,7 +6,7 @@ use syn::{Expr, GenericParam, Ident, ItemEnum, ItemFn, ItemStruct, Safety};
 
 use super::names::spelled;
 use super::types::ungrouped;
-use crate::rejection::{Result, refuse};
+use crate::diagnostic::{Result, refuse};
 
 pub fn function(item: &ItemFn) -> Result<()> {
     let signature = &item.sig;
@@ -17,9 +17,9 @@ pub fn function(item: &ItemFn) -> Result<()> {
         return refuse(keyword, "a kernel cannot be `unsafe`; remove the keyword");
     }
     one_float_parameter(&signature.generics)?;
-    Screen::run(Some(&signature.ident), |screen| {
-        screen.visit_signature(signature);
-        screen.visit_block(&item.block);
+    Checker::run(Some(&signature.ident), |checker| {
+        checker.visit_signature(signature);
+        checker.visit_block(&item.block);
     })
 }
 
@@ -43,7 +43,7 @@ pub fn structure(item: &ItemStruct) -> Result<()> {
         return refuse(&item.ident, "a `#[kernel]` struct needs at least one field");
     }
     no_generics(&item.generics)?;
-    Screen::run(None, |screen| screen.visit_fields(&item.fields))
+    Checker::run(None, |checker| checker.visit_fields(&item.fields))
 }
 
 pub fn enumeration(item: &ItemEnum) -> Result<()> {
@@ -58,7 +58,7 @@ pub fn enumeration(item: &ItemEnum) -> Result<()> {
     }
     no_generics(&item.generics)?;
     let mut attributes = item.variants.iter().flat_map(|variant| &variant.attrs);
-    Screen::run(None, |screen| attributes.by_ref().for_each(|it| screen.visit_attribute(it)))
+    Checker::run(None, |checker| attributes.by_ref().for_each(|it| checker.visit_attribute(it)))
 }
 
 pub fn no_generics(generics: &syn::Generics) -> Result<()> {
@@ -72,26 +72,26 @@ pub fn no_generics(generics: &syn::Generics) -> Result<()> {
 
 pub const ALLOCATION: &str = "kernels cannot allocate; use an array, such as `[0.0; 4]`";
 
-struct Screen<'a> {
+struct Checker<'a> {
     kernel: Option<&'a Ident>,
-    verdict: Result<()>,
+    result: Result<()>,
 }
 
-impl<'a> Screen<'a> {
+impl<'a> Checker<'a> {
     fn run(kernel: Option<&'a Ident>, visit: impl FnOnce(&mut Self)) -> Result<()> {
-        let mut screen = Self { kernel, verdict: Ok(()) };
-        visit(&mut screen);
-        screen.verdict
+        let mut checker = Self { kernel, result: Ok(()) };
+        visit(&mut checker);
+        checker.result
     }
 
     fn refuse(&mut self, tokens: impl quote::ToTokens, message: &str) {
-        if self.verdict.is_ok() {
-            self.verdict = refuse(tokens, message);
+        if self.result.is_ok() {
+            self.result = refuse(tokens, message);
         }
     }
 }
 
-impl Visit<'_> for Screen<'_> {
+impl Visit<'_> for Checker<'_> {
     fn visit_attribute(&mut self, attribute: &syn::Attribute) {
         let path = attribute.path();
         if path.is_ident("cfg")

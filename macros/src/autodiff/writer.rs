@@ -6,12 +6,12 @@ use proc_macro2::Span;
 use quote::format_ident;
 use syn::ext::IdentExt;
 
+use crate::diagnostic::{Diagnostic, Result};
 use crate::front::names::same_path;
 use crate::ir::{
     Block, Call, Callee, Constant, Expr, ExprKind, Form, Function, Instance, Literal, Local,
 };
 use crate::ir::{LocalId, LocalKind, Signature, Stmt, StmtKind, Type, TypeId, ops};
-use crate::rejection::{Rejection, Result};
 
 pub struct Writer {
     /// Its body is the block that is being written.
@@ -140,7 +140,7 @@ impl Writer {
     /// The row of this name for the type of the first operand.
     pub fn op(&mut self, name: &str, operands: Vec<Expr>) -> Result<Expr> {
         let row = self.type_of(&operands[0]).as_prim().and_then(|on| ops::find(name, on, None));
-        Ok(self.apply(row.ok_or(Rejection::IllTyped(self.span))?, operands))
+        Ok(self.apply(row.ok_or(Diagnostic::IllTyped(self.span))?, operands))
     }
 
     /// From one float type to another, or to the same.
@@ -150,7 +150,7 @@ impl Writer {
             return Ok(value);
         }
         let row = from.as_prim().and_then(|on| ops::find("as", on, to.as_prim()));
-        Ok(self.apply(row.ok_or(Rejection::IllTyped(self.span))?, vec![value]))
+        Ok(self.apply(row.ok_or(Diagnostic::IllTyped(self.span))?, vec![value]))
     }
 
     /// A call of one of the forms of a kernel, and the type of its result.

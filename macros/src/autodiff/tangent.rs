@@ -4,10 +4,10 @@
 use super::activity::Activity;
 use super::writer::Writer;
 use super::{begin_tangent, tangent_type};
+use crate::diagnostic::{Diagnostic, Result, refuse_at};
 use crate::front;
 use crate::ir::ops::{self, Derivative};
 use crate::ir::{Call, Expr, ExprKind, Form, Function, LocalId, LocalKind, Stmt, StmtKind, Type};
-use crate::rejection::{Rejection, Result, refuse_at};
 
 pub fn tangent(plain: &Function) -> Result<Function> {
     let (mut out, count) = (begin_tangent(plain), plain.signature.params.len());
@@ -260,7 +260,7 @@ fn inline(slope: &Function, args: &[Expr], out: &mut Writer) -> Result<Expr> {
     }
     let Some((Stmt { kind: StmtKind::Return(Some(value)), .. }, body)) = slope.body.split_last()
     else {
-        return Err(Rejection::IllTyped(span));
+        return Err(Diagnostic::IllTyped(span));
     };
     source.block(body, out)?;
     out.span = span;

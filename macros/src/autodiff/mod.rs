@@ -12,9 +12,9 @@ pub use by_hand::by_hand;
 pub use tangent::tangent;
 
 use self::writer::Writer;
+use crate::diagnostic::Result;
 use crate::ir::{Callee, Expr, Form, Function, Instance, LocalId, ParamType, Prim, Signature};
 use crate::ir::{StmtKind, Type};
-use crate::rejection::Result;
 
 /// The floats in a type. They are in tuples and arrays, which any crate can build.
 fn tangent_type(ty: &Type) -> Option<Type> {

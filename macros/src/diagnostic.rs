@@ -5,10 +5,10 @@ use std::fmt::Display;
 use proc_macro2::Span;
 use quote::ToTokens;
 
-pub type Result<T> = std::result::Result<T, Rejection>;
+pub type Result<T> = std::result::Result<T, Diagnostic>;
 
 #[derive(Debug)]
-pub enum Rejection {
+pub enum Diagnostic {
     /// Valid Rust, perhaps, but outside the kernel language.
     Unsupported(syn::Error),
     /// Not valid Rust, as far as we can tell. rustc explains that better, so this is shown only
@@ -16,18 +16,19 @@ pub enum Rejection {
     IllTyped(Span),
 }
 
-pub const UNCHECKED: &str = "a kernel cannot work out the types here; spell them out with a `let`";
+pub const CANNOT_INFER: &str =
+    "a kernel cannot work out the types here; spell them out with a `let`";
 
-impl Rejection {
+impl Diagnostic {
     pub fn into_error(self) -> syn::Error {
         match self {
             Self::Unsupported(error) => error,
-            Self::IllTyped(span) => syn::Error::new(span, UNCHECKED),
+            Self::IllTyped(span) => syn::Error::new(span, CANNOT_INFER),
         }
     }
 }
 
-impl From<syn::Error> for Rejection {
+impl From<syn::Error> for Diagnostic {
     fn from(error: syn::Error) -> Self {
         Self::Unsupported(error)
     }

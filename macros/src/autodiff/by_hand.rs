@@ -2,9 +2,9 @@
 
 use super::{begin_tangent, itself, tangent_type};
 use crate::chain::Interface;
+use crate::diagnostic::{Result, refuse};
 use crate::front::names::{Names, bare, spelled};
 use crate::ir::{Callee, Form, Function, Instance, LocalId, Prim, StmtKind, Type};
-use crate::rejection::{Result, refuse};
 
 pub fn by_hand(
     plain: &Function,

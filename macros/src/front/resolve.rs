@@ -9,9 +9,9 @@ use super::Lowerer;
 use super::assumption::{Assumptions, Claim, ClaimKind, NodeId};
 use super::call::unknown_method;
 use super::infer::{Bound, Term};
+use crate::diagnostic::{Diagnostic, Result, refuse_at};
 use crate::ir::Prim::I32;
 use crate::ir::{self, Declared, Function, Prim, Signature, Type, TypeId, ops};
-use crate::rejection::{Rejection, Result, refuse_at};
 
 #[derive(Default)]
 pub struct Pending {
@@ -79,12 +79,12 @@ impl Lowerer<'_> {
         Ok(())
     }
 
-    pub(super) fn settle(mut self, name: &syn::Ident) -> Result<(Function, Assumptions)> {
+    pub(super) fn resolve(mut self, name: &syn::Ident) -> Result<(Function, Assumptions)> {
         self.narrow_conversions()?;
         self.keep_default_literals();
         let constants = self.typed_constants()?;
         let Pending { ops, callees, conversions, .. } = self.pending;
-        let types = self.types.settle(name.span())?;
+        let types = self.types.resolve(name.span())?;
         for (from, to, span) in conversions {
             if [from, to].iter().any(|ty| types[ty.0].as_prim().is_none()) {
                 return refuse_at(
@@ -198,7 +198,7 @@ fn no_unit_values(body: &ir::Block, types: &[Type]) -> Result<()> {
 impl PendingOp {
     fn resolve(&self, types: &[Type]) -> Result<ops::Instance> {
         let (name, on) = (self.name, &types[self.on.0]);
-        let to = self.to.map(|to| types[to.0].as_prim().ok_or(Rejection::IllTyped(self.span)));
+        let to = self.to.map(|to| types[to.0].as_prim().ok_or(Diagnostic::IllTyped(self.span)));
         let to: Option<Prim> = to.transpose()?;
         let Some(prim) = (if takes_enums(name) { on.held_as() } else { on.as_prim() }) else {
             return refuse_at(
@@ -214,7 +214,7 @@ impl PendingOp {
             None if ops::named(name).is_some_and(|op| op.is_method) => {
                 refuse_at(self.span, unknown_method(&format!("{on}::{name}")))
             }
-            None => Err(Rejection::IllTyped(self.span)),
+            None => Err(Diagnostic::IllTyped(self.span)),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! How one item learns about another, in any module or crate.
+//! Passes signatures and layouts between `#[kernel]` items, in any module or crate.
 //!
 //! A macro sees only its own item. So each `#[kernel]` item also defines a `macro_rules` macro of
 //! its own name, which the same `use` imports. That macro appends the item's [`Interface`] to its
@@ -18,38 +18,36 @@ use proc_macro2::TokenStream;
 use quote::{ToTokens, format_ident, quote};
 use syn::ext::IdentExt;
 use syn::parse::{Parse, ParseStream};
-use syn::{
-    Ident, LitBool, LitInt, LitStr, Path, Token, Visibility, braced, bracketed, parenthesized,
-    token,
-};
+use syn::{Ident, LitBool, LitInt, LitStr, Path, Token, Visibility};
+use syn::{braced, bracketed, parenthesized, token};
 
-use crate::ir::{Declared, Field, ParamType, Prim, Signature, Type};
+use crate::ir::{Adt, Field, ParamType, Prim, Signature, Type};
 
 /// What other items may know of a `#[kernel]` item.
 #[derive(Clone, Debug)]
 pub enum Interface {
     Function(Signature),
     Type(Type),
-    /// The item was refused, and has said why. Those that name it stay quiet.
+    /// The item has reported an error, so its dependents report none of their own.
     Refused,
 }
 
 /// Macros that are in scope without a `use`. An item of the same name must not shadow them.
-const TAKEN_NAMES: &str = "assert assert_eq assert_ne cfg cfg_select column compile_error concat \
+const RESERVED_NAMES: &str = "assert assert_eq assert_ne cfg cfg_select column compile_error concat \
     dbg debug_assert debug_assert_eq debug_assert_ne env eprint eprintln file format format_args \
     include include_bytes include_str kernel line matches module_path option_env panic print \
     println stringify thread_local todo unimplemented unreachable vec write writeln";
 
-pub fn is_taken(name: &Ident) -> bool {
-    TAKEN_NAMES.split(' ').any(|taken| name == taken)
+pub fn is_reserved(name: &Ident) -> bool {
+    RESERVED_NAMES.split(' ').any(|reserved| name == reserved)
 }
 
-/// Defines the macro through which `name` hands out its interface.
+/// Defines the macro `name!`, which appends `interface` to its input and calls the next macro.
 pub fn publish(visibility: &Visibility, name: &Ident, interface: &Interface) -> TokenStream {
-    // Exported macros share the crate's root, and a `macro_rules` can make identical twins.
+    // Exported macros share the crate's root, and macro-made items can share a name and a span.
     static PUBLISHED: AtomicUsize = AtomicUsize::new(0);
 
-    if is_taken(name) {
+    if is_reserved(name) {
         return TokenStream::new();
     }
     let mut place = DefaultHasher::new();
@@ -69,7 +67,7 @@ pub fn publish(visibility: &Visibility, name: &Ident, interface: &Interface) -> 
     }
 }
 
-/// Calls `last` with `state`, followed by the braced interface of each of `paths`.
+/// Starts a chain that calls `last!` with `state`, then the interfaces of `first` and `rest`.
 pub fn gather(first: &Path, rest: &[Path], last: TokenStream, state: TokenStream) -> TokenStream {
     quote!(#first! { #([#rest])* [#last] #state })
 }
@@ -102,8 +100,8 @@ fn encode(ty: &Type) -> TokenStream {
             let item = encode(item);
             quote!([#item #len])
         }
-        Type::Declared(declared) => {
-            let Declared { name, fields, derives_eq } = &**declared;
+        Type::Adt(adt) => {
+            let Adt { name, fields, derives_eq } = &**adt;
             let names = fields.iter().map(|field| &field.name);
             let types = fields.iter().map(|field| encode(&field.ty));
             quote!(#name #derives_eq { #(#names #types)* })
@@ -126,7 +124,7 @@ impl Parse for Interface {
         let has_grad = input.parse::<LitBool>()?.value;
         let list;
         parenthesized!(list in input);
-        let params = repeat(&list, |param| {
+        let params = parse_all(&list, |param| {
             let writable = param.parse::<Option<Token![mut]>>()?.is_some();
             Ok(ParamType { writable, ty: decode(param)? })
         })?;
@@ -138,7 +136,7 @@ fn decode(input: ParseStream) -> syn::Result<Type> {
     let inner;
     if input.peek(token::Paren) {
         parenthesized!(inner in input);
-        repeat(&inner, decode).map(Type::Tuple)
+        parse_all(&inner, decode).map(Type::Tuple)
     } else if input.peek(token::Bracket) {
         bracketed!(inner in input);
         Ok(Type::Array(Box::new(decode(&inner)?), inner.parse::<LitInt>()?.base10_parse()?))
@@ -148,10 +146,10 @@ fn decode(input: ParseStream) -> syn::Result<Type> {
         let name = input.parse::<LitStr>()?.value();
         let derives_eq = input.parse::<LitBool>()?.value;
         braced!(inner in input);
-        let fields = repeat(&inner, |field| {
+        let fields = parse_all(&inner, |field| {
             Ok(Field { name: field.parse::<LitStr>()?.value(), ty: decode(field)? })
         })?;
-        Ok(Type::Declared(Rc::new(Declared { name, fields, derives_eq })))
+        Ok(Type::Adt(Rc::new(Adt { name, fields, derives_eq })))
     } else {
         let prim = Prim::named(&input.parse::<Ident>()?.to_string());
         prim.map(Type::Prim).ok_or_else(|| input.error("built by another version of kernwise"))
@@ -159,7 +157,7 @@ fn decode(input: ParseStream) -> syn::Result<Type> {
 }
 
 /// Parses items, with nothing between them, to the end of `input`.
-pub fn repeat<T>(
+pub fn parse_all<T>(
     input: ParseStream,
     item: impl Fn(ParseStream) -> syn::Result<T>,
 ) -> syn::Result<Vec<T>> {

@@ -1,4 +1,4 @@
-//! Why an item cannot be a kernel.
+//! Compile errors: why an item cannot be a kernel.
 
 use std::fmt::Display;
 
@@ -11,8 +11,7 @@ pub type Result<T> = std::result::Result<T, Diagnostic>;
 pub enum Diagnostic {
     /// Valid Rust, perhaps, but outside the kernel language.
     Unsupported(syn::Error),
-    /// Not valid Rust, as far as we can tell. rustc explains that better, so this is shown only
-    /// if rustc turns out to have no complaint.
+    /// Apparently invalid Rust. rustc explains that better, so this shows only if rustc is silent.
     IllTyped(Span),
 }
 
@@ -34,7 +33,7 @@ impl From<syn::Error> for Diagnostic {
     }
 }
 
-/// Refuses `tokens`. The message says what to write instead.
+/// Returns an error that points at `tokens`. The message should say what to write instead.
 pub fn refuse<T>(tokens: impl ToTokens, message: impl Display) -> Result<T> {
     Err(syn::Error::new_spanned(tokens, message).into())
 }

@@ -6,7 +6,7 @@
 //!    the signatures and layouts of those that the item names.
 //! 2. `front` infers types and lowers the body to the `ir`.
 //!    It records what it assumes from spelling, which `expand` has rustc confirm.
-//! 3. `derive` makes the IR of its derivatives, if they are asked for.
+//! 3. `autodiff` makes the IR of its derivatives, if they are asked for.
 //! 4. `back` prints the IR as WGSL, CUDA C and Rust, and `valid` has naga check the WGSL.
 
 mod autodiff;
@@ -28,14 +28,14 @@ pub fn kernel(options: TokenStream, item: TokenStream) -> TokenStream {
     expand::begin(options.into(), item.into()).into()
 }
 
-/// Calls the macro of this name with each built-in method, and a `_` for each of its arguments.
+/// Calls `callback!` with each built-in method's name, and a `_` for each of its arguments.
 #[doc(hidden)]
 #[proc_macro]
 pub fn with_methods(callback: TokenStream) -> TokenStream {
     expand::with_methods(callback.into()).into()
 }
 
-/// The last link of every chain.
+/// Ends a `chain`: finishes expanding an item, given the interfaces of its dependencies.
 #[doc(hidden)]
 #[proc_macro]
 pub fn resume(gathered: TokenStream) -> TokenStream {

@@ -12,13 +12,13 @@ use crate::ir::Function;
 
 pub fn check(function: &Function, wgsl: &Shader) -> Result<()> {
     // The function comes first, so that a line of the module is a line of the function.
-    let mut module = fill_holes(&wgsl.text);
+    let mut module = fill_placeholders(&wgsl.text);
     module.extend(wgsl.support.iter().map(String::as_str));
     module.extend(callee_stubs(function));
-    validate(&module).or_else(|Fault { line, message }| {
+    validate(&module).or_else(|NagaError { line, message }| {
         let span = line.and_then(|line| wgsl.spans.get(line).copied());
         let span = span.unwrap_or(function.name.span());
-        // Blocks and the parts of a const count together here, and each may be within its own limit.
+        // naga counts nested blocks and a const's nested parts together; `front` does not.
         if message.contains("recursion limit") {
             return refuse_at(span, TOO_DEEP);
         }
@@ -29,8 +29,8 @@ pub fn check(function: &Function, wgsl: &Shader) -> Result<()> {
     })
 }
 
-/// Gives the linker's holes stand-ins of the right kind.
-fn fill_holes(text: &str) -> String {
+/// Replaces the linker's `$..$` placeholders with dummy values and names, so that naga can parse.
+fn fill_placeholders(text: &str) -> String {
     let pieces = text.split('$').enumerate().map(|(index, piece)| match piece {
         _ if index % 2 == 0 => piece.to_owned(),
         _ if piece.starts_with("const") && piece.contains('.') => "0u".to_owned(),
@@ -50,16 +50,16 @@ fn callee_stubs(function: &Function) -> impl Iterator<Item = String> {
     })
 }
 
-struct Fault {
+struct NagaError {
     /// Counted from 0.
     line: Option<usize>,
     message: String,
 }
 
-fn validate(source: &str) -> std::result::Result<(), Fault> {
+fn validate(source: &str) -> std::result::Result<(), NagaError> {
     let line_of =
         |span: naga::Span| span.to_range().map(|at| source[..at.start].matches('\n').count());
-    let module = naga::front::wgsl::parse_str(source).map_err(|error| Fault {
+    let module = naga::front::wgsl::parse_str(source).map_err(|error| NagaError {
         line: error.labels().next().and_then(|(span, _)| line_of(span)),
         message: std::iter::once(error.message())
             .chain(error.notes())
@@ -69,7 +69,7 @@ fn validate(source: &str) -> std::result::Result<(), Fault> {
     let mut validator = Validator::new(ValidationFlags::all(), Capabilities::default());
     validator.validate(&module).map(drop).map_err(|error| {
         let causes = std::iter::successors(Some(error.as_inner() as &dyn Error), |&e| e.source());
-        Fault {
+        NagaError {
             // The spans run from the whole function inwards.
             line: error.spans().last().and_then(|(span, _)| line_of(*span)),
             message: causes.map(ToString::to_string).collect::<Vec<_>>().join(": "),

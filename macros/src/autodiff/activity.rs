@@ -1,4 +1,4 @@
-//! Which values depend smoothly on a kernel's float parameters, and whether that can be followed.
+//! Activity analysis. A value is *active* if it depends differentiably on a float parameter.
 
 use super::tangent_type;
 use crate::diagnostic::{Result, refuse_at};
@@ -8,7 +8,7 @@ use crate::ir::{Call, Expr, ExprKind, Function, LocalId, Prim, StmtKind, Type, a
 
 pub struct Activity<'a> {
     pub function: &'a Function,
-    /// For each local, whether it ever holds such a value.
+    /// For each local, whether it ever holds an active value.
     locals: Vec<bool>,
 }
 
@@ -21,53 +21,53 @@ impl<'a> Activity<'a> {
         let mut activity = Self::none(function);
         function.params().for_each(|(param, _)| _ = activity.mark(param));
         // A loop can carry a value back to an earlier statement.
-        while activity.spread() {}
+        while activity.propagate() {}
         activity.check()?;
         Ok(activity)
     }
 
-    pub fn has(&self, local: LocalId) -> bool {
+    pub fn is_active_local(&self, local: LocalId) -> bool {
         self.locals[local.0]
     }
 
-    pub fn covers(&self, expr: &Expr) -> bool {
+    pub fn is_active(&self, expr: &Expr) -> bool {
         let depends = || match &expr.kind {
-            ExprKind::Local(local) | ExprKind::Borrow(local) => self.has(*local),
+            ExprKind::Local(local) | ExprKind::Borrow(local) => self.is_active_local(*local),
             ExprKind::Op(row, _) if self.function.ops[*row].op.derivative == Derivative::Zero => {
                 false
             }
-            _ => self.any(expr.operands()),
+            _ => self.any_active(expr.operands()),
         };
         tangent_type(self.function.ty(expr.ty)).is_some() && depends()
     }
 
-    /// Whether a call needs the callee's tangent form. A mere test of floats is like a comparison.
-    pub fn enters(&self, call: &Call) -> bool {
+    /// Whether a call needs the callee's tangent form. A pure predicate, like `<`, does not.
+    pub fn needs_tangent(&self, call: &Call) -> bool {
         let signature = &self.function.callees[call.callee].signature;
         let is_test = signature.result == Type::Prim(Prim::Bool)
             && signature.params.iter().all(|param| !param.writable);
-        !is_test && self.any(&call.args)
+        !is_test && self.any_active(&call.args)
     }
 
-    pub fn any(&self, exprs: &[Expr]) -> bool {
-        exprs.iter().any(|expr| self.covers(expr))
+    pub fn any_active(&self, exprs: &[Expr]) -> bool {
+        exprs.iter().any(|expr| self.is_active(expr))
     }
 
-    /// Returns whether that is news.
+    /// Marks `local` active if it holds floats. Returns whether that changed anything.
     fn mark(&mut self, local: LocalId) -> bool {
         let has_floats = tangent_type(self.function.ty(self.function.locals[local.0].ty)).is_some();
         has_floats && !std::mem::replace(&mut self.locals[local.0], true)
     }
 
-    fn spread(&mut self) -> bool {
-        let mut has_grown = false;
+    fn propagate(&mut self) -> bool {
+        let mut changed = false;
         walk(&self.function.body, &mut |stmt| {
             let written = match stmt {
-                StmtKind::Let(local, Some(value)) if self.covers(value) => vec![*local],
-                StmtKind::Assign(place, value) if self.covers(value) => {
+                StmtKind::Let(local, Some(value)) if self.is_active(value) => vec![*local],
+                StmtKind::Assign(place, value) if self.is_active(value) => {
                     Vec::from_iter(place.root())
                 }
-                StmtKind::Call(result, call) if self.any(&call.args) => {
+                StmtKind::Call(result, call) if self.any_active(&call.args) => {
                     let borrowed = call.args.iter().filter_map(|arg| match arg.kind {
                         ExprKind::Borrow(local) => Some(local),
                         _ => None,
@@ -76,9 +76,9 @@ impl<'a> Activity<'a> {
                 }
                 _ => Vec::new(),
             };
-            written.into_iter().for_each(|local| has_grown |= self.mark(local));
+            written.into_iter().for_each(|local| changed |= self.mark(local));
         });
-        has_grown
+        changed
     }
 
     fn check(&self) -> Result<()> {
@@ -88,11 +88,11 @@ impl<'a> Activity<'a> {
                 calls.push(call);
             }
         });
-        for expr in all_exprs(&self.function.body).filter(|expr| self.any(expr.operands())) {
+        for expr in all_exprs(&self.function.body).filter(|expr| self.any_active(expr.operands())) {
             match &expr.kind {
                 ExprKind::Call(call) => calls.push(call),
                 ExprKind::Op(row, _)
-                    if self.function.ops[*row].op.derivative == Derivative::Hidden =>
+                    if self.function.ops[*row].op.derivative == Derivative::NonDifferentiable =>
                 {
                     return refuse_at(
                         expr.span,
@@ -108,8 +108,8 @@ impl<'a> Activity<'a> {
 
     fn check_call(&self, call: &Call) -> Result<()> {
         let callee = &self.function.callees[call.callee];
-        let is_stuck = self.enters(call) && !callee.signature.has_grad;
-        match call.args.iter().find(|arg| is_stuck && self.covers(arg)) {
+        let lacks_grad = self.needs_tangent(call) && !callee.signature.has_grad;
+        match call.args.iter().find(|arg| lacks_grad && self.is_active(arg)) {
             Some(arg) => refuse_at(
                 arg.span,
                 format!(

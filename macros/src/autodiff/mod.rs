@@ -1,22 +1,22 @@
-//! Derivatives, from IR to IR.
+//! Automatic differentiation, from IR to IR.
 //!
-//! A kernel's *tangent form* carries a tangent beside each float, through the same branches, loops and
-//! calls, so it stores nothing. Its *backward* kernel calls that once for each float parameter.
+//! The *primal* is the kernel as written. Its *tangent form* is forward mode: it carries a tangent
+//! beside each float, and needs no tape. The *backward* form calls that for each float parameter.
 
 mod activity;
-mod by_hand;
+mod builder;
+mod custom;
 mod tangent;
-mod writer;
 
-pub use by_hand::by_hand;
+pub use custom::custom;
 pub use tangent::tangent;
 
-use self::writer::Writer;
+use self::builder::IrBuilder;
 use crate::diagnostic::Result;
-use crate::ir::{Callee, Expr, Form, Function, Instance, LocalId, ParamType, Prim, Signature};
-use crate::ir::{StmtKind, Type};
+use crate::ir::{Callee, Expr, Form, Function, KernelInstance, LocalId, ParamType, Prim};
+use crate::ir::{Signature, StmtKind, Type};
 
-/// The floats in a type. They are in tuples and arrays, which any crate can build.
+/// The type of a tangent of `ty`: its floats alone, in tuples and arrays, which any crate can name.
 fn tangent_type(ty: &Type) -> Option<Type> {
     match ty {
         _ if ty.is_float() => Some(ty.clone()),
@@ -30,32 +30,32 @@ fn tangent_type(ty: &Type) -> Option<Type> {
 }
 
 /// The signature of one of the forms of a `#[kernel(grad)]`, if it has that form.
-pub fn signature(form: Form, plain: &Signature) -> Option<Signature> {
-    let own = plain.params.iter().cloned();
+pub fn signature(form: Form, primal: &Signature) -> Option<Signature> {
+    let own = primal.params.iter().cloned();
     let (params, result) = match form {
-        Form::Plain => return Some(plain.clone()),
+        Form::Plain => return Some(primal.clone()),
         Form::Tangent => {
             let tangents =
                 own.clone().filter_map(|it| Some(ParamType { ty: tangent_type(&it.ty)?, ..it }));
             let pair =
-                tangent_type(&plain.result).map(|it| Type::Tuple(vec![plain.result.clone(), it]));
-            (own.chain(tangents).collect(), pair.unwrap_or(plain.result.clone()))
+                tangent_type(&primal.result).map(|it| Type::Tuple(vec![primal.result.clone(), it]));
+            (own.chain(tangents).collect(), pair.unwrap_or(primal.result.clone()))
         }
         Form::Backward => {
             let floats = own.clone().filter(|param| param.ty.is_float());
-            let is_pure = plain.params.iter().all(|param| !param.writable);
-            if !(is_pure && plain.result.is_float()) || floats.clone().next().is_none() {
+            let is_pure = primal.params.iter().all(|param| !param.writable);
+            if !(is_pure && primal.result.is_float()) || floats.clone().next().is_none() {
                 return None;
             }
             let gradients = floats.map(|param| ParamType { writable: true, ..param });
-            let upstream = ParamType { ty: plain.result.clone(), writable: false };
+            let upstream = ParamType { ty: primal.result.clone(), writable: false };
             (gradients.chain(own).chain([upstream]).collect(), Type::UNIT)
         }
     };
-    Some(Signature { params, result, ..*plain })
+    Some(Signature { params, result, ..*primal })
 }
 
-/// The tangent's type in the result of a tangent form. A result with no float in it is no pair.
+/// The tangent's type in a tangent form's `(value, tangent)` result. `None` if it has no floats.
 pub fn paired_tangent(result: &Type) -> Option<&Type> {
     match (result, tangent_type(result)) {
         (Type::Tuple(pair), Some(_)) => pair.last(),
@@ -63,46 +63,46 @@ pub fn paired_tangent(result: &Type) -> Option<&Type> {
     }
 }
 
-/// `plain` as its own derivatives call it.
-fn itself(plain: &Function, float: Option<Prim>) -> Callee {
-    let instance = Instance { form: Form::Plain, float };
-    Callee { path: plain.name.clone().into(), instance, signature: plain.signature.clone() }
+/// `primal` as a callee of its own derivatives.
+fn as_callee(primal: &Function, float: Option<Prim>) -> Callee {
+    let instance = KernelInstance { form: Form::Plain, float };
+    Callee { path: primal.name.clone().into(), instance, signature: primal.signature.clone() }
 }
 
-fn param_names(plain: &Function, wanted: impl Fn(&Type) -> bool, suffix: &str) -> Vec<String> {
-    let params = plain.params().filter(|(_, param)| wanted(&param.ty));
-    params.map(|(id, _)| format!("{}{suffix}", plain.locals[id.0].name)).collect()
+fn param_names(primal: &Function, wanted: impl Fn(&Type) -> bool, suffix: &str) -> Vec<String> {
+    let params = primal.params().filter(|(_, param)| wanted(&param.ty));
+    params.map(|(id, _)| format!("{}{suffix}", primal.locals[id.0].name)).collect()
 }
 
-/// A writer whose function has the parameters of `plain`'s tangent form.
-fn begin_tangent(plain: &Function) -> Writer {
+/// Starts the tangent form of `primal`, with its parameters and an empty body.
+fn begin_tangent(primal: &Function) -> IrBuilder {
     let names = [
-        param_names(plain, |_| true, ""),
-        param_names(plain, |it| tangent_type(it).is_some(), "_tangent"),
+        param_names(primal, |_| true, ""),
+        param_names(primal, |it| tangent_type(it).is_some(), "_tangent"),
     ];
-    let signature = signature(Form::Tangent, &plain.signature).unwrap_or(plain.signature.clone());
-    Writer::new(plain, "tangent", signature, names.concat())
+    let signature = signature(Form::Tangent, &primal.signature).unwrap_or(primal.signature.clone());
+    IrBuilder::new(primal, "tangent", signature, names.concat())
 }
 
-/// With the tangent form inlined, compilers share what its calls have in common.
-pub fn backward(plain: &Function, float: Option<Prim>, signature: Signature) -> Result<Function> {
-    let gradients = param_names(plain, Type::is_float, "_gradient");
+/// Builds the backward form. Shader compilers inline its tangent calls and share their common work.
+pub fn backward(primal: &Function, float: Option<Prim>, signature: Signature) -> Result<Function> {
+    let gradients = param_names(primal, Type::is_float, "_gradient");
     let first = gradients.len();
-    let names = [gradients, param_names(plain, |_| true, ""), vec!["upstream".into()]].concat();
-    let mut out = Writer::new(plain, "backward", signature, names);
+    let names = [gradients, param_names(primal, |_| true, ""), vec!["upstream".into()]].concat();
+    let mut out = IrBuilder::new(primal, "backward", signature, names);
     let args = Vec::from_iter(
-        (first..first + plain.signature.params.len()).map(|at| out.read(LocalId(at))),
+        (first..first + primal.signature.params.len()).map(|at| out.read(LocalId(at))),
     );
     let upstream = out.read(LocalId(first + args.len()));
 
-    let floats = plain.params().filter(|(_, param)| param.ty.is_float());
+    let floats = primal.params().filter(|(_, param)| param.ty.is_float());
     for (gradient, (varied, param)) in floats.enumerate() {
-        let seeds = plain.params().filter_map(|(id, it)| match id == varied {
+        let seeds = primal.params().filter_map(|(id, it)| match id == varied {
             true => Some(out.float(&it.ty, "1.0")),
             false => tangent_type(&it.ty).map(|ty| out.zero(&ty)),
         });
         let args: Vec<Expr> = args.iter().cloned().chain(Vec::from_iter(seeds)).collect();
-        let pair = out.call_for_result(&itself(plain, float), Form::Tangent, args);
+        let pair = out.call_for_result(&as_callee(primal, float), Form::Tangent, args);
         let slope = out.field(pair, 1);
         let product = out.op("chain", vec![upstream.clone(), slope])?;
         let product = out.convert(product, &param.ty)?;
@@ -122,7 +122,7 @@ mod tests {
             let floats = op.types.operands.iter().filter(|slot| **slot == Slot::T).count();
             match op.derivative {
                 Derivative::Slopes(slopes) => assert_eq!(slopes.len(), floats, "{}", op.name),
-                Derivative::Needless => assert!(op.name.starts_with("is_"), "{}", op.name),
+                Derivative::NotApplicable => assert!(op.name.starts_with("is_"), "{}", op.name),
                 _ => {}
             }
         }

@@ -1,44 +1,44 @@
-//! Forward-mode differentiation. Only the branch that is taken moves a tangent, so no other can
-//! spoil it.
+//! Forward-mode differentiation. Only the branch taken is differentiated, so no other leaks a NaN.
 
 use super::activity::Activity;
-use super::writer::Writer;
+use super::builder::IrBuilder;
 use super::{begin_tangent, tangent_type};
 use crate::diagnostic::{Diagnostic, Result, refuse_at};
 use crate::front;
 use crate::ir::ops::{self, Derivative};
 use crate::ir::{Call, Expr, ExprKind, Form, Function, LocalId, LocalKind, Stmt, StmtKind, Type};
 
-pub fn tangent(plain: &Function) -> Result<Function> {
-    let (mut out, count) = (begin_tangent(plain), plain.signature.params.len());
-    out.take_constants(plain);
+pub fn tangent(primal: &Function) -> Result<Function> {
+    let (mut out, count) = (begin_tangent(primal), primal.signature.params.len());
+    out.copy_constants(primal);
     let mut tangents = (count..).map(LocalId);
     let params =
-        plain.params().map(|(id, it)| (id, tangent_type(&it.ty).and_then(|_| tangents.next())));
-    Source::new(Activity::of(plain)?, params.collect(), &mut out).block(&plain.body, &mut out)?;
+        primal.params().map(|(id, it)| (id, tangent_type(&it.ty).and_then(|_| tangents.next())));
+    ForwardPass::new(Activity::of(primal)?, params.collect(), &mut out)
+        .block(&primal.body, &mut out)?;
     Ok(out.finish())
 }
 
-/// A value, and its tangent unless that is surely zero.
+/// A dual number: a value, and its tangent unless that is known to be zero.
 type Dual = (Expr, Option<Expr>);
 
-/// A function that is being copied, with tangents for what is active in it.
-struct Source<'a> {
+/// Copies a function's body, adding a tangent for each active value.
+struct ForwardPass<'a> {
     activity: Activity<'a>,
-    /// What each local has become, and its tangent.
+    /// For each local of the source, its copy and its tangent.
     locals: Vec<(LocalId, Option<LocalId>)>,
 }
 
-impl<'a> Source<'a> {
-    /// `locals` has the parameters already.
+impl<'a> ForwardPass<'a> {
+    /// Creates the copy's locals. `locals` holds those of the parameters, if they exist already.
     fn new(
         activity: Activity<'a>,
         mut locals: Vec<(LocalId, Option<LocalId>)>,
-        out: &mut Writer,
+        out: &mut IrBuilder,
     ) -> Self {
         for (at, local) in activity.function.locals.iter().enumerate().skip(locals.len()) {
             let ty = activity.function.ty(local.ty);
-            let tangent = tangent_type(ty).filter(|_| activity.has(LocalId(at)));
+            let tangent = tangent_type(ty).filter(|_| activity.is_active_local(LocalId(at)));
             let tangent = tangent.map(|ty| out.local(format!("d{}", local.name), &ty, local.kind));
             locals.push((out.local(local.name.clone(), ty, local.kind), tangent));
         }
@@ -49,11 +49,11 @@ impl<'a> Source<'a> {
         self.activity.function.ty(expr.ty)
     }
 
-    fn block(&self, block: &[Stmt], out: &mut Writer) -> Result<()> {
+    fn block(&self, block: &[Stmt], out: &mut IrBuilder) -> Result<()> {
         block.iter().try_for_each(|stmt| self.statement(stmt, out))
     }
 
-    fn statement(&self, Stmt { kind, span }: &Stmt, out: &mut Writer) -> Result<()> {
+    fn statement(&self, Stmt { kind, span }: &Stmt, out: &mut IrBuilder) -> Result<()> {
         out.span = *span;
         let copy = match kind {
             StmtKind::Let(local, None) => {
@@ -80,9 +80,9 @@ impl<'a> Source<'a> {
                     out.emit(StmtKind::Call(None, call));
                     return Ok(());
                 };
-                let returned = out.local("t".into(), &ty, LocalKind::Fixed);
+                let returned = out.local("t".into(), &ty, LocalKind::Immutable);
                 out.emit(StmtKind::Call(Some(returned), call));
-                let dual = unpair(out.read(returned), is_pair, out);
+                let dual = split_pair(out.read(returned), is_pair, out);
                 self.declare(*result, dual, out)
             }
             StmtKind::If(condition, yes, no) => {
@@ -93,8 +93,8 @@ impl<'a> Source<'a> {
             StmtKind::Loop(label, body) => {
                 StmtKind::Loop(*label, out.block(|out| self.block(body, out))?)
             }
-            StmtKind::Scope(label, body) => {
-                StmtKind::Scope(*label, out.block(|out| self.block(body, out))?)
+            StmtKind::Block(label, body) => {
+                StmtKind::Block(*label, out.block(|out| self.block(body, out))?)
             }
             StmtKind::Jump(jump) => StmtKind::Jump(*jump),
             StmtKind::Return(None) => StmtKind::Return(None),
@@ -111,7 +111,7 @@ impl<'a> Source<'a> {
     }
 
     /// Declares the tangent, and returns the statement that declares the value.
-    fn declare(&self, local: LocalId, dual: Dual, out: &mut Writer) -> StmtKind {
+    fn declare(&self, local: LocalId, dual: Dual, out: &mut IrBuilder) -> StmtKind {
         let (local, tangent) = self.locals[local.0];
         if let Some(tangent) = tangent {
             let value = or_zero(&dual, out);
@@ -120,13 +120,13 @@ impl<'a> Source<'a> {
         StmtKind::Let(local, Some(dual.0))
     }
 
-    /// A copy that computes no tangent.
-    fn value(&self, expr: &Expr, out: &mut Writer) -> Expr {
+    /// Copies `expr` without computing its tangent.
+    fn value(&self, expr: &Expr, out: &mut IrBuilder) -> Expr {
         let operands = expr.operands().iter().map(|operand| self.value(operand, out)).collect();
         self.with_operands(expr, operands, out)
     }
 
-    fn with_operands(&self, expr: &Expr, mut operands: Vec<Expr>, out: &mut Writer) -> Expr {
+    fn with_operands(&self, expr: &Expr, mut operands: Vec<Expr>, out: &mut IrBuilder) -> Expr {
         let function = self.activity.function;
         let kind = match &expr.kind {
             ExprKind::Literal(_) | ExprKind::Constant(_) => expr.kind.clone(),
@@ -146,18 +146,18 @@ impl<'a> Source<'a> {
         out.expr(kind, self.type_of(expr))
     }
 
-    fn dual(&self, expr: &Expr, out: &mut Writer) -> Result<Dual> {
-        let Some(ty) = tangent_type(self.type_of(expr)).filter(|_| self.activity.covers(expr))
+    fn dual(&self, expr: &Expr, out: &mut IrBuilder) -> Result<Dual> {
+        let Some(ty) = tangent_type(self.type_of(expr)).filter(|_| self.activity.is_active(expr))
         else {
             return Ok((self.value(expr, out), None));
         };
         if let ExprKind::Call(call) = &expr.kind {
             let (call, ty, is_pair) = self.call(call, out)?;
             let returned = out.expr(ExprKind::Call(call), &ty);
-            return Ok(unpair(returned, is_pair, out));
+            return Ok(split_pair(returned, is_pair, out));
         }
         let mut operands = self.duals(expr.operands(), out)?;
-        operands.iter_mut().for_each(|(value, _)| *value = out.pin(value.clone()));
+        operands.iter_mut().for_each(|(value, _)| *value = out.as_temp(value.clone()));
         let value = self.with_operands(expr, operands.iter().map(|it| it.0.clone()).collect(), out);
         let kind = match (&expr.kind, &operands[..]) {
             (ExprKind::Local(local), _) => self.locals[local.0].1.map(ExprKind::Local),
@@ -168,11 +168,11 @@ impl<'a> Source<'a> {
                 Some(out.field(tangent.clone(), index).kind)
             }
             (ExprKind::Element(_), [(_, Some(array)), (position, _)]) => {
-                Some(ExprKind::Element(Box::new([out.pin(array.clone()), position.clone()])))
+                Some(ExprKind::Element(Box::new([out.as_temp(array.clone()), position.clone()])))
             }
             (ExprKind::Op(row, _), _) => {
-                let (row, result) = (self.activity.function.ops[*row], out.pin(value));
-                let tangent = through(row, &operands, &result, out)?;
+                let (row, result) = (self.activity.function.ops[*row], out.as_temp(value));
+                let tangent = jvp(row, &operands, &result, out)?;
                 return Ok((result, Some(tangent)));
             }
             _ => Some(ExprKind::Construct(
@@ -183,15 +183,15 @@ impl<'a> Source<'a> {
         Ok((value, kind.map(|kind| out.expr(kind, &ty))))
     }
 
-    fn duals(&self, exprs: &[Expr], out: &mut Writer) -> Result<Vec<Dual>> {
+    fn duals(&self, exprs: &[Expr], out: &mut IrBuilder) -> Result<Vec<Dual>> {
         exprs.iter().map(|expr| self.dual(expr, out)).collect()
     }
 
-    /// With the type of its result, and whether that is a value and its tangent.
-    fn call(&self, call: &Call, out: &mut Writer) -> Result<(Call, Type, bool)> {
+    /// Copies a call. Also returns its result's type, and whether that is `(value, tangent)`.
+    fn call(&self, call: &Call, out: &mut IrBuilder) -> Result<(Call, Type, bool)> {
         let (callee, duals) =
             (&self.activity.function.callees[call.callee], self.duals(&call.args, out)?);
-        let form = if self.activity.enters(call) { Form::Tangent } else { Form::Plain };
+        let form = if self.activity.needs_tangent(call) { Form::Tangent } else { Form::Plain };
         let mut args = Vec::from_iter(duals.iter().map(|(value, _)| value.clone()));
         args.extend(
             duals.iter().filter(|_| form == Form::Tangent).filter_map(|it| or_zero(it, out)),
@@ -202,27 +202,27 @@ impl<'a> Source<'a> {
     }
 }
 
-/// The tangent, if the value's type has one.
-fn or_zero((value, tangent): &Dual, out: &mut Writer) -> Option<Expr> {
+/// The tangent, with an explicit zero for `None`, if the value's type has floats.
+fn or_zero((value, tangent): &Dual, out: &mut IrBuilder) -> Option<Expr> {
     tangent.clone().or_else(|| tangent_type(&out.type_of(value)).map(|ty| out.zero(&ty)))
 }
 
-fn unpair(returned: Expr, is_pair: bool, out: &mut Writer) -> Dual {
+fn split_pair(returned: Expr, is_pair: bool, out: &mut IrBuilder) -> Dual {
     if !is_pair {
         return (returned, None);
     }
-    let pair = out.pin(returned);
+    let pair = out.as_temp(returned);
     (out.field(pair.clone(), 0), Some(out.field(pair, 1)))
 }
 
-/// The tangent of a row's `result`, by the chain rule.
-fn through(row: ops::Instance, operands: &[Dual], result: &Expr, out: &mut Writer) -> Result<Expr> {
+/// The Jacobian-vector product of an operation: the tangent of its `result`.
+fn jvp(row: ops::Instance, operands: &[Dual], result: &Expr, out: &mut IrBuilder) -> Result<Expr> {
     let slopes = match row.op.derivative {
         Derivative::Slopes(slopes) => slopes,
         Derivative::Linear => {
             let tangents = operands.iter().filter_map(|operand| or_zero(operand, out)).collect();
             let tangent = out.apply(row, tangents);
-            return Ok(out.pin(tangent));
+            return Ok(out.as_temp(tangent));
         }
         _ => {
             let message =
@@ -235,34 +235,34 @@ fn through(row: ops::Instance, operands: &[Dual], result: &Expr, out: &mut Write
     for (slope, (_, tangent)) in slopes.iter().zip(operands) {
         let Some(tangent) = tangent else { continue };
         let slope = (*slope != "1.0").then(|| inline(&front::lower_slope(row, slope)?, &args, out));
-        terms.push((out.pin(tangent.clone()), slope.transpose()?));
+        terms.push((out.as_temp(tangent.clone()), slope.transpose()?));
     }
 
     let ty = out.type_of(result);
     if ty.is_float() {
-        return out.chain(terms, &ty);
+        return out.chain_rule(terms, &ty);
     }
     let parts = ty.fields().into_iter().enumerate().map(|(index, part)| {
         let terms =
             terms.iter().cloned().map(|(tangent, it)| (tangent, it.map(|it| out.field(it, index))));
         let terms = terms.collect();
-        out.chain(terms, &part.ty)
+        out.chain_rule(terms, &part.ty)
     });
     let parts = parts.collect::<Result<_>>()?;
     Ok(out.tuple(parts))
 }
 
 /// Emits the body of a slope, and returns its value.
-fn inline(slope: &Function, args: &[Expr], out: &mut Writer) -> Result<Expr> {
-    let (span, source) = (out.span, Source::new(Activity::none(slope), Vec::new(), out));
-    for (arg, (param, _)) in args.iter().zip(&source.locals) {
+fn inline(slope: &Function, args: &[Expr], out: &mut IrBuilder) -> Result<Expr> {
+    let (span, pass) = (out.span, ForwardPass::new(Activity::none(slope), Vec::new(), out));
+    for (arg, (param, _)) in args.iter().zip(&pass.locals) {
         out.emit(StmtKind::Let(*param, Some(arg.clone())));
     }
     let Some((Stmt { kind: StmtKind::Return(Some(value)), .. }, body)) = slope.body.split_last()
     else {
         return Err(Diagnostic::IllTyped(span));
     };
-    source.block(body, out)?;
+    pass.block(body, out)?;
     out.span = span;
-    Ok(source.value(value, out))
+    Ok(pass.value(value, out))
 }

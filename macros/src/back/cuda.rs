@@ -23,7 +23,7 @@ impl Target for Cuda {
         }
     }
 
-    fn form(&self, op: &Op) -> Option<&'static str> {
+    fn template(&self, op: &Op) -> Option<&'static str> {
         op.cuda
     }
 
@@ -52,12 +52,12 @@ impl Target for Cuda {
         "while (true) {"
     }
 
-    fn scope_opening(&self) -> &'static str {
+    fn block_opening(&self) -> &'static str {
         "switch (0) { default: {"
     }
 
     fn variable(&self, name: &str, ty: &str, kind: LocalKind) -> String {
-        let keyword = if kind == LocalKind::Fixed { "const " } else { "" };
+        let keyword = if kind == LocalKind::Immutable { "const " } else { "" };
         format!("{keyword}{ty} {name}")
     }
 

@@ -1,12 +1,12 @@
-//! Prints the IR. Types are settled by now, so only a fault in the table can make this fail.
+//! Prints the IR. Types are resolved by now, so only a bug in the op table can make this fail.
 
 mod cuda;
-mod form;
 pub mod namer;
 pub mod rust;
 pub mod shader;
 mod support;
 mod target;
+mod template;
 mod wgsl;
 
 pub use cuda::Cuda;
@@ -20,7 +20,7 @@ use crate::front;
 use crate::ir::Function;
 use crate::ir::ops::Instance;
 
-/// A row that has no form in the target at hand, as a function.
+/// Lowers the definition of a row that has no template for the current target.
 fn definition(row: Instance) -> Result<Function> {
     let lowered = row.op.definition.map(|definition| front::lower_definition(row, definition));
     lowered.unwrap_or_else(|| {

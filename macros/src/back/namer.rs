@@ -6,7 +6,7 @@
 use crate::ir::{Function, LocalId, Type};
 
 /// `name` in ASCII letters, digits and single inner underscores.
-pub fn plain(name: &str) -> String {
+pub fn sanitize(name: &str) -> String {
     let words = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
     let name = words.collect::<Vec<_>>().join("_");
     let is_free = name.starts_with(|c: char| c.is_ascii_alphabetic())
@@ -15,13 +15,13 @@ pub fn plain(name: &str) -> String {
 }
 
 pub fn local(function: &Function, id: LocalId) -> String {
-    format!("{}_{}", plain(&function.locals[id.0].name), id.0)
+    format!("{}_{}", sanitize(&function.locals[id.0].name), id.0)
 }
 
-/// What follows a value's name and a dot, to reach one of its parts.
+/// The accessor of field or element `index`, without the leading dot.
 pub fn field(ty: &Type, index: usize) -> String {
     match ty {
-        Type::Declared(declared) => format!("{}_{index}", plain(&declared.fields[index].name)),
+        Type::Adt(adt) => format!("{}_{index}", sanitize(&adt.fields[index].name)),
         // C cannot copy a bare array, so both languages wrap one in a struct.
         Type::Array(..) => format!("items[{index}]"),
         _ => format!("item_{index}"),
@@ -31,16 +31,16 @@ pub fn field(ty: &Type, index: usize) -> String {
 /// The name of a tuple, array or struct. It follows from the layout alone, so that kernels
 /// compiled in different crates agree on it, and two different `Config`s do not.
 pub fn compound(ty: &Type) -> String {
-    let part = |ty: &Type| ty.held_as().map_or_else(|| compound(ty), |prim| prim.name().to_owned());
+    let part = |ty: &Type| ty.scalar().map_or_else(|| compound(ty), |prim| prim.name().to_owned());
     if let Type::Array(item, len) = ty {
         return format!("Array{len}_{}", part(item));
     }
     let fields = ty.fields();
     let parts = fields.iter().map(|field| part(&field.ty)).collect::<Vec<_>>().join("_");
     match ty {
-        Type::Declared(declared) => {
+        Type::Adt(adt) => {
             let names = fields.iter().flat_map(|field| field.name.bytes().chain([b',']));
-            format!("{}_x{:08x}", plain(&declared.name), fnv1a(names.chain(parts.bytes())))
+            format!("{}_x{:08x}", sanitize(&adt.name), fnv1a(names.chain(parts.bytes())))
         }
         _ => format!("Tuple{}_{parts}", fields.len()),
     }

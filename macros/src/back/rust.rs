@@ -5,19 +5,19 @@ use proc_macro2::{Group, Literal as Token, Span, TokenStream, TokenTree};
 use quote::{ToTokens, format_ident, quote};
 use syn::{Ident, Lifetime};
 
-use super::form;
+use super::template;
 use crate::diagnostic::Result;
 use crate::ir::Prim::{I32, Usize};
-use crate::ir::ops::{Cpu, Instance};
-use crate::ir::{self, Prim, StmtKind, Type, walk};
+use crate::ir::ops::{CpuImpl, Instance};
 use crate::ir::{Block, Call, Expr, ExprKind, Function, Jump, Label, Literal, LocalId, LocalKind};
+use crate::ir::{KernelInstance, Prim, StmtKind, Type, walk};
 
 pub fn local(id: LocalId) -> Ident {
     format_ident!("__v{}", id.0, span = Span::mixed_site())
 }
 
-/// The name of the copy.
-pub fn element(ir::Instance { form, float }: ir::Instance) -> Ident {
+/// The name of the CPU's copy of a kernel instance.
+pub fn cpu_name(KernelInstance { form, float }: KernelInstance) -> Ident {
     format_ident!("__{}{}", format!("{form:?}"), float.map_or("", Prim::name))
 }
 
@@ -33,11 +33,11 @@ pub fn partial_type(ty: &Type) -> TokenStream {
             let item = partial_type(item);
             quote!([#item; #len])
         }
-        Type::Declared(_) | Type::Float => quote!(_),
+        Type::Adt(_) | Type::Float => quote!(_),
     }
 }
 
-/// The statements of the function, after the definitions of the rows that it uses.
+/// The function's statements, after a helper `fn` for each op-table definition that they use.
 pub fn body(function: &Function) -> Result<TokenStream> {
     let mut rows = Vec::new();
     let statements = Printer::new(function, &mut rows).block(&function.body);
@@ -81,7 +81,7 @@ impl<'a> Printer<'a> {
 
     fn statement(&mut self, stmt: &StmtKind) -> TokenStream {
         match stmt {
-            // rustc could not infer its type.
+            // Omit a local that is never assigned, since rustc could not infer its type.
             StmtKind::Let(id, None) if !self.assigned.contains(id) => quote!(),
             StmtKind::Let(id, value) => {
                 let (name, value) = (local(*id), value.iter().map(|value| self.expr(value)));
@@ -99,7 +99,7 @@ impl<'a> Printer<'a> {
                 let (condition, yes, no) = (self.expr(condition), self.block(yes), self.block(no));
                 quote!(if (#condition) { #yes } else { #no })
             }
-            StmtKind::Loop(name, body) | StmtKind::Scope(name, body) => {
+            StmtKind::Loop(name, body) | StmtKind::Block(name, body) => {
                 let repeats = matches!(stmt, StmtKind::Loop(..)).then(|| quote!(loop));
                 let (name, body) = (label(*name), self.block(body));
                 quote!(#name: #repeats { #body };)
@@ -153,7 +153,7 @@ impl<'a> Printer<'a> {
                 quote!(#array[#position as #Usize])
             }
             ExprKind::Op(index, operands) => {
-                // A row sees an enum as its discriminant, as on the GPUs.
+                // An operation takes an enum as its discriminant, as on the GPUs.
                 let numbers = operands.iter().zip(parts).map(|(operand, part)| {
                     if function.ty(operand.ty).is_enum() { quote!((#part as #I32)) } else { part }
                 });
@@ -185,26 +185,26 @@ impl<'a> Printer<'a> {
 
     fn call_with(&self, call: &Call, args: &[TokenStream]) -> TokenStream {
         let callee = &self.function.callees[call.callee];
-        let (path, element) = (&callee.path, element(callee.instance));
-        quote!(<#path>::#element(#(#args),*))
+        let (path, cpu_name) = (&callee.path, cpu_name(callee.instance));
+        quote!(<#path>::#cpu_name(#(#args),*))
     }
 
     fn op(&mut self, row: Instance, operands: &[TokenStream]) -> TokenStream {
         match row.op.cpu {
-            Cpu::Vectorized if row.on == Prim::F32 => self.defined(row, operands),
-            Cpu::Standard | Cpu::Vectorized => {
+            CpuImpl::Vectorized if row.on == Prim::F32 => self.call_helper(row, operands),
+            CpuImpl::Standard | CpuImpl::Vectorized => {
                 let (on, name) = (row.on, format_ident!("{}", row.op.name));
                 quote!(#on::#name(#(#operands),*))
             }
-            Cpu::Form(form) => {
-                let form = row.specialize(form, Prim::name).parse().unwrap_or_default();
-                fill(form, operands)
+            CpuImpl::Template(template) => {
+                let template = row.specialize(template, Prim::name).parse().unwrap_or_default();
+                fill(template, operands)
             }
-            Cpu::Definition => self.defined(row, operands),
+            CpuImpl::Definition => self.call_helper(row, operands),
         }
     }
 
-    fn defined(&mut self, row: Instance, operands: &[TokenStream]) -> TokenStream {
+    fn call_helper(&mut self, row: Instance, operands: &[TokenStream]) -> TokenStream {
         if !self.rows.iter().any(|known| known.symbol() == row.symbol()) {
             self.rows.push(row);
         }
@@ -238,16 +238,16 @@ pub fn member(ty: &Type, index: usize) -> TokenStream {
     }
 }
 
-/// Puts the operands into a form as tokens, which keeps their spans and hygiene. The form's types
-/// get their whole paths.
-fn fill(form: TokenStream, operands: &[TokenStream]) -> TokenStream {
+/// Puts the operands into a template as tokens, which keeps their spans and hygiene. Primitive
+/// types get their full paths.
+fn fill(template: TokenStream, operands: &[TokenStream]) -> TokenStream {
     let mut filled = TokenStream::new();
-    let mut tokens = form.into_iter();
+    let mut tokens = template.into_iter();
     while let Some(token) = tokens.next() {
         match token {
-            TokenTree::Punct(mark) if mark.as_char() == '$' => {
+            TokenTree::Punct(punct) if punct.as_char() == '$' => {
                 let name = tokens.next().map(|name| name.to_string());
-                let index = form::OPERANDS.iter().position(|it| Some(*it) == name.as_deref());
+                let index = template::OPERANDS.iter().position(|it| Some(*it) == name.as_deref());
                 filled.extend(index.and_then(|index| operands.get(index)).cloned());
             }
             TokenTree::Group(group) => {

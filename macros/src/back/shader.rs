@@ -1,21 +1,21 @@
 //! The printer that WGSL and CUDA C share. Each supplies its syntax as a [`Target`].
 //!
-//! What only the linker knows is left as a hole between dollar signs: `$self$` for the function's
-//! name, `$call0$` for its first callee's, `$const0$` for all the words of its first constant, and
+//! What only the runtime's linker knows is left as a placeholder: `$self$` for the function's name,
+//! `$call0$` for its first callee's, `$const0$` for all the words of its first constant, and
 //! `$const0.1$` for the second of those.
 
 use proc_macro2::Span;
 
 use super::support::Support;
-use super::{Target, form, namer};
+use super::{Target, namer, template};
 use crate::diagnostic::Result;
 use crate::ir::{Block, Call, Expr, ExprKind, Function, Jump, Label, Literal, LocalId, LocalKind};
 use crate::ir::{Prim, Stmt, StmtKind, Type, walk};
 
-/// A function in one target.
+/// The source text of one function, in WGSL or CUDA C.
 #[derive(Default)]
 pub struct Shader {
-    /// The types and helpers that it needs, each after those that it needs itself.
+    /// The struct declarations and helper functions that it needs, in dependency order.
     pub support: Vec<String>,
     pub text: String,
     /// The Rust that each line of `text` came from.
@@ -36,7 +36,7 @@ struct Printer<'a> {
     support: Support<'a>,
     shader: Shader,
     depth: usize,
-    /// The open loops and scopes, each with the jumps in it that go further out.
+    /// The open loops and blocks, each with the jumps in it whose target lies further out.
     enclosing: Vec<(Label, Vec<Jump>)>,
 }
 
@@ -73,7 +73,7 @@ impl Printer<'_> {
     }
 
     fn table_name(&self, index: usize) -> String {
-        format!("{}_table{index}", namer::plain(&self.function.constants[index].name))
+        format!("{}_table{index}", namer::sanitize(&self.function.constants[index].name))
     }
 
     fn block(&mut self, block: &[Stmt]) -> Result<()> {
@@ -92,26 +92,26 @@ impl Printer<'_> {
             }
             StmtKind::Let(local, None) => format!("{};", self.declaration(*local)),
             StmtKind::Let(local, Some(value)) => {
-                format!("{} = {};", self.declaration(*local), self.whole(value)?)
+                format!("{} = {};", self.declaration(*local), self.full_expr(value)?)
             }
             StmtKind::Assign(place, value) => {
-                format!("{} = {};", self.whole(place)?, self.whole(value)?)
+                format!("{} = {};", self.full_expr(place)?, self.full_expr(value)?)
             }
             StmtKind::Call(None, call) => format!("{};", self.call(call)?),
             StmtKind::Call(Some(local), call) => {
                 format!("{} = {};", self.declaration(*local), self.call(call)?)
             }
             StmtKind::Return(None) => "return;".into(),
-            StmtKind::Return(Some(value)) => format!("return {};", self.whole(value)?),
+            StmtKind::Return(Some(value)) => format!("return {};", self.full_expr(value)?),
             StmtKind::Jump(jump) => self.jump(*jump),
             StmtKind::Loop(label, body) => {
                 return self.breakable(*label, body, [self.target.loop_opening(), "}"], *span);
             }
-            StmtKind::Scope(label, body) => {
-                return self.breakable(*label, body, [self.target.scope_opening(), "}}"], *span);
+            StmtKind::Block(label, body) => {
+                return self.breakable(*label, body, [self.target.block_opening(), "}}"], *span);
             }
             StmtKind::If(condition, yes, no) => {
-                let condition = self.target.condition(&self.whole(condition)?);
+                let condition = self.target.condition(&self.full_expr(condition)?);
                 self.line(format!("if {condition} {{"), *span);
                 self.block(yes)?;
                 if !no.is_empty() {
@@ -125,8 +125,8 @@ impl Printer<'_> {
         Ok(())
     }
 
-    /// Neither language has labels. A jump that goes further out sets a flag and leaves this
-    /// block, after which it is made again.
+    /// Prints a loop or a labelled block. Neither language has labelled jumps, so a jump to an
+    /// outer target sets a flag and breaks, and is repeated after the block if the flag is set.
     fn breakable(
         &mut self,
         label: Label,
@@ -134,24 +134,24 @@ impl Printer<'_> {
         [opening, closing]: [&str; 2],
         span: Span,
     ) -> Result<()> {
-        let mut passing = Vec::new();
+        let mut escaping = Vec::new();
         walk(body, &mut |stmt| match stmt {
             // Labels are numbered as they open.
-            StmtKind::Jump(jump) if jump.label().0 < label.0 && !passing.contains(jump) => {
-                passing.push(*jump)
+            StmtKind::Jump(jump) if jump.label().0 < label.0 && !escaping.contains(jump) => {
+                escaping.push(*jump)
             }
             _ => {}
         });
-        for &jump in &passing {
-            let flag = self.target.variable(&flag(jump, label), "bool", LocalKind::Variable);
+        for &jump in &escaping {
+            let flag = self.target.variable(&flag(jump, label), "bool", LocalKind::Mutable);
             self.line(format!("{flag} = false;"), span);
         }
         self.line(opening, span);
-        self.enclosing.push((label, passing.clone()));
+        self.enclosing.push((label, escaping.clone()));
         self.block(body)?;
         self.enclosing.pop();
         self.line(closing, span);
-        for jump in passing {
+        for jump in escaping {
             let condition = self.target.condition(&flag(jump, label));
             self.line(format!("if {condition} {{ {} }}", self.jump(jump)), span);
         }
@@ -160,7 +160,7 @@ impl Printer<'_> {
 
     fn jump(&self, jump: Jump) -> String {
         match (self.enclosing.last(), jump) {
-            (Some((label, passing)), _) if passing.contains(&jump) => {
+            (Some((label, escaping)), _) if escaping.contains(&jump) => {
                 format!("{} = true; break;", flag(jump, *label))
             }
             (_, Jump::Break(_)) => "break;".into(),
@@ -174,9 +174,9 @@ impl Printer<'_> {
         self.target.variable(&namer::local(self.function, id), &ty, local.kind)
     }
 
-    /// An expression that nothing else surrounds.
-    fn whole(&mut self, expr: &Expr) -> Result<String> {
-        Ok(form::bare(&self.expr(expr)?).to_owned())
+    /// Prints an outermost expression, which needs no parentheses.
+    fn full_expr(&mut self, expr: &Expr) -> Result<String> {
+        Ok(template::strip_parens(&self.expr(expr)?).to_owned())
     }
 
     fn exprs(&mut self, exprs: &[Expr]) -> Result<Vec<String>> {
@@ -191,19 +191,15 @@ impl Printer<'_> {
             ExprKind::Literal(literal) => self.literal(literal, ty)?,
             ExprKind::Constant(index) => {
                 let value =
-                    self.assemble(ty, &mut (0..).map(|word| format!("$const{index}.{word}$")))?;
-                format!(
-                    "{value} /* {} */",
-                    function.constants[*index].name.replace(['*', '$'], "·")
-                )
+                    self.unpack(ty, &mut (0..).map(|word| format!("$const{index}.{word}$")))?;
+                let name = function.constants[*index].name.replace(['*', '$'], "·");
+                format!("{value} /* {name} */")
             }
             ExprKind::Lookup(index, position) => {
                 let (table, position, words) =
                     (self.table_name(*index), self.expr(position)?, ty.words());
-                self.assemble(
-                    ty,
-                    &mut (0..).map(|word| format!("{table}[{position} * {words}u + {word}u]")),
-                )?
+                let load = |word| format!("{table}[{position} * {words}u + {word}u]");
+                self.unpack(ty, &mut (0..).map(load))?
             }
             ExprKind::Local(id) if is_pointer(id) => format!("(*{})", namer::local(function, *id)),
             ExprKind::Borrow(id) if !is_pointer(id) => format!("&{}", namer::local(function, *id)),
@@ -212,11 +208,11 @@ impl Printer<'_> {
                 format!("{}.{}", self.expr(base)?, namer::field(function.ty(base.ty), *index))
             }
             ExprKind::Element(parts) => {
-                format!("{}.items[{}]", self.expr(&parts[0])?, self.whole(&parts[1])?)
+                format!("{}.items[{}]", self.expr(&parts[0])?, self.full_expr(&parts[1])?)
             }
             ExprKind::Op(index, operands) => {
                 // WGSL folds an operation on literals itself, and refuses `1.0 / 0.0`.
-                let folds = !operands.iter().any(is_run_time);
+                let folds = !operands.iter().any(is_non_const);
                 let operands = self.exprs(operands)?;
                 self.support.apply(function.ops[*index], &operands, folds)?
             }
@@ -255,22 +251,19 @@ impl Printer<'_> {
             _ => {
                 let mut words =
                     [bits as u32, (bits >> 32) as u32].into_iter().map(|it| format!("{it:#010x}u"));
-                return self.assemble(ty, &mut words);
+                return self.unpack(ty, &mut words);
             }
         };
         Ok(if text.starts_with('-') { format!("({text})") } else { text })
     }
 
-    /// A value from its words.
-    fn assemble(&mut self, ty: &Type, words: &mut dyn Iterator<Item = String>) -> Result<String> {
-        if let Some(prim) = ty.held_as() {
+    /// An expression that builds a `ty` from its 32-bit words.
+    fn unpack(&mut self, ty: &Type, words: &mut dyn Iterator<Item = String>) -> Result<String> {
+        if let Some(prim) = ty.scalar() {
             return self.support.decode(prim, &words.take(prim.words()).collect::<Vec<_>>());
         }
-        let parts = ty
-            .fields()
-            .iter()
-            .map(|field| self.assemble(&field.ty, words))
-            .collect::<Result<_>>()?;
+        let parts =
+            ty.fields().iter().map(|field| self.unpack(&field.ty, words)).collect::<Result<_>>()?;
         Ok(self.construct(ty, parts))
     }
 }
@@ -280,11 +273,11 @@ fn flag(jump: Jump, through: Label) -> String {
     format!("kw_{verb}{}_from{}", jump.label().0, through.0)
 }
 
-/// Whether `expr` is surely no constant expression, given that no operation in it is.
-fn is_run_time(expr: &Expr) -> bool {
+/// Whether WGSL cannot constant-fold `expr`. Operations count, as they are printed not to fold.
+fn is_non_const(expr: &Expr) -> bool {
     match expr.kind {
         ExprKind::Literal(_) => false,
-        // A part of a construction may be one of its literals.
+        // A field of a constructor expression may be a literal.
         ExprKind::Field(..) | ExprKind::Element(_) => expr.root().is_some(),
         _ => true,
     }

@@ -3,19 +3,19 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 
-use super::{Target, form, namer, shader};
+use super::{Target, namer, shader, template};
 use crate::diagnostic::Result;
 use crate::ir::ops::{self, Instance};
 use crate::ir::{Prim, Type};
 
 thread_local! {
-    /// Each helper after all that it needs, by target and name. Most kernels share a few.
+    /// Caches each helper's text, after its dependencies, by target and name. Kernels share many.
     static HELPERS: RefCell<HashMap<(&'static str, String), Vec<String>>> = RefCell::default();
 }
 
 pub struct Support<'a> {
     target: &'a dyn Target,
-    /// Each after those that it needs itself.
+    /// The declarations, in dependency order.
     pub items: Vec<String>,
 }
 
@@ -30,7 +30,7 @@ impl<'a> Support<'a> {
         }
     }
 
-    /// Declares `ty` if it needs that, and returns its name.
+    /// Returns the name of `ty`, declaring its struct first if it is an aggregate.
     pub fn ty(&mut self, ty: &Type) -> String {
         let fields = match ty {
             Type::Array(item, len) => vec![self.target.array_field(&self.ty(item), *len)],
@@ -46,23 +46,24 @@ impl<'a> Support<'a> {
         name
     }
 
-    /// An expression that applies `row`. `as_call` keeps WGSL from taking it for a constant.
+    /// An expression that applies `row`. `as_call` forces a helper call, which WGSL does not fold.
     pub fn apply(
         &mut self,
         row: Instance,
         operands: &[impl AsRef<str>],
         as_call: bool,
     ) -> Result<String> {
-        let form = match self.form(row)? {
-            Some(form) if !as_call && !form::is_body(&form) => form,
+        let template = match self.template(row)? {
+            Some(template) if !as_call && !template::is_body(&template) => template,
             _ => {
-                format!("{}(${})", self.helper(row)?, form::OPERANDS[..operands.len()].join(", $"))
+                let params = template::OPERANDS[..operands.len()].join(", $");
+                format!("{}(${params})", self.helper(row)?)
             }
         };
-        Ok(form::with_operands(&form, operands))
+        Ok(template::with_operands(&template, operands))
     }
 
-    /// The value with these words, which no target takes for a constant expression.
+    /// An expression that builds a `prim` from its words, through a call so that it is not folded.
     pub fn decode(&mut self, prim: Prim, words: &[String]) -> Result<String> {
         let bits = match words {
             [low, high] => self.target.join_words(low, high),
@@ -76,14 +77,15 @@ impl<'a> Support<'a> {
         row.map_or(Ok(String::new()), |row| self.apply(row, &operands, true))
     }
 
-    /// The row's form in this target, after declaring the helpers that it calls.
-    fn form(&mut self, row: Instance) -> Result<Option<String>> {
-        let Some(form) = self.target.form(row.op) else { return Ok(None) };
-        let form = row.specialize(form, |prim| self.target.prim(prim));
-        for called in form::calls(&form).filter_map(|(name, on)| ops::find(name, on, None)) {
+    /// The row's template for this target, after declaring the helpers that it calls.
+    fn template(&mut self, row: Instance) -> Result<Option<String>> {
+        let Some(template) = self.target.template(row.op) else { return Ok(None) };
+        let template = row.specialize(template, |prim| self.target.prim(prim));
+        for called in template::calls(&template).filter_map(|(name, on)| ops::find(name, on, None))
+        {
             self.helper(called)?;
         }
-        Ok(Some(form))
+        Ok(Some(template))
     }
 
     /// Declares `row` as a function, and returns its name.
@@ -104,17 +106,17 @@ impl<'a> Support<'a> {
 
     fn write_helper(mut self, row: Instance, name: &str) -> Result<Vec<String>> {
         let target = self.target;
-        let Some(form) = self.form(row)? else {
+        let Some(template) = self.template(row)? else {
             let shader = shader::print(&super::definition(row)?, target)?;
             return Ok([shader.support, vec![shader.text.replace("$self$", name)]].concat());
         };
-        let params = form::OPERANDS.iter().zip(row.operands());
+        let params = template::OPERANDS.iter().zip(row.operands());
         let params: Vec<_> =
             params.map(|(name, ty)| target.param(name, target.prim(ty), false)).collect();
         let header = target.header(name, &params, Some(target.prim(row.results()[0])));
-        let mut body = form::with_operands(&form, &form::OPERANDS);
-        if !form::is_body(&body) {
-            body = format!("return {};", form::bare(&body));
+        let mut body = template::with_operands(&template, &template::OPERANDS);
+        if !template::is_body(&body) {
+            body = format!("return {};", template::strip_parens(&body));
         }
         let lines: String = body.lines().map(|line| format!("    {}\n", line.trim())).collect();
         self.items.push(format!("{header} {{\n{lines}}}\n"));

@@ -7,8 +7,8 @@ use crate::ir::{LocalKind, Prim, Signature, Type};
 pub trait Target {
     fn name(&self) -> &'static str;
     fn prim(&self, prim: Prim) -> &'static str;
-    fn form(&self, op: &Op) -> Option<&'static str>;
-    /// A literal whose value is in the type's range, and is not its least.
+    fn template(&self, op: &Op) -> Option<&'static str>;
+    /// An integer literal. `value` is in range, and is not a signed type's minimum.
     fn integer(&self, value: i128, ty: Prim) -> String;
     /// The 64-bit unsigned integer of these halves.
     fn join_words(&self, low: &str, high: &str) -> String;
@@ -22,16 +22,16 @@ pub trait Target {
     fn structure(&self, name: &str, fields: &[(String, String)]) -> String;
     /// The name and type of the field that holds an array's items.
     fn array_field(&self, item: &str, len: usize) -> (String, String);
-    /// With no `parts`, this is the type's zero.
+    /// A constructor expression. With no `parts`, it gives the type's zero.
     fn construct(&self, ty: &str, parts: &[String]) -> String;
     fn array_items(&self, items: &[String]) -> String;
     fn condition(&self, test: &str) -> String;
     fn loop_opening(&self) -> &'static str;
-    /// What opens a block that `break` leaves and `continue` passes through. `}}` closes it.
-    fn scope_opening(&self) -> &'static str;
+    /// The text that opens a block that `break` leaves and `continue` passes through. `}}` ends it.
+    fn block_opening(&self) -> &'static str;
 
     fn type_name(&self, ty: &Type) -> String {
-        ty.held_as().map_or_else(|| namer::compound(ty), |prim| self.prim(prim).to_owned())
+        ty.scalar().map_or_else(|| namer::compound(ty), |prim| self.prim(prim).to_owned())
     }
 
     fn signature(

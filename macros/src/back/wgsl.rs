@@ -15,7 +15,7 @@ impl Target for Wgsl {
         if prim == Prim::Usize { "vec2<u32>" } else { prim.name() }
     }
 
-    fn form(&self, op: &Op) -> Option<&'static str> {
+    fn template(&self, op: &Op) -> Option<&'static str> {
         op.wgsl
     }
 
@@ -48,12 +48,12 @@ impl Target for Wgsl {
         "loop {"
     }
 
-    fn scope_opening(&self) -> &'static str {
+    fn block_opening(&self) -> &'static str {
         "switch 0 { default {"
     }
 
     fn variable(&self, name: &str, ty: &str, kind: LocalKind) -> String {
-        let keyword = if kind == LocalKind::Fixed { "let" } else { "var" };
+        let keyword = if kind == LocalKind::Immutable { "let" } else { "var" };
         format!("{keyword} {name}: {ty}")
     }
 

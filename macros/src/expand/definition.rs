@@ -1,4 +1,4 @@
-//! A kernel's body, as the runtime takes it: const data for the GPUs, and a loop for the CPU.
+//! Emits a kernel's `Kernel` impl: its `Def`, which is const data for the GPUs, and the CPU's loop.
 
 use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote};
@@ -11,10 +11,10 @@ use crate::back::shader::{self, Shader};
 use crate::back::{Cuda, Target, Wgsl, namer, rust};
 use crate::diagnostic::Result;
 use crate::front::types::{referent, result_type, typed_params};
-use crate::ir::{Form, Function, Instance, LocalId, Prim, Signature, Type, access};
+use crate::ir::{Form, Function, KernelInstance, LocalId, Prim, Signature, Type, access};
 use crate::valid;
 
-pub fn expand(item: &ItemFn, function: &Function, instance: Instance) -> Result<TokenStream> {
+pub fn expand(item: &ItemFn, function: &Function, instance: KernelInstance) -> Result<TokenStream> {
     let wide = function.wide_type();
     let wgsl = match wide {
         Some(ty) => Shader {
@@ -41,17 +41,17 @@ pub fn expand(item: &ItemFn, function: &Function, instance: Instance) -> Result<
 }
 
 /// The definition of a kernel that was refused. It is never run, as the build has failed.
-pub fn stand_in(item: &ItemFn, signature: Option<&Signature>, instance: Instance) -> TokenStream {
+pub fn stub(item: &ItemFn, signature: Option<&Signature>, instance: KernelInstance) -> TokenStream {
     let (runtime, header) = (runtime(), header(item, signature, instance));
     implement(item, instance, header, quote!(#runtime::Def::REFUSED;), quote!(loop {}))
 }
 
-fn float_type(instance: Instance) -> TokenStream {
+fn float_type(instance: KernelInstance) -> TokenStream {
     rust::partial_type(&instance.float.map_or(Type::UNIT, Type::Prim))
 }
 
-/// The argument of the `Kernel` trait.
-pub fn marker(instance: Instance) -> TokenStream {
+/// The type argument of the `Kernel` trait that selects this instance.
+pub fn marker(instance: KernelInstance) -> TokenStream {
     let (runtime, float) = (runtime(), float_type(instance));
     match instance.form {
         Form::Plain => float,
@@ -60,9 +60,9 @@ pub fn marker(instance: Instance) -> TokenStream {
     }
 }
 
-/// The parameters and result of the CPU's copy. Those that the user wrote keep their spelling, as
-/// only that names a struct; `signature` has those that a derivative adds.
-fn header(item: &ItemFn, signature: Option<&Signature>, instance: Instance) -> TokenStream {
+/// The signature of the CPU's copy. The user's parameters keep their written types, since the IR
+/// has no paths for structs; `signature` supplies those that a derivative adds.
+fn header(item: &ItemFn, signature: Option<&Signature>, instance: KernelInstance) -> TokenStream {
     let spell = |ty: TokenStream, writable| if writable { quote!(&mut #ty) } else { ty };
     let written = typed_params(&item.sig).map(|param| referent(&param.ty));
     let written = Vec::from_iter(written.map(|(ty, writable)| spell(quote!(#ty), writable)));
@@ -82,18 +82,18 @@ fn header(item: &ItemFn, signature: Option<&Signature>, instance: Instance) -> T
             }
             _ => quote!(#output),
         };
-    let (element, names) =
-        (rust::element(instance), (0..types.len()).map(|at| rust::local(LocalId(at))));
-    quote!(#element(#(#names: #types),*) #output)
+    let (cpu_name, names) =
+        (rust::cpu_name(instance), (0..types.len()).map(|at| rust::local(LocalId(at))));
+    quote!(#cpu_name(#(#names: #types),*) #output)
 }
 
-/// `def` is the value of `Kernel::DEF`, and then the trait's other items.
+/// Emits the impls. `def` is the value of `Kernel::DEF`, followed by the trait's other items.
 ///
 /// The `unsafe` holds because the printers clamp every index. It has this macro's span, so a
 /// caller's `forbid(unsafe_code)` does not see it.
 fn implement(
     item: &ItemFn,
-    instance: Instance,
+    instance: KernelInstance,
     header: TokenStream,
     def: TokenStream,
     body: TokenStream,
@@ -127,7 +127,7 @@ fn implement(
 fn def(function: &Function, shaders: [Shader; 2], wide: Option<Prim>) -> TokenStream {
     let runtime = runtime();
     let name = function.name.unraw().to_string();
-    let (symbol, wide) = (namer::plain(&name), wide.map_or("", Prim::name));
+    let (symbol, wide) = (namer::sanitize(&name), wide.map_or("", Prim::name));
     let params = function.params().map(|(id, param)| {
         let access = match param.writable {
             false => quote!(Read),
@@ -184,7 +184,7 @@ fn shape(ty: &Type) -> TokenStream {
 }
 
 fn add_leaves(ty: &Type, path: String, leaves: &mut Vec<(String, Ident)>) {
-    match ty.held_as() {
+    match ty.scalar() {
         Some(prim) => leaves.push((path, format_ident!("{prim:?}"))),
         None => {
             for (index, field) in ty.fields().iter().enumerate() {

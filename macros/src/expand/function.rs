@@ -1,16 +1,16 @@
-//! The stages of a `#[kernel]` function, and what is left of them when it is refused.
+//! Expands a `#[kernel]` function, stage by stage. A refused one gets stubs, so it gives one error.
 
 use proc_macro2::TokenStream;
 use quote::{quote, quote_spanned};
 use syn::{Item, ItemFn};
 
-use super::{Grad, Stage, confirm, definition, launchers, mentions, runtime, start};
+use super::{Grad, Stage, confirm, definition, deps, launchers, runtime, start_chain};
 use crate::autodiff;
 use crate::chain::{self, Interface};
 use crate::diagnostic::{CANNOT_INFER, Diagnostic, Result, refuse};
 use crate::front::names::Names;
 use crate::front::{self, check, types};
-use crate::ir::{Form, Instance, Prim, Signature};
+use crate::ir::{Form, KernelInstance, Prim, Signature};
 
 pub fn begin(function: &ItemFn, grad: &Grad) -> Result<TokenStream> {
     if let Some(receiver) = function.sig.receiver() {
@@ -18,16 +18,16 @@ pub fn begin(function: &ItemFn, grad: &Grad) -> Result<TokenStream> {
     }
     let item = Item::Fn(function.clone());
     let accepted = check::function(function).and_then(|()| {
-        types::signature(&function.sig, &Names::assumed(mentions(Stage::Publish, &item, grad)))?;
+        types::signature(&function.sig, &Names::assumed(deps(Stage::Publish, &item, grad)))?;
         Ok([
-            hidden_type(function, &mentions(Stage::Define, &item, grad).paths),
+            launcher_type(function, &deps(Stage::Define, &item, grad).paths),
             launchers::expand(function),
-            start(Stage::Publish, &item, grad)?,
-            start(Stage::Define, &item, grad)?,
+            start_chain(Stage::Publish, &item, grad)?,
+            start_chain(Stage::Define, &item, grad)?,
         ])
     });
     Ok(accepted.map(TokenStream::from_iter).unwrap_or_else(|diagnostic| {
-        // Every use of a type with an error in it is silent, `f::launch` included.
+        // rustc reports nothing on uses of a type that has an error in it, `f::launch` included.
         let (visibility, name) = (&function.vis, &function.sig.ident);
         let error = diagnostic.into_error().into_compile_error();
         let publish = chain::publish(visibility, name, &Interface::Refused);
@@ -37,9 +37,9 @@ pub fn begin(function: &ItemFn, grad: &Grad) -> Result<TokenStream> {
 
 /// The type that shares the function's name, and has its launchers.
 ///
-/// If an item that it `uses` is unmarked, the chain stops and the kernel is never defined. The same
-/// chain then makes this type's parameter an error, and rustc is silent on every use of such a type.
-fn hidden_type(function: &ItemFn, uses: &[syn::Path]) -> TokenStream {
+/// If an item in `uses` lacks `#[kernel]`, the chain stops and the kernel is never defined. The
+/// same chain then makes this type's parameter an error, and rustc is silent on every use of it.
+fn launcher_type(function: &ItemFn, uses: &[syn::Path]) -> TokenStream {
     let (runtime, visibility, name) = (runtime(), &function.vis, &function.sig.ident);
     let rest = uses.split_first().map_or(quote!({}), |(first, rest)| {
         let zero = chain::gather(first, rest, quote!(#runtime::first), quote!(0));
@@ -48,7 +48,7 @@ fn hidden_type(function: &ItemFn, uses: &[syn::Path]) -> TokenStream {
     quote!(#[doc(hidden)] #[allow(non_camel_case_types, dead_code)] #visibility struct #name #rest)
 }
 
-/// `backward` and `apply` under a bound that never holds, so that a call is told why.
+/// Emits `backward` and `apply` under a false bound, so that a call gets an error that says why.
 fn no_backward(function: &ItemFn) -> TokenStream {
     let (runtime, visibility, name) = (runtime(), &function.vis, &function.sig.ident);
     quote! {
@@ -61,7 +61,7 @@ fn no_backward(function: &ItemFn) -> TokenStream {
 }
 
 pub fn publish(function: &ItemFn, grad: &Grad, names: &Names) -> TokenStream {
-    // A fault in the signature is reported once, by the other stage.
+    // An error in the signature is reported once, by `define`.
     let signature = types::signature(&function.sig, names).ok().filter(|_| !names.any_refused());
     let signature =
         signature.map(|signature| Signature { has_grad: grad.is_wanted(), ..signature });
@@ -87,45 +87,45 @@ pub fn define(function: &ItemFn, grad: &Grad, names: &Names) -> TokenStream {
     let each_float = || {
         floats.iter().map(|&float| (float, float.map_or(names.clone(), |it| names.with_float(it))))
     };
-    let stand_ins = || each_float().map(|(float, names)| stand_ins(function, grad, float, &names));
+    let stubs = || each_float().map(|(float, names)| stubs(function, grad, float, &names));
     if names.any_refused() {
-        return stand_ins().collect();
+        return stubs().collect();
     }
     let instances = each_float().map(|(float, names)| forms(function, grad, float, &names));
     let instances = instances.collect::<Result<_>>();
-    instances
-        .unwrap_or_else(|diagnostic| stand_ins().chain([report(function, diagnostic)]).collect())
+    instances.unwrap_or_else(|diagnostic| stubs().chain([report(function, diagnostic)]).collect())
 }
 
-/// The kernel itself, and then its derivatives.
+/// Compiles the kernel for one float type, and then its derivatives.
 fn forms(item: &ItemFn, grad: &Grad, float: Option<Prim>, names: &Names) -> Result<TokenStream> {
-    let expand = |form, function: &_| definition::expand(item, function, Instance { form, float });
+    let expand =
+        |form, function: &_| definition::expand(item, function, KernelInstance { form, float });
     let copy = item.clone();
-    let (plain, assumptions) = front::lower(&copy, names)?;
-    let mut tokens = expand(Form::Plain, &plain)?;
-    // Both instances assume the same, but a literal that is left to its default shows in `f64`.
+    let (primal, assumptions) = front::lower(&copy, names)?;
+    let mut tokens = expand(Form::Plain, &primal)?;
+    // A generic kernel is confirmed once, as `f64`, where a literal left to its default shows.
     if float != Some(Prim::F32) {
-        tokens.extend(confirm::function(copy, grad, names, &plain, assumptions));
+        tokens.extend(confirm::function(copy, grad, names, &primal, assumptions));
     }
     let tangent = match grad {
         Grad::None => return Ok(tokens),
-        Grad::Derived => autodiff::tangent(&plain),
-        Grad::ByHand(slope) => autodiff::by_hand(&plain, float, slope, names),
+        Grad::Auto => autodiff::tangent(&primal),
+        Grad::Custom(slope) => autodiff::custom(&primal, float, slope, names),
     };
     tokens.extend(expand(Form::Tangent, &tangent?)?);
-    if let Some(signature) = autodiff::signature(Form::Backward, &plain.signature) {
-        tokens.extend(expand(Form::Backward, &autodiff::backward(&plain, float, signature)?)?);
+    if let Some(signature) = autodiff::signature(Form::Backward, &primal.signature) {
+        tokens.extend(expand(Form::Backward, &autodiff::backward(&primal, float, signature)?)?);
     }
     Ok(tokens)
 }
 
-fn stand_ins(item: &ItemFn, grad: &Grad, float: Option<Prim>, names: &Names) -> TokenStream {
-    let mut tokens = definition::stand_in(item, None, Instance { form: Form::Plain, float });
-    let plain = types::signature(&item.sig, names).ok().filter(|_| grad.is_wanted());
+fn stubs(item: &ItemFn, grad: &Grad, float: Option<Prim>, names: &Names) -> TokenStream {
+    let mut tokens = definition::stub(item, None, KernelInstance { form: Form::Plain, float });
+    let primal = types::signature(&item.sig, names).ok().filter(|_| grad.is_wanted());
     for form in [Form::Tangent, Form::Backward] {
-        let signature = plain.as_ref().and_then(|plain| autodiff::signature(form, plain));
+        let signature = primal.as_ref().and_then(|primal| autodiff::signature(form, primal));
         tokens.extend(
-            signature.map(|it| definition::stand_in(item, Some(&it), Instance { form, float })),
+            signature.map(|it| definition::stub(item, Some(&it), KernelInstance { form, float })),
         );
     }
     tokens

@@ -1,4 +1,4 @@
-//! `launch`, `map` and the rest: a kernel's typed face, which needs only its written signature.
+//! Emits `launch`, `map` and the other typed launchers, which need only the written signature.
 
 use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote};
@@ -9,7 +9,7 @@ use super::definition::marker;
 use super::runtime;
 use crate::front::names::spelled;
 use crate::front::types::{referent, result_type, typed_params};
-use crate::ir::{Form, Instance, Prim, Signature};
+use crate::ir::{Form, KernelInstance, Prim, Signature};
 
 /// Whether the kernel has the form `fn(T, T) -> T`, and so can serve as a reduction.
 pub fn is_combiner(signature: &syn::Signature) -> bool {
@@ -18,7 +18,7 @@ pub fn is_combiner(signature: &syn::Signature) -> bool {
     params.len() == 2 && params.iter().all(|param| Some(spelled(&param.ty)) == result)
 }
 
-/// The user's name shows in rustc's errors; its hygiene keeps it apart from ours.
+/// The user's name for a parameter, which rustc's errors show. Hygiene keeps it apart from ours.
 fn param_name(position: usize, param: &syn::PatType) -> Ident {
     match &*param.pat {
         syn::Pat::Ident(binding) => binding.ident.clone(),
@@ -26,7 +26,7 @@ fn param_name(position: usize, param: &syn::PatType) -> Ident {
     }
 }
 
-/// Each parameter's name and type, and whether it is written.
+/// Each parameter's name and type, and whether it is a `&mut`.
 fn own_params(item: &ItemFn) -> impl Iterator<Item = (Ident, &syn::Type, bool)> {
     typed_params(&item.sig).enumerate().map(|(position, param)| {
         let (ty, writable) = referent(&param.ty);
@@ -68,7 +68,7 @@ pub fn backward(item: &ItemFn, signature: &Signature) -> TokenStream {
     let float = item.sig.generics.type_params().next().map(|param| &param.ident);
     let generic = float.map(|float| quote!(#float: #runtime::Float,));
     let [either, single, double] = [None, Some(Prim::F32), Some(Prim::F64)]
-        .map(|float| marker(Instance { form: Form::Backward, float }));
+        .map(|float| marker(KernelInstance { form: Form::Backward, float }));
     let entry = match float {
         Some(float) => quote!(#runtime::Entry::of_float::<Self, #single, #double, #float>()),
         None => quote!(#runtime::Entry::of::<Self, #either>()),

@@ -23,11 +23,11 @@ pub use self::confirm::with_methods;
 use self::options::Grad;
 use crate::chain;
 use crate::diagnostic::{Result, refuse, refuse_at};
-use crate::front::names::{Mentions, Names};
+use crate::front::names::{Dependencies, Names};
 use crate::front::{fragments, nesting};
 
-/// Each name is one more level of macro expansion, of which rustc allows 128.
-const MOST_MENTIONS: usize = 100;
+/// Each dependency adds one level of macro expansion, of which rustc allows 128.
+const MAX_DEPENDENCIES: usize = 100;
 
 /// The path of the runtime's items for generated code, under the name that the caller gave it.
 fn runtime() -> TokenStream {
@@ -40,6 +40,7 @@ fn runtime() -> TokenStream {
     }
 }
 
+/// What a chain ends in: publishing the item's interface, or compiling a function's body.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Stage {
     Publish,
@@ -63,38 +64,38 @@ pub fn begin(options: TokenStream, tokens: TokenStream) -> TokenStream {
     quote!(#tokens #rest)
 }
 
-fn mentions(stage: Stage, item: &Item, grad: &Grad) -> Mentions {
+fn deps(stage: Stage, item: &Item, grad: &Grad) -> Dependencies {
     let no_generics = syn::Generics::default();
-    let mut mentions =
-        Mentions::new(if let Item::Fn(it) = item { &it.sig.generics } else { &no_generics });
+    let mut deps =
+        Dependencies::new(if let Item::Fn(it) = item { &it.sig.generics } else { &no_generics });
     match item {
         Item::Fn(function) => {
-            mentions.visit_signature(&function.sig);
+            deps.visit_signature(&function.sig);
             if stage == Stage::Define {
-                mentions.visit_block(&function.block);
+                deps.visit_block(&function.block);
             }
         }
-        Item::Struct(structure) => mentions.visit_fields(&structure.fields),
-        Item::Type(alias) => mentions.visit_type(&alias.ty),
+        Item::Struct(structure) => deps.visit_fields(&structure.fields),
+        Item::Type(alias) => deps.visit_type(&alias.ty),
         _ => {}
     }
-    if let (Stage::Define, Grad::ByHand(slope)) = (stage, grad) {
-        mentions.add(slope);
+    if let (Stage::Define, Grad::Custom(slope)) = (stage, grad) {
+        deps.add(slope);
     }
-    mentions
+    deps
 }
 
 /// Gathers the interfaces that a stage needs, and then finishes it.
-fn start(stage: Stage, item: &Item, grad: &Grad) -> Result<TokenStream> {
-    let mentions = mentions(stage, item, grad);
-    if let Some(excess) = mentions.paths.get(MOST_MENTIONS) {
+fn start_chain(stage: Stage, item: &Item, grad: &Grad) -> Result<TokenStream> {
+    let deps = deps(stage, item, grad);
+    if let Some(excess) = deps.paths.get(MAX_DEPENDENCIES) {
         return refuse(
             excess,
-            format!("a kernel names at most {MOST_MENTIONS} other items; split it"),
+            format!("a kernel names at most {MAX_DEPENDENCIES} other items; split it"),
         );
     }
-    let Some((first, rest)) = mentions.paths.split_first() else {
-        return Ok(finish(stage, item, grad, &Names::new(mentions, Vec::new())));
+    let Some((first, rest)) = deps.paths.split_first() else {
+        return Ok(finish(stage, item, grad, &Names::new(deps, Vec::new())));
     };
     let (runtime, defines) = (runtime(), stage == Stage::Define);
     Ok(chain::gather(first, rest, quote!(#runtime::resume), quote!(#defines { #grad } { #item })))
@@ -109,7 +110,7 @@ pub fn resume(gathered: TokenStream) -> TokenStream {
         braced!(item in input);
         let (grad, item): (Grad, Item) = (grad.parse()?, fragments::parse(item.parse()?)?);
         let names =
-            Names::new(mentions(stage, &item, &grad), chain::repeat(input, |rest| rest.parse())?);
+            Names::new(deps(stage, &item, &grad), chain::parse_all(input, |rest| rest.parse())?);
         Ok(finish(stage, &item, &grad, &names))
     };
     parser.parse2(gathered).unwrap_or_else(syn::Error::into_compile_error)

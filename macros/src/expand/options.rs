@@ -1,4 +1,4 @@
-//! What may stand in the brackets of `#[kernel(..)]`.
+//! Parses the options in `#[kernel(..)]`.
 
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote};
@@ -8,9 +8,9 @@ use syn::{Ident, Path, Token};
 /// Where a kernel's derivative comes from.
 pub enum Grad {
     None,
-    Derived,
-    /// The kernel at this path gives its slopes.
-    ByHand(Path),
+    Auto,
+    /// The kernel at this path returns the partial derivatives.
+    Custom(Path),
 }
 
 impl Parse for Grad {
@@ -22,8 +22,8 @@ impl Parse for Grad {
             input.error("write `#[kernel]`, `#[kernel(grad)]` or `#[kernel(grad = slope)]`");
         let grad = match input.parse::<Ident>() {
             Ok(name) if name == "grad" => match input.parse::<Option<Token![=]>>()? {
-                Some(_) => Self::ByHand(input.parse()?),
-                None => Self::Derived,
+                Some(_) => Self::Custom(input.parse()?),
+                None => Self::Auto,
             },
             _ => return Err(unknown),
         };
@@ -35,8 +35,8 @@ impl ToTokens for Grad {
     fn to_tokens(&self, tokens: &mut TokenStream) {
         tokens.extend(match self {
             Self::None => quote!(),
-            Self::Derived => quote!(grad),
-            Self::ByHand(slope) => quote!(grad = #slope),
+            Self::Auto => quote!(grad),
+            Self::Custom(slope) => quote!(grad = #slope),
         });
     }
 }

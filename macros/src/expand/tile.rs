@@ -7,17 +7,17 @@ use syn::{Ident, ItemFn};
 use super::launchers::is_combiner;
 use super::runtime;
 use crate::back::rust;
-use crate::ir::{Form, Function, Instance};
+use crate::ir::{Form, Function, KernelInstance};
 
-pub fn loops(item: &ItemFn, function: &Function, instance: Instance) -> TokenStream {
-    let (runtime, element) = (runtime(), rust::element(instance));
+pub fn loops(item: &ItemFn, function: &Function, instance: KernelInstance) -> TokenStream {
+    let (runtime, cpu_name) = (runtime(), rust::cpu_name(instance));
     let [len, columns, lane, result] = ["__len", "__columns", "__lane", "__result"]
         .map(|name| Ident::new(name, Span::mixed_site()));
     let (mut names, mut before, mut args, mut after) = (vec![], vec![], vec![], vec![]);
     for (id, param) in function.params() {
         let (value, words) = (rust::local(id), param.ty.words());
         let column = format_ident!("{value}_column");
-        let is_per_lane = param.ty.held_as().is_some();
+        let is_per_lane = param.ty.scalar().is_some();
         let (words, place) = match is_per_lane {
             true => (quote!(#words * #runtime::TILE), quote!(#runtime::TILE, #lane)),
             false => (quote!(#words), quote!(1, 0)),
@@ -47,7 +47,7 @@ pub fn loops(item: &ItemFn, function: &Function, instance: Instance) -> TokenStr
         quote! {
             #[inline]
             fn fold(#len: usize, #columns: &mut [u32]) {
-                #runtime::fold(#len, #columns, Self::#element);
+                #runtime::fold(#len, #columns, Self::#cpu_name);
             }
         }
     });
@@ -58,7 +58,7 @@ pub fn loops(item: &ItemFn, function: &Function, instance: Instance) -> TokenStr
             #(#before)*
             for #lane in 0..usize::min(#len, #runtime::TILE) {
                 #(#loads)*
-                let #result = Self::#element(#(#args),*);
+                let #result = Self::#cpu_name(#(#args),*);
                 #(#after)*
             }
         }

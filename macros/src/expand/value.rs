@@ -5,7 +5,7 @@ use proc_macro2::TokenStream;
 use quote::{quote, quote_spanned};
 use syn::{Fields, Ident, Item, ItemEnum, ItemStruct};
 
-use super::{Grad, Stage, confirm, runtime, start};
+use super::{Grad, Stage, confirm, runtime, start_chain};
 use crate::chain::{self, Interface};
 use crate::diagnostic::Diagnostic;
 use crate::front::names::Names;
@@ -19,19 +19,15 @@ pub fn begin(item: &Item) -> TokenStream {
         _ => Ok(()),
     };
     checked
-        .and_then(|()| start(Stage::Publish, item, &Grad::None))
+        .and_then(|()| start_chain(Stage::Publish, item, &Grad::None))
         .unwrap_or_else(|diagnostic| refused(item, Some(diagnostic)))
 }
 
 pub fn publish(item: &Item, names: &Names) -> TokenStream {
     let (ty, conversions) = match item {
         _ if names.any_refused() => return refused(item, None),
-        Item::Struct(it) => {
-            (types::declared(&it.ident, &it.attrs, &it.fields, names), structure(it))
-        }
-        Item::Enum(it) => {
-            (types::declared(&it.ident, &it.attrs, &Fields::Unit, names), enumeration(it))
-        }
+        Item::Struct(it) => (types::adt(&it.ident, &it.attrs, &it.fields, names), structure(it)),
+        Item::Enum(it) => (types::adt(&it.ident, &it.attrs, &Fields::Unit, names), enumeration(it)),
         Item::Type(alias) => (types::value_type(&alias.ty, names), TokenStream::new()),
         _ => return TokenStream::new(),
     };
@@ -53,7 +49,7 @@ fn interface(item: &Item, interface: &Interface) -> TokenStream {
     }
 }
 
-/// The error, and stand-ins that spare the type's users errors of their own.
+/// The error, and stubs that prevent follow-on errors where the type is used.
 fn refused(item: &Item, diagnostic: Option<Diagnostic>) -> TokenStream {
     let conversions = match item {
         Item::Struct(ItemStruct { ident, generics, .. })

@@ -22,7 +22,7 @@ impl Lowerer<'_> {
             Syntax::Infer(_) => {}
             Syntax::Tuple(syn::ExprTuple { elems, .. })
             | Syntax::Array(syn::ExprArray { elems, .. }) => {
-                let whole = self.code.pin(value);
+                let whole = self.code.as_temp(value);
                 for (position, target) in elems.iter().enumerate() {
                     let part = self.field(whole.clone(), &position.to_string(), span)?;
                     self.assign_to(target, part)?;
@@ -37,7 +37,7 @@ impl Lowerer<'_> {
         Ok(())
     }
 
-    /// Lowers a target, whose indices Rust evaluates after the `value` that it will get.
+    /// Lowers an assignment's target. Rust evaluates `value` first, so it may need a snapshot.
     pub(super) fn place_after(&mut self, value: &mut Expr, target: &Syntax) -> Result<Expr> {
         if !is_place(target) {
             return refuse(
@@ -47,9 +47,9 @@ impl Lowerer<'_> {
         }
         let position = self.code.position();
         let place = self.expr(target)?;
-        self.code.protect(value, position);
+        self.code.snapshot(value, position);
         match place {
-            Value::Is(place) if self.code.is_assignable(&place) => Ok(place),
+            Value::Expr(place) if self.code.is_assignable(&place) => Ok(place),
             Value::Borrowed(_) => {
                 refuse(target, "a kernel cannot re-point a `&mut`; use `*` to write through it")
             }
@@ -57,11 +57,11 @@ impl Lowerer<'_> {
         }
     }
 
-    /// What `&mut` of `value` points at: the place that it is, or else a temporary.
+    /// The place that `&mut value` points at: `value` itself if assignable, or else a temporary.
     pub(super) fn borrowable(&mut self, value: Expr) -> Expr {
         if self.code.is_assignable(&value) {
             return value;
         }
-        self.code.declare("t", LocalKind::Variable, value)
+        self.code.declare("t", LocalKind::Mutable, value)
     }
 }

@@ -1,5 +1,5 @@
-//! What lowering takes for granted. It resolves names by their spelling and erases references,
-//! where rustc goes by scope and by type, so each guess is recorded for rustc to confirm.
+//! The guesses made in lowering, which `expand::confirm` has rustc check. The macro resolves names
+//! by their spelling and erases references, where rustc goes by scope and by type.
 
 use syn::{Expr as Syntax, Ident, Lifetime};
 
@@ -29,35 +29,35 @@ impl NodeId {
 /// An assumption about one expression.
 pub struct Claim {
     pub node: NodeId,
-    /// The expression's type without references. For a callee, that of its owner or its result.
+    /// The expression's type without references. For a called path, its `Self` or result type.
     pub ty: TypeId,
     pub kind: ClaimKind,
 }
 
 pub enum ClaimKind {
-    /// The path that is called leads to the kernel with this signature.
+    /// The called path resolves to the kernel with this signature.
     Kernel(Signature),
-    /// It leads to the constructor of a tuple struct.
+    /// The called path resolves to the constructor of a tuple struct.
     Constructor,
-    /// It leads to a primitive type's built-in function of this name.
+    /// The called path resolves to a primitive type's built-in function of this name.
     Associated(Ident),
     /// The method of this name, called on the expression, is the built-in one.
     Receiver(Ident),
-    /// This field is the expression's own, and not one that it derefs to.
+    /// The field belongs to the expression's own type, and is not reached through `Deref`.
     Field(syn::Member),
-    /// The `*` before it is that of a reference.
+    /// The operand of `*` is a reference, and not a type with a `Deref` of the user's.
     Dereferenced,
-    /// The `==` after it compares field by field.
+    /// The left operand of `==` has a derived `PartialEq`.
     Compared,
-    /// It is an integer, though which one makes no difference.
+    /// The expression is an integer, of any type.
     Integer,
-    /// As the right side of `+=` or its kin, it is evaluated before the left.
+    /// The right side of a compound assignment such as `+=` is evaluated before the left.
     RightFirst,
     /// Nothing decides the literal's type, so it has Rust's default.
     DefaultLiteral,
-    /// The const, or each entry of the table, has the structs and enums of the claim's type.
+    /// The structs and enums in the const, or in each table entry, are those of the claim's type.
     Constant { is_table: bool },
-    /// The const, or each entry, is of some `#[kernel]` enum: the same for all with the claim's type.
+    /// The const or table entry is a `#[kernel]` enum, the same one for all claims of this type.
     Variant { is_table: bool },
 }
 

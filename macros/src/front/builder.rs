@@ -6,21 +6,21 @@ use proc_macro2::Span;
 
 use crate::ir::{Block, Expr, ExprKind, Local, LocalId, LocalKind, Stmt, StmtKind, TypeId, walk};
 
-/// Deeper expressions are cut into `let`s, for the reader and for naga's parser.
-const DEEPEST_EXPRESSION: usize = 12;
+/// Deeper expressions are split into `let`s, for legible output and naga's recursion limit.
+const MAX_EXPR_DEPTH: usize = 12;
 
 #[derive(Default)]
 pub struct Builder {
     locals: Vec<Local>,
-    current: Branch,
+    current: OpenBlock,
     depth: usize,
 }
 
-/// A block in the making.
+/// A block that is still being built.
 #[derive(Default)]
-pub struct Branch {
+pub struct OpenBlock {
     pub block: Block,
-    /// Control has left, so later statements are dropped.
+    /// Control cannot reach the block's end, so later statements are dropped.
     pub diverged: bool,
 }
 
@@ -29,7 +29,7 @@ pub struct Effects {
     pub jumps: bool,
 }
 
-impl Branch {
+impl OpenBlock {
     pub fn emit(&mut self, kind: StmtKind, span: Span) {
         if !self.diverged {
             self.block.push(Stmt { kind, span });
@@ -60,19 +60,19 @@ impl Builder {
     }
 
     /// Starts an inner block. Pass the result to [`Self::close`].
-    pub fn open(&mut self) -> Branch {
+    pub fn open(&mut self) -> OpenBlock {
         self.depth += 1;
-        let inner = Branch { block: Block::new(), diverged: self.current.diverged };
+        let inner = OpenBlock { block: Block::new(), diverged: self.current.diverged };
         mem::replace(&mut self.current, inner)
     }
 
     /// Ends an inner block and returns it.
-    pub fn close(&mut self, outer: Branch) -> Branch {
+    pub fn close(&mut self, outer: OpenBlock) -> OpenBlock {
         self.depth -= 1;
         mem::replace(&mut self.current, outer)
     }
 
-    /// The blocks that are open.
+    /// The number of open blocks.
     pub fn depth(&self) -> usize {
         self.depth
     }
@@ -86,50 +86,49 @@ impl Builder {
 
     /// Declares a local that is assigned later, and returns it.
     pub fn declare_unset(&mut self, name: &str, ty: TypeId, span: Span) -> Expr {
-        let local = self.local(name.into(), ty, LocalKind::Variable);
+        let local = self.local(name.into(), ty, LocalKind::Mutable);
         self.emit(StmtKind::Let(local, None), span);
         self.read(local, span)
     }
 
-    /// `value` in a form that is cheap to repeat, and that no later statement can change.
-    pub fn pin(&mut self, value: Expr) -> Expr {
+    /// Copies `value` to a temporary, unless it is cheap to repeat and cannot change.
+    pub fn as_temp(&mut self, value: Expr) -> Expr {
         let is_cheap = value.root().is_some() || matches!(value.kind, ExprKind::Literal(_));
         if is_cheap && !self.can_change(&value) {
             return value;
         }
-        self.declare("t", LocalKind::Fixed, value)
+        self.declare("t", LocalKind::Immutable, value)
     }
 
-    pub fn shallow(&mut self, value: Expr) -> Expr {
-        if value.depth() > DEEPEST_EXPRESSION { self.pin(value) } else { value }
+    pub fn limit_depth(&mut self, value: Expr) -> Expr {
+        if value.depth() > MAX_EXPR_DEPTH { self.as_temp(value) } else { value }
     }
 
-    /// Whether `place` is one that can be assigned to.
     pub fn is_assignable(&self, place: &Expr) -> bool {
-        place.root().is_some_and(|local| self.locals[local.0].kind != LocalKind::Fixed)
+        place.root().is_some_and(|local| self.locals[local.0].kind != LocalKind::Immutable)
     }
 
     pub fn can_change(&self, value: &Expr) -> bool {
-        value.reads(&|local| self.locals[local.0].kind != LocalKind::Fixed)
+        value.reads(&|local| self.locals[local.0].kind != LocalKind::Immutable)
     }
 
-    /// Where the next statement goes.
+    /// The index of the next statement in the current block.
     pub fn position(&self) -> usize {
         self.current.block.len()
     }
 
-    /// The position, and the number of locals.
-    pub fn mark(&self) -> (usize, usize) {
+    /// The current position and number of locals, for [`Self::effects_since`].
+    pub fn checkpoint(&self) -> (usize, usize) {
         (self.position(), self.locals.len())
     }
 
-    /// What the statements since the mark may do that the code before it could notice.
+    /// Whether the statements since a checkpoint write an older local, or jump out.
     pub fn effects_since(&self, (position, locals): (usize, usize)) -> Effects {
         let (mut writes, mut jumps, mut inner_labels) = (false, false, Vec::new());
         walk(&self.current.block[position..], &mut |stmt| match stmt {
             StmtKind::Assign(place, _) => writes |= place.root().is_some_and(|it| it.0 < locals),
             StmtKind::Call(..) => writes = true,
-            StmtKind::Loop(label, _) | StmtKind::Scope(label, _) => inner_labels.push(*label),
+            StmtKind::Loop(label, _) | StmtKind::Block(label, _) => inner_labels.push(*label),
             StmtKind::Jump(jump) => jumps |= !inner_labels.contains(&jump.label()),
             StmtKind::Return(_) => jumps = true,
             StmtKind::Let(..) | StmtKind::If(..) => {}
@@ -137,11 +136,12 @@ impl Builder {
         Effects { writes, jumps }
     }
 
-    /// Makes `value`, computed at `position`, safe from the statements emitted since, as in
-    /// `x + { x = 1.0; x }`. Call it for the latest position first.
-    pub fn protect(&mut self, value: &mut Expr, position: usize) {
+    /// Copies `value` to a temporary at `position` if later statements could change it, as in `x +
+    /// { x = 1.0; x }`. That inserts a statement, so call it for the latest position first.
+    pub fn snapshot(&mut self, value: &mut Expr, position: usize) {
         if position < self.position() && self.can_change(value) {
-            let (local, span) = (self.local("t".into(), value.ty, LocalKind::Fixed), value.span);
+            let (local, span) =
+                (self.local("t".into(), value.ty, LocalKind::Immutable), value.span);
             let early = mem::replace(value, self.read(local, span));
             let kind = StmtKind::Let(local, Some(early));
             self.current.block.insert(position, Stmt { kind, span });

@@ -1,4 +1,4 @@
-//! Calls: of other kernels, of the table's methods, and of tuple structs.
+//! Lowers calls of other kernels, of built-in methods, and of tuple structs' constructors.
 
 use proc_macro2::Span;
 use syn::spanned::Spanned;
@@ -7,7 +7,7 @@ use syn::{Expr as Syntax, GenericArgument, Ident, Path, PathArguments};
 use super::assumption::ClaimKind;
 use super::check::ALLOCATION;
 use super::infer::{Bound, Term};
-use super::names::{bare, owner, same_path, spelled};
+use super::names::{owner, same_path, spelled, strip_generics};
 use super::resolve::PendingCallee;
 use super::types::{primitive_name, ungrouped, value_type};
 use super::{Lowerer, Value};
@@ -38,7 +38,7 @@ impl Lowerer<'_> {
         let (on, result) = match (call.method.to_string().as_str(), call.args.is_empty()) {
             ("clone", true) => {
                 let value = self.referent(receiver)?;
-                (value.ty, self.code.pin(value))
+                (value.ty, self.code.as_temp(value))
             }
             ("len", true) => {
                 let (array, _) = self.indexable(receiver)?;
@@ -66,7 +66,7 @@ impl Lowerer<'_> {
         operands: impl IntoIterator<Item = &'e Syntax> + Clone,
     ) -> Result<Expr> {
         let spelling = name.to_string();
-        if !ops::named(&spelling).is_some_and(|op| op.is_method || self.in_table) {
+        if !ops::named(&spelling).is_some_and(|op| op.is_method || self.is_op_body) {
             return refuse(name, unknown_method(&spelling));
         }
         let operands = self.operands(operands)?;
@@ -77,7 +77,7 @@ impl Lowerer<'_> {
         self.op_on(&spelling, on, operands, name.span())
     }
 
-    /// A function of a primitive type, such as `f32::sqrt`.
+    /// Lowers a call of a primitive type's associated function, such as `f32::sqrt`.
     fn associated(&mut self, owner: Prim, name: &Ident, call: &syn::ExprCall) -> Result<Expr> {
         let (on, spelling) = (self.types.prim(owner), name.to_string());
         self.assume(&call.func, on, ClaimKind::Associated(name.clone()));
@@ -86,7 +86,7 @@ impl Lowerer<'_> {
         let (Some(source), true) = (call.args.first(), converts) else {
             return self.method(name, on, &call.args);
         };
-        // rustc works out a constant, so that `F::from_f64(0.5)` needs no `f64` on the device.
+        // rustc evaluates a constant, so that `F::from_f64(0.5)` needs no `f64` on the device.
         let mut constant = self.constant_call(owner, &call.func, name, source);
         if constant.is_none() && from.is_some() {
             constant = self.constant_as(source, owner)?;
@@ -101,7 +101,7 @@ impl Lowerer<'_> {
         Ok(self.convert(value, on, name.span()))
     }
 
-    /// A conversion between primitives, which does what `as` does. Any other is the user's code.
+    /// Lowers `from` or `into` to a cast. `resolve` later refuses any but those between primitives.
     fn convert(&mut self, value: Expr, to: TypeId, span: Span) -> Expr {
         self.pending.conversions.push((value.ty, to, span));
         self.cast_to(value, to, span)
@@ -132,23 +132,19 @@ impl Lowerer<'_> {
         };
         let names: Vec<_> = path.segments.iter().map(|segment| &segment.ident).collect();
         if let (Some(owner), Some(name)) = (self.primitive_owner(callee)?, names.last()) {
-            return self.associated(owner, name, call).map(Value::Is);
+            return self.associated(owner, name, call).map(Value::Expr);
         }
+        let allocates = |name: &&Ident| ["Box", "String", "Vec"].iter().any(|it| name == it);
         match self.names.get(path).filter(|_| callee.qself.is_none()) {
             Some(Interface::Function(signature)) => self.call_kernel(path, signature, call),
             Some(_) => {
                 let fields = (0..).map(|at: usize| at.to_string()).zip(self.values(&call.args)?);
                 let value = self.construct(path, fields.collect(), None)?;
                 self.assume(&call.func, value.ty, ClaimKind::Constructor);
-                Ok(Value::Is(value))
+                Ok(Value::Expr(value))
             }
-            None if names
-                .iter()
-                .any(|name| ["Box", "String", "Vec"].iter().any(|it| name == it)) =>
-            {
-                refuse(path, ALLOCATION)
-            }
-            None if names.last().is_some_and(|name| chain::is_taken(name)) => refuse(
+            None if names.iter().any(allocates) => refuse(path, ALLOCATION),
+            None if names.last().is_some_and(|name| chain::is_reserved(name)) => refuse(
                 path,
                 "a kernel that shares its name with a standard macro can be launched, but not \
                  called by another; rename it",
@@ -164,7 +160,7 @@ impl Lowerer<'_> {
         }
     }
 
-    /// The float of a generic callee: the one in `f::<f32>`, or else one to infer.
+    /// The type argument of a generic callee: the one in `f::<f32>`, or else one to infer.
     fn float_argument(&mut self, path: &Path) -> Result<TypeId> {
         let float = self.types.unknown(Bound::Float);
         if let Some(PathArguments::AngleBracketed(list)) =
@@ -199,10 +195,14 @@ impl Lowerer<'_> {
                 Value::Borrowed(place) if self.code.is_assignable(&place) => {
                     self.borrow(place, &mut write_backs)
                 }
-                Value::Is(value) if param.writable => return Err(Diagnostic::IllTyped(value.span)),
+                Value::Expr(value) if param.writable => {
+                    return Err(Diagnostic::IllTyped(value.span));
+                }
                 // In `f(y, *y)` the value is read before the borrow begins.
-                Value::Is(value) if writes && self.code.can_change(&value) => self.code.pin(value),
-                Value::Is(value) => value,
+                Value::Expr(value) if writes && self.code.can_change(&value) => {
+                    self.code.as_temp(value)
+                }
+                Value::Expr(value) => value,
                 _ => return Err(Diagnostic::IllTyped(span)),
             };
             let declared = self.types.instantiate(&param.ty, float);
@@ -215,24 +215,24 @@ impl Lowerer<'_> {
         let call = Call { callee: self.callee(path, signature, float), args };
         let returns = !signature.result.is_unit();
         if returns && !writes {
-            return Ok(Value::Is(Expr { kind: ExprKind::Call(call), ty, span }));
+            return Ok(Value::Expr(Expr { kind: ExprKind::Call(call), ty, span }));
         }
-        let result = returns.then(|| self.code.local("t".into(), ty, LocalKind::Fixed));
+        let result = returns.then(|| self.code.local("t".into(), ty, LocalKind::Immutable));
         self.code.emit(StmtKind::Call(result, call), span);
         for (place, copy) in write_backs {
             self.code.emit(StmtKind::Assign(place, copy), span);
         }
-        Ok(result.map_or(Value::Unit, |result| Value::Is(self.code.read(result, span))))
+        Ok(result.map_or(Value::Unit, |result| Value::Expr(self.code.read(result, span))))
     }
 
-    /// WGSL points only at whole variables, so a part is copied out and back. A `&mut` is
-    /// exclusive, which hides the difference.
+    /// Lowers a `&mut` argument. WGSL can point only at a whole variable, so a field or element is
+    /// copied out and written back. A `&mut` is exclusive, so nothing can tell.
     fn borrow(&mut self, place: Expr, write_backs: &mut Vec<(Expr, Expr)>) -> Expr {
         let (ty, span) = (place.ty, place.span);
         let local = match place.kind {
             ExprKind::Local(local) => local,
             _ => {
-                let copy = self.code.local("t".into(), ty, LocalKind::Variable);
+                let copy = self.code.local("t".into(), ty, LocalKind::Mutable);
                 self.code.emit(StmtKind::Let(copy, Some(place.clone())), span);
                 write_backs.push((place, self.code.read(copy, span)));
                 copy
@@ -246,7 +246,8 @@ impl Lowerer<'_> {
         let known =
             callees.iter().position(|callee| float.is_none() && same_path(&callee.path, path));
         known.unwrap_or_else(|| {
-            callees.push(PendingCallee { path: bare(path), signature: signature.clone(), float });
+            let path = strip_generics(path);
+            callees.push(PendingCallee { path, signature: signature.clone(), float });
             callees.len() - 1
         })
     }

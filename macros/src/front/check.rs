@@ -1,5 +1,5 @@
-//! Refusals that need no types. They come first, so that a chain never asks after a closure or
-//! a generic parameter as if it were a `#[kernel]` item.
+//! Checks that need no types. They run before a `chain` starts, which would otherwise look up a
+//! closure or a generic parameter as if it were a `#[kernel]` item.
 
 use syn::visit::{self, Visit};
 use syn::{Expr, GenericParam, Ident, ItemEnum, ItemFn, ItemStruct, Safety};
@@ -126,7 +126,7 @@ impl Visit<'_> for Checker<'_> {
 
     fn visit_expr_call(&mut self, call: &syn::ExprCall) {
         if let (Expr::Path(callee), Some(kernel)) = (ungrouped(&call.func), self.kernel)
-            && super::names::bare(&callee.path).is_ident(kernel)
+            && super::names::strip_generics(&callee.path).is_ident(kernel)
         {
             self.refuse(
                 callee,

@@ -1,4 +1,4 @@
-//! Tuples, structs and arrays: making them, and reaching their parts.
+//! Lowers tuples, structs and arrays: construction, field access and indexing.
 
 use proc_macro2::Span;
 use syn::Expr as Syntax;
@@ -17,7 +17,7 @@ pub const UNKNOWN_TYPE: &str =
 /// What can be indexed, and looped over.
 pub enum Indexable {
     Array(Expr, usize),
-    /// A const, by its index among the function's, and its length, which is another const.
+    /// A const table: its index in the function's constants, and its length, also a constant.
     Table(usize, Expr),
 }
 
@@ -25,7 +25,7 @@ impl Lowerer<'_> {
     pub(super) fn tuple(&mut self, tuple: &syn::ExprTuple) -> Result<Expr> {
         let items = self.values(&tuple.elems)?;
         let ty = self.types.add(Term::Tuple(items.iter().map(|item| item.ty).collect()));
-        self.types.extent(ty).check(tuple)?;
+        self.types.size(ty).check(tuple)?;
         Ok(Expr { kind: ExprKind::Construct(None, items), ty, span: tuple.paren_token.span.join() })
     }
 
@@ -38,18 +38,15 @@ impl Lowerer<'_> {
             self.types.unify(first.ty, item.ty, item.span)?;
         }
         let ty = self.array_type(first.ty, items.len(), array)?;
-        Ok(Expr {
-            kind: ExprKind::Construct(None, items),
-            ty,
-            span: array.bracket_token.span.join(),
-        })
+        let span = array.bracket_token.span.join();
+        Ok(Expr { kind: ExprKind::Construct(None, items), ty, span })
     }
 
     pub(super) fn repeat(&mut self, array: &syn::ExprRepeat) -> Result<Expr> {
         let (item, len) = (self.value(&array.expr)?, array_len(&array.len)?);
         let ty = self.array_type(item.ty, len, array)?;
-        self.grow(len, array)?;
-        let kind = ExprKind::Construct(None, vec![self.code.pin(item); len]);
+        self.count_exprs(len, array)?;
+        let kind = ExprKind::Construct(None, vec![self.code.as_temp(item); len]);
         Ok(Expr { kind, ty, span: array.bracket_token.span.join() })
     }
 
@@ -60,7 +57,7 @@ impl Lowerer<'_> {
         tokens: impl quote::ToTokens,
     ) -> Result<TypeId> {
         let ty = self.types.add(Term::Array(item, len));
-        self.types.extent(ty).check(tokens)?;
+        self.types.size(ty).check(tokens)?;
         Ok(ty)
     }
 
@@ -80,11 +77,11 @@ impl Lowerer<'_> {
         base: Option<Expr>,
     ) -> Result<Expr> {
         let (layout, span) = (self.names.ty(path)?, path.span());
-        if layout.held_as().is_some() {
+        if layout.scalar().is_some() {
             return Err(Diagnostic::IllTyped(span));
         }
         let ty = self.types.known(&layout);
-        let base = base.map(|base| self.code.pin(base));
+        let base = base.map(|base| self.code.as_temp(base));
         if let Some(base) = &base {
             self.types.unify(ty, base.ty, base.span)?;
         }
@@ -108,8 +105,8 @@ impl Lowerer<'_> {
         let items = match self.types.term(whole.ty).clone() {
             Term::Tuple(items) => items,
             Term::Array(item, len) => vec![item; len],
-            Term::Declared(declared) => {
-                let fields = declared.fields.iter();
+            Term::Adt(adt) => {
+                let fields = adt.fields.iter();
                 return Ok(fields.map(|it| (it.name.clone(), self.types.known(&it.ty))).collect());
             }
             Term::Unknown(Bound::Any) => return refuse_at(whole.span, UNKNOWN_TYPE),
@@ -130,7 +127,7 @@ impl Lowerer<'_> {
         Ok(Expr { kind: ExprKind::Field(Box::new(whole), index), ty: fields[index].1, span })
     }
 
-    /// Also says whether `expr` is a `&mut` of the array.
+    /// Lowers an array or a const table. Also returns whether `expr` is a `&mut` of the array.
     pub(super) fn indexable(&mut self, expr: &Syntax) -> Result<(Indexable, bool)> {
         if let Some(table) = self.table(expr, None)? {
             return Ok((table, false));
@@ -138,7 +135,7 @@ impl Lowerer<'_> {
         let value = self.expr(expr)?;
         let is_borrow = matches!(value, Value::Borrowed(_));
         let array = self.as_value(value.dereferenced(), expr)?;
-        let array = if is_borrow || is_place(expr) { array } else { self.code.pin(array) };
+        let array = if is_borrow || is_place(expr) { array } else { self.code.as_temp(array) };
         match *self.types.term(array.ty) {
             Term::Array(_, len) => Ok((Indexable::Array(array, len), is_borrow)),
             Term::Unknown(Bound::Any) => refuse(expr, UNKNOWN_TYPE),
@@ -166,7 +163,7 @@ impl Lowerer<'_> {
 
     pub(super) fn last_position(&mut self, of: &Indexable) -> Result<Expr> {
         let len = self.len(of);
-        self.before(len)
+        self.minus_one(len)
     }
 
     pub(super) fn index(&mut self, of: &Indexable, index: &Syntax) -> Result<Expr> {
@@ -187,8 +184,8 @@ impl Lowerer<'_> {
 
     /// The element at a `u32` position that is in range.
     pub(super) fn element(&mut self, of: &Indexable, position: Expr) -> Result<Expr> {
-        // A `&mut` of the element must go on meaning this one.
-        let (span, position) = (position.span, self.code.pin(position));
+        // Snapshot the index, so that a `&mut` of the element is unaffected if the index changes.
+        let (span, position) = (position.span, self.code.as_temp(position));
         Ok(match of {
             Indexable::Table(table, _) => {
                 Expr { kind: ExprKind::Lookup(*table, position.into()), ty: self.type_of(of), span }

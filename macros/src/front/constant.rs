@@ -1,5 +1,5 @@
-//! Plain `const`s. A macro cannot see their values or types, so it leaves them to rustc: each
-//! becomes an expression in the kernel's definition, whose type rustc checks against its use.
+//! Lowers uses of `const`s. A macro cannot see their values or types, so each is *hoisted* into the
+//! kernel's `Def` as a Rust expression, which rustc evaluates and checks against the inferred type.
 
 use proc_macro2::TokenStream;
 use quote::{quote, quote_spanned};
@@ -12,44 +12,45 @@ use super::compound::Indexable;
 use super::infer::Bound;
 use super::names::{enum_of, is_owned_by, spelled};
 use super::operator::{is_comparison, operator};
-use super::resolve::Origin;
+use super::resolve::ConstantOrigin;
 use super::types::{referent, ungrouped, value_type};
 use crate::diagnostic::Result;
 use crate::ir::Prim::{F32, Usize};
 use crate::ir::{Constant, Expr, ExprKind, Prim, Type, TypeId};
 
-/// WGSL gives each thread its own copy of a table.
-const LONGEST_TABLE: usize = 1024;
+/// Limits a const table, since WGSL gives each thread its own copy.
+const MAX_TABLE_LEN: usize = 1024;
 const TABLE_ADVICE: &str =
     "a kernel's table has 1 to 1,024 entries; compute the values, or pass a tensor";
 
-/// What an expression is made of. The greater of two parts describes their whole.
+/// When an expression's value is known. A compound expression has the greatest of its parts'.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum MadeOf {
-    Literals,
-    Consts,
-    Locals,
+enum Constness {
+    Literal,
+    Const,
+    Runtime,
 }
 
 impl Lowerer<'_> {
-    /// `expr` as a constant, if it names a const, or hides one whose type no use would show.
+    /// Hoists `expr` if it is a const, a part of one, or a comparison of consts of unknown type.
     pub(super) fn constant(&mut self, expr: &Syntax) -> Result<Option<Expr>> {
         match expr {
             Syntax::Path(_) | Syntax::Field(_) | Syntax::Index(_) | Syntax::MethodCall(_) => {
                 self.whole_constant(expr)
             }
             Syntax::Binary(binary) if compares(binary) => {
-                let made_of = self.made_of(&binary.left).max(self.made_of(&binary.right));
+                let constness = self.constness(&binary.left).max(self.constness(&binary.right));
                 let ty = self.types.prim(Prim::Bool);
-                Ok((made_of == MadeOf::Consts).then(|| self.hoist(expr, quote!(#expr), ty, false)))
+                Ok((constness == Constness::Const)
+                    .then(|| self.hoist(expr, quote!(#expr), ty, false)))
             }
             _ => Ok(None),
         }
     }
 
-    /// All of `expr` as one constant, if it is made of consts.
+    /// Hoists all of `expr` as one constant, if it is made only of consts and literals.
     pub(super) fn whole_constant(&mut self, expr: &Syntax) -> Result<Option<Expr>> {
-        if self.made_of(expr) != MadeOf::Consts {
+        if self.constness(expr) != Constness::Const {
             return Ok(None);
         }
         let ty = match self.declared_type(expr)? {
@@ -59,24 +60,24 @@ impl Lowerer<'_> {
         Ok(Some(self.hoist(expr, quote!(#expr), ty, false)))
     }
 
-    /// `expr as to`, left to rustc if it is constant or a table's entry. Its type is then free.
+    /// Hoists `expr as to` for a const or a table entry, whose own type then need not be known.
     pub(super) fn constant_as(&mut self, expr: &Syntax, to: Prim) -> Result<Option<Expr>> {
         if let Syntax::Index(entry) = ungrouped(expr)
-            && self.made_of(&entry.index) == MadeOf::Locals
+            && self.constness(&entry.index) == Constness::Runtime
             && let Some(table) = self.table(&entry.expr, Some(to))?
         {
             return self.index(&table, &entry.index).map(Some);
         }
         let ty = self.types.prim(to);
-        let is_constant = match self.made_of(expr) {
-            // Spares a kernel the `f64` of `(1.0 / 3.0) as f32`.
-            MadeOf::Literals => to.is_float() && !self.in_table,
-            made_of => made_of == MadeOf::Consts,
+        let is_constant = match self.constness(expr) {
+            // So that `(1.0 / 3.0) as f32` needs no `f64` on the device.
+            Constness::Literal => to.is_float() && !self.is_op_body,
+            constness => constness == Constness::Const,
         };
         Ok(is_constant.then(|| self.hoist(expr, quote!((#expr) as #to), ty, false)))
     }
 
-    /// `to::function(expr)`, left to rustc if `expr` is constant. `callee` is that path as written.
+    /// Hoists `to::function(expr)` if `expr` is constant. `callee` is that path as written.
     pub(super) fn constant_call(
         &mut self,
         to: Prim,
@@ -85,19 +86,19 @@ impl Lowerer<'_> {
         expr: &Syntax,
     ) -> Option<Expr> {
         let on_generic = self.names.float().is_some_and(|float| is_owned_by(callee, float));
-        let argument = match self.made_of(expr) {
-            MadeOf::Locals => return None,
+        let argument = match self.constness(expr) {
+            Constness::Runtime => return None,
             // `F` can have only the conversions that `f32` has, so the literal is no `f64`.
-            MadeOf::Literals if on_generic && function == "from" => quote!(#F32::from(#expr)),
+            Constness::Literal if on_generic && function == "from" => quote!(#F32::from(#expr)),
             _ => quote!(#expr),
         };
         let ty = self.types.prim(to);
         Some(self.hoist(expr, quote!(#to::#function(#argument)), ty, false))
     }
 
-    /// `expr` as a table, if it is constant, with its entries cast `to` a type or as they are.
+    /// Hoists `expr` as a const table if it is constant, casting its entries if `to` is given.
     pub(super) fn table(&mut self, expr: &Syntax, to: Option<Prim>) -> Result<Option<Indexable>> {
-        if self.made_of(expr) != MadeOf::Consts {
+        if self.constness(expr) != Constness::Const {
             return Ok(None);
         }
         let declared = match self.local_constant(expr).map(|item| referent(&item.ty).0) {
@@ -112,58 +113,59 @@ impl Lowerer<'_> {
             None => self.types.unknown(Bound::Any),
         };
         let cast = to.iter();
-        // Only an array or a slice fits the pattern. Any other type's entries could be the user's code.
+        // The pattern admits only arrays and slices: another type's `Index` could be user code.
         let len = quote!({ let [__entries @ ..] = &(#expr); <[_]>::len(__entries) });
-        let (fits, advice) = (quote!(::core::matches!(#len, 1..=#LONGEST_TABLE)), TABLE_ADVICE);
+        let (fits, advice) = (quote!(::core::matches!(#len, 1..=#MAX_TABLE_LEN)), TABLE_ADVICE);
         let fits = quote_spanned!(expr.span()=> ::core::assert!(#fits, #advice));
         let entry_at = quote!(|__at: #Usize| (&(#expr))[__at] #(as #cast)*);
         self.hoist(expr, quote!((#len, #entry_at)), entry, true);
         let table = self.pending.constants.len() - 1;
-        self.pending.constants[table].0.checks.push(self.scopes.detach(fits));
+        self.pending.constants[table].0.checks.push(self.scopes.with_consts(fits));
         let count = self.types.prim(Prim::Usize);
         Ok(Some(Indexable::Table(table, self.hoist(expr, len, count, false))))
     }
 
     fn hoist(&mut self, source: &Syntax, rust: TokenStream, ty: TypeId, is_table: bool) -> Expr {
-        let (name, rust, span) = (spelled(source), self.scopes.detach(rust), source.span());
-        // A launch needs the value even where the kernel's branches would spare it, and must not be
-        // the first to find that it panics.
+        let (name, rust, span) = (spelled(source), self.scopes.with_consts(rust), source.span());
+        // A launch evaluates every constant, even in a branch that is not taken. So any that could
+        // panic is also evaluated at build time.
         let parts = match ungrouped(source) {
             Syntax::Binary(binary) if compares(binary) => vec![&*binary.left, &*binary.right],
             _ => vec![source],
         };
         let risky = parts.into_iter().filter(|part| may_panic(part));
-        let checks = risky.map(|part| self.scopes.detach(quote!({ let _ = #part; }))).collect();
-        let origin = Origin { node: NodeId::of(source), span };
+        let checks =
+            risky.map(|part| self.scopes.with_consts(quote!({ let _ = #part; }))).collect();
+        let origin = ConstantOrigin { node: NodeId::of(source), span };
         self.pending.constants.push((Constant { name, rust, ty, is_table, checks }, origin));
         Expr { kind: ExprKind::Constant(self.pending.constants.len() - 1), ty, span }
     }
 
-    fn made_of(&self, expr: &Syntax) -> MadeOf {
+    fn constness(&self, expr: &Syntax) -> Constness {
         let parts: [&Syntax; 2] = match ungrouped(expr) {
-            Syntax::Lit(_) => return MadeOf::Literals,
-            // No const has this name, and it cannot stand everywhere that one can.
-            Syntax::Path(path) if path.path.is_ident("crate") => return MadeOf::Locals,
+            Syntax::Lit(_) => return Constness::Literal,
+            // A bare `crate` is never a const, and would be a syntax error once hoisted.
+            Syntax::Path(path) if path.path.is_ident("crate") => return Constness::Runtime,
             Syntax::Path(path) => {
                 let is_local = path.path.get_ident().is_some_and(|name| self.scopes.is_local(name));
-                return if is_local { MadeOf::Locals } else { MadeOf::Consts };
+                return if is_local { Constness::Runtime } else { Constness::Const };
             }
             Syntax::Unary(unary) if !matches!(unary.op, UnOp::Deref(_)) => {
-                return self.made_of(&unary.expr);
+                return self.constness(&unary.expr);
             }
-            Syntax::Cast(cast) => return self.made_of(&cast.expr),
-            Syntax::Field(access) => return self.made_of(&access.base),
+            Syntax::Cast(cast) => return self.constness(&cast.expr),
+            Syntax::Field(access) => return self.constness(&access.base),
             Syntax::MethodCall(call) if call.method == "len" => {
-                return self.made_of(&call.receiver);
+                return self.constness(&call.receiver);
             }
-            // A comparison is a constant of its own: that of two enums cannot run at build time.
+            // A comparison is hoisted alone, since `==` on enums cannot run at build time.
             Syntax::Binary(binary) if !compares(binary) => [&binary.right, &binary.left],
             Syntax::Index(access) => [&access.index, &access.expr],
-            _ => return MadeOf::Locals,
+            _ => return Constness::Runtime,
         };
-        match self.made_of(parts[0]) {
-            MadeOf::Locals => MadeOf::Locals,
-            first => first.max(self.made_of(parts[1])),
+        match self.constness(parts[0]) {
+            Constness::Runtime => Constness::Runtime,
+            first => first.max(self.constness(parts[1])),
         }
     }
 

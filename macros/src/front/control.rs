@@ -1,10 +1,10 @@
-//! Blocks, `let`, `if` and `return`.
+//! Lowers blocks, `let`, `if` and `return`.
 
 use proc_macro2::Span;
 use syn::spanned::Spanned;
 use syn::{Item, Stmt};
 
-use super::builder::Branch;
+use super::builder::OpenBlock;
 use super::expr::NOT_A_VALUE;
 use super::nesting::TOO_DEEP;
 use super::types::ungrouped;
@@ -12,16 +12,16 @@ use super::{Lowerer, Value};
 use crate::diagnostic::{Diagnostic, Result, refuse, refuse_at};
 use crate::ir::{Expr, LocalKind, Prim, StmtKind};
 
-/// A scope takes two pairs of braces in WGSL, which allows 127, and a launch adds none.
-const DEEPEST_BLOCK: usize = 60;
-/// Alternatives that bind names each get a copy of their arm, which nesting could multiply.
-const MOST_BLOCKS: usize = 20_000;
-const MOST_EXPRESSIONS: usize = 200_000;
+/// WGSL allows 127 nested braces, a labelled block takes two, and a launch adds none.
+const MAX_BLOCK_DEPTH: usize = 60;
+/// Bounds code growth: an or-pattern that binds names copies its arm, and nesting multiplies that.
+const MAX_BLOCKS: usize = 20_000;
+const MAX_EXPRESSIONS: usize = 200_000;
 
 const TOO_LARGE: &str = "this kernel is too large; move part of it to another `#[kernel]` function";
 
 /// An inner block: its statements, and the value that it ends in.
-pub type Arm = (Branch, Value);
+pub type Arm = (OpenBlock, Value);
 
 impl Lowerer<'_> {
     pub(super) fn block(&mut self, block: &syn::Block) -> Result<Value> {
@@ -39,16 +39,16 @@ impl Lowerer<'_> {
                 Stmt::Expr(syn::Expr::Verbatim(tokens), _) if tokens.is_empty() => {}
                 Stmt::Expr(expr, None) => last = self.expr(expr)?,
                 Stmt::Expr(expr, Some(_)) => drop(self.expr(expr)?),
-                // Screening has refused macros, and all items but consts.
+                // `check` has refused macros, and all items but consts.
                 Stmt::Item(_) | Stmt::Macro(_) => {}
             }
         }
         self.scopes.leave();
-        // `{ x }` is a copy, and no way to reach `x`.
-        if let Value::Is(value) = &last
+        // `{ x }` is a copy of `x`, and not a place.
+        if let Value::Expr(value) = &last
             && self.code.is_assignable(value)
         {
-            last = Value::Is(self.code.pin(value.clone()));
+            last = Value::Expr(self.code.as_temp(value.clone()));
         }
         Ok(if self.code.has_diverged() && matches!(last, Value::Unit) {
             Value::Never
@@ -68,10 +68,10 @@ impl Lowerer<'_> {
         self.bind(&local.pat, value)
     }
 
-    /// Accounts for `count` more expressions, made from `source`.
-    pub(super) fn grow(&mut self, count: usize, source: &impl Spanned) -> Result<()> {
+    /// Counts `count` more expressions, made from `source`, against the limit on a kernel's size.
+    pub(super) fn count_exprs(&mut self, count: usize, source: &impl Spanned) -> Result<()> {
         self.expressions += count;
-        if self.expressions > MOST_EXPRESSIONS {
+        if self.expressions > MAX_EXPRESSIONS {
             return refuse_at(source.span(), TOO_LARGE);
         }
         Ok(())
@@ -83,11 +83,11 @@ impl Lowerer<'_> {
         span: Span,
         lower: impl FnOnce(&mut Self) -> Result<Value>,
     ) -> Result<Arm> {
-        if self.code.depth() == DEEPEST_BLOCK {
+        if self.code.depth() == MAX_BLOCK_DEPTH {
             return refuse_at(span, TOO_DEEP);
         }
         self.blocks += 1;
-        if self.blocks > MOST_BLOCKS {
+        if self.blocks > MAX_BLOCKS {
             return refuse_at(span, TOO_LARGE);
         }
         let outer = self.code.open();
@@ -97,8 +97,8 @@ impl Lowerer<'_> {
         Ok((self.code.close(outer), value))
     }
 
-    /// Runs the statements of `lower` only if `condition` holds.
-    pub(super) fn when(
+    /// Emits an `if condition` around what `lower` emits.
+    pub(super) fn emit_if(
         &mut self,
         condition: Expr,
         lower: impl FnOnce(&mut Self) -> Result<()>,
@@ -127,11 +127,11 @@ impl Lowerer<'_> {
         let condition = self.condition(&expr.cond)?;
         let yes = self.arm(span, |this| this.block(&expr.then_branch))?;
         let no = self.arm(span, otherwise)?;
-        self.choose(condition, [yes, no], span)
+        self.branch(condition, [yes, no], span)
     }
 
     /// Emits an `if`, whose arms assign their values to a new local.
-    pub(super) fn choose(&mut self, condition: Expr, arms: [Arm; 2], span: Span) -> Result<Value> {
+    pub(super) fn branch(&mut self, condition: Expr, arms: [Arm; 2], span: Span) -> Result<Value> {
         let mut result = Value::Never;
         let [(mut yes, yes_value), (mut no, no_value)] = arms;
         for (branch, value) in [(&mut yes, yes_value), (&mut no, no_value)] {
@@ -148,7 +148,7 @@ impl Lowerer<'_> {
         Ok(result)
     }
 
-    /// Makes `value` one of the ways to get `result`, and returns the statement that does so.
+    /// Merges one branch's `value` into `result`, like a phi. Returns the assignment to emit there.
     pub(super) fn merge(
         &mut self,
         result: &mut Value,
@@ -158,12 +158,12 @@ impl Lowerer<'_> {
         match (value, &*result) {
             (Value::Never, _) => {}
             (Value::Unit, Value::Never | Value::Unit) => *result = Value::Unit,
-            (Value::Is(value), Value::Never) => {
-                let local = self.code.local("t".into(), value.ty, LocalKind::Variable);
-                *result = Value::Is(self.code.read(local, span));
-                return self.merge(result, Value::Is(value), span);
+            (Value::Expr(value), Value::Never) => {
+                let local = self.code.local("t".into(), value.ty, LocalKind::Mutable);
+                *result = Value::Expr(self.code.read(local, span));
+                return self.merge(result, Value::Expr(value), span);
             }
-            (Value::Is(value), Value::Is(local)) => {
+            (Value::Expr(value), Value::Expr(local)) => {
                 self.types.unify(local.ty, value.ty, value.span)?;
                 return Ok(Some(StmtKind::Assign(local.clone(), value)));
             }
@@ -175,7 +175,7 @@ impl Lowerer<'_> {
 
     /// Declares the local that [`Self::merge`] made, if it made one.
     pub(super) fn declare_result(&mut self, result: &Value, span: Span) {
-        if let Value::Is(result) = result
+        if let Value::Expr(result) = result
             && let Some(local) = result.root()
         {
             self.code.emit(StmtKind::Let(local, None), span);
@@ -184,17 +184,17 @@ impl Lowerer<'_> {
 
     pub(super) fn return_expr(&mut self, expr: &syn::ExprReturn) -> Result<Value> {
         let value = expr.expr.as_ref().map_or(Ok(Value::Unit), |value| self.expr(value))?;
-        self.leave_with(value, expr.return_token.span())?;
+        self.emit_return(value, expr.return_token.span())?;
         Ok(Value::Never)
     }
 
-    pub(super) fn leave_with(&mut self, value: Value, span: Span) -> Result<()> {
+    pub(super) fn emit_return(&mut self, value: Value, span: Span) -> Result<()> {
         match value {
             Value::Never => {}
             Value::Unit if self.signature.result.is_unit() => {
                 self.code.emit(StmtKind::Return(None), span)
             }
-            Value::Is(value) => {
+            Value::Expr(value) => {
                 let (result, span) = (self.types.known(&self.signature.result), value.span);
                 self.types.unify(result, value.ty, span)?;
                 self.code.emit(StmtKind::Return(Some(value)), span);

@@ -1,4 +1,4 @@
-//! Expressions: the dispatch, the order of evaluation, and literals, names and references.
+//! Lowers expressions: the dispatch, the order of evaluation, literals, names and references.
 
 use proc_macro2::Span;
 use syn::spanned::Spanned;
@@ -15,10 +15,10 @@ pub const NOT_A_VALUE: &str =
     "a kernel can only name a `&mut` with `let` or pass it to a call; use `*` for its value";
 
 impl Value {
-    /// What `*` gives. Shared references are erased, so it changes nothing else.
+    /// Applies `*`. Shared references are erased, so only a `&mut` changes.
     pub(super) fn dereferenced(self) -> Self {
         match self {
-            Self::Borrowed(place) => Self::Is(place),
+            Self::Borrowed(place) => Self::Expr(place),
             other => other,
         }
     }
@@ -27,9 +27,9 @@ impl Value {
 impl Lowerer<'_> {
     pub(super) fn expr(&mut self, expr: &Syntax) -> Result<Value> {
         let expr = ungrouped(expr);
-        self.grow(1, expr)?;
+        self.count_exprs(1, expr)?;
         if let Some(constant) = self.constant(expr)? {
-            return Ok(Value::Is(constant));
+            return Ok(Value::Expr(constant));
         }
         match expr {
             Syntax::Assign(assign) => self.assign(assign),
@@ -50,12 +50,12 @@ impl Lowerer<'_> {
             Syntax::Tuple(tuple) if tuple.elems.is_empty() => Ok(Value::Unit),
             Syntax::Unary(syn::ExprUnary { op: UnOp::Deref(_), expr, .. }) => {
                 let value = self.expr(expr)?;
-                if let Value::Is(value) = &value {
+                if let Value::Expr(value) = &value {
                     self.assume(expr, value.ty, ClaimKind::Dereferenced);
                 }
                 Ok(value.dereferenced())
             }
-            _ => self.operation(expr).map(Value::Is),
+            _ => self.operation(expr).map(Value::Expr),
         }
     }
 
@@ -67,7 +67,7 @@ impl Lowerer<'_> {
             Syntax::Field(access) => {
                 let base = self.referent(&access.base)?;
                 self.assume(&access.base, base.ty, ClaimKind::Field(access.member.clone()));
-                let base = if is_place(&access.base) { base } else { self.code.shallow(base) };
+                let base = if is_place(&access.base) { base } else { self.code.limit_depth(base) };
                 self.field(base, &member_name(&access.member), access.member.span())
             }
             Syntax::Index(access) => {
@@ -98,7 +98,7 @@ impl Lowerer<'_> {
 
     pub(super) fn as_value(&mut self, value: Value, source: &Syntax) -> Result<Expr> {
         match value {
-            Value::Is(value) => Ok(value),
+            Value::Expr(value) => Ok(value),
             Value::Borrowed(_) => refuse(source, NOT_A_VALUE),
             Value::Unit => refuse(source, "this is `()`, which a kernel cannot use as a value"),
             Value::Never => {
@@ -108,7 +108,7 @@ impl Lowerer<'_> {
         }
     }
 
-    /// Lowers expressions from left to right, so that the effects of one spare those before it.
+    /// Lowers expressions from left to right, copying any value that a later one could change.
     pub(super) fn in_order<'e>(
         &mut self,
         exprs: impl IntoIterator<Item = &'e Syntax>,
@@ -117,15 +117,15 @@ impl Lowerer<'_> {
         let mut lowered = Vec::new();
         for (index, expr) in exprs.into_iter().enumerate() {
             let value = match adjust(index, self.expr(expr)?) {
-                Value::Is(value) => Value::Is(self.code.shallow(value)),
+                Value::Expr(value) => Value::Expr(self.code.limit_depth(value)),
                 borrowed @ Value::Borrowed(_) => borrowed,
-                other => Value::Is(self.as_value(other, expr)?),
+                other => Value::Expr(self.as_value(other, expr)?),
             };
             lowered.push((value, self.code.position()));
         }
         for (value, position) in lowered.iter_mut().rev() {
-            if let Value::Is(value) = value {
-                self.code.protect(value, *position);
+            if let Value::Expr(value) = value {
+                self.code.snapshot(value, *position);
             }
         }
         Ok(lowered.into_iter().map(|(value, _)| value).collect())
@@ -154,7 +154,7 @@ impl Lowerer<'_> {
         self.types.unify(ty, value.ty, value.span)
     }
 
-    /// `expr` is the literal, with its sign.
+    /// Lowers a literal. `expr` is the whole expression, with any minus sign.
     pub(super) fn literal(&mut self, expr: &Syntax, written: &Lit, negated: bool) -> Result<Expr> {
         let span = written.span();
         let sign = if negated { "-" } else { "" };
@@ -195,7 +195,7 @@ impl Lowerer<'_> {
         let (value, ambiguity) = found.ok_or(Diagnostic::IllTyped(span))?;
         self.assumptions.locals.extend(ambiguity);
         Ok(match value.clone() {
-            Value::Is(value) => Value::Is(Expr { span, ..value }),
+            Value::Expr(value) => Value::Expr(Expr { span, ..value }),
             Value::Borrowed(place) => Value::Borrowed(Expr { span, ..place }),
             other => other,
         })
@@ -203,12 +203,12 @@ impl Lowerer<'_> {
 
     fn reference(&mut self, reference: &syn::ExprReference) -> Result<Value> {
         if reference.mutability.is_none() {
-            return self.referent(&reference.expr).map(Value::Is);
+            return self.referent(&reference.expr).map(Value::Expr);
         }
         let mut target = self.value(&reference.expr)?;
         // `&mut &x` points at a temporary reference, and gives no way to write `x`.
         if matches!(ungrouped(&reference.expr), Syntax::Reference(_)) {
-            target = self.code.pin(target);
+            target = self.code.as_temp(target);
         }
         Ok(Value::Borrowed(self.borrowable(target)))
     }
@@ -218,7 +218,7 @@ fn float(sign: &str, digits: &str) -> Literal {
     Literal::Float(format!("{sign}{digits}"))
 }
 
-/// Whether `expr` names memory. `{ x }` does not, though it lowers to the same IR as `x`.
+/// Whether `expr` is a place expression. `{ x }` is not, though it can lower to the same IR as `x`.
 pub fn is_place(expr: &Syntax) -> bool {
     match ungrouped(expr) {
         Syntax::Field(access) => is_place(&access.base),

@@ -16,7 +16,7 @@ pub fn parse(tokens: TokenStream) -> syn::Result<Item> {
     Ok(item)
 }
 
-/// Marks the end of the fragments that syn would read beyond: patterns with `|` or `..`, and `let`
+/// Delimits the fragments that syn would parse beyond: patterns with `|` or `..`, and `let`
 /// statements. `None` if there are none, since rebuilding a bracket loses the spans of its ends.
 fn delimit(tokens: &TokenStream) -> Option<TokenStream> {
     let mut has_changed = false;

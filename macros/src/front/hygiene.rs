@@ -1,4 +1,4 @@
-//! Tells the `x` or `'a` that a `macro_rules` wrote from one that was passed to it.
+//! Macro hygiene: tells the `x` or `'a` that a `macro_rules` wrote from one that was passed to it.
 
 use syn::Ident;
 
@@ -38,8 +38,8 @@ pub fn lookup<'a, Name: Clone + 'a, T>(
     Some((targets.into_iter().nth(chosen)?, ambiguity))
 }
 
-/// Stable Rust shows a span's expansion only in its debug form, `#7 bytes(..)`. Should that form
-/// change, all names differ, and so every choice is confirmed.
+/// The macro expansion that wrote `name`, which stable Rust shows only in a span's debug form,
+/// `#7 bytes(..)`. Should that form change, all names differ, and rustc confirms every choice.
 fn expansion(name: &Ident) -> String {
     let span = format!("{:?}", name.span());
     match span.split_once(' ') {

@@ -4,10 +4,11 @@ use std::rc::Rc;
 
 use proc_macro2::Span;
 
-use super::extent::Extent;
+use super::size::TypeSize;
 use crate::diagnostic::{Diagnostic, Result};
-use crate::ir::{Declared, Prim, Type, TypeId};
+use crate::ir::{Adt, Prim, Type, TypeId};
 
+/// What an inference variable may become. `Integer` and `Float` are rustc's `{integer}`, `{float}`.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Bound {
     Any,
@@ -15,13 +16,14 @@ pub enum Bound {
     Float,
 }
 
+/// A type during inference: a variable, or a constructor whose parts may be variables.
 #[derive(Clone)]
 pub enum Term {
     Unknown(Bound),
     Prim(Prim),
     Tuple(Vec<TypeId>),
     Array(TypeId, usize),
-    Declared(Rc<Declared>),
+    Adt(Rc<Adt>),
 }
 
 /// A union-find forest of types, with what is known of each set at its root.
@@ -60,7 +62,7 @@ impl Inference {
                 Term::Tuple(items.iter().map(|it| self.instantiate(it, float)).collect())
             }
             Type::Array(item, len) => Term::Array(self.instantiate(item, float), *len),
-            Type::Declared(declared) => Term::Declared(declared.clone()),
+            Type::Adt(adt) => Term::Adt(adt.clone()),
         };
         self.add(term)
     }
@@ -89,7 +91,7 @@ impl Inference {
             (_, Term::Unknown(bound)) if self.fits(a, bound, b) => self.parents[b.0] = a,
             (Term::Unknown(bound), _) if self.fits(b, bound, a) => self.parents[a.0] = b,
             (Term::Prim(a), Term::Prim(b)) if a == b => {}
-            (Term::Declared(a), Term::Declared(b)) if a == b => {}
+            (Term::Adt(a), Term::Adt(b)) if a == b => {}
             (Term::Array(a, len), Term::Array(b, other)) if len == other => {
                 self.unify(a, b, span)?
             }
@@ -128,20 +130,20 @@ impl Inference {
             Term::Unknown(_) => false,
             Term::Tuple(items) => items.iter().all(|&item| self.is_decided(item)),
             Term::Array(item, _) => self.is_decided(*item),
-            Term::Prim(_) | Term::Declared(_) => true,
+            Term::Prim(_) | Term::Adt(_) => true,
         }
     }
 
-    /// The type's extent, if all that is still unknown in it turns out small. Shared parts can make
-    /// that exponential in the source, so an excessive extent is not measured in full.
-    pub fn extent(&self, id: TypeId) -> Extent {
-        let mut extent = Extent { words: 0, depth: 0 };
-        self.measure(id, 1, 0, &mut extent);
-        extent
+    /// A lower bound on the type's size: each unknown counts one word. Shared parts can make a size
+    /// exponential in the source, so measuring stops once it is excessive.
+    pub fn size(&self, id: TypeId) -> TypeSize {
+        let mut size = TypeSize { words: 0, depth: 0 };
+        self.measure(id, 1, 0, &mut size);
+        size
     }
 
-    /// Adds `copies` of a part that lies at `depth` to the `whole`.
-    fn measure(&self, id: TypeId, copies: usize, depth: usize, whole: &mut Extent) {
+    /// Adds the size of `copies` values of type `id`, nested at `depth`, to `whole`.
+    fn measure(&self, id: TypeId, copies: usize, depth: usize, whole: &mut TypeSize) {
         whole.depth = whole.depth.max(depth);
         let leaf = match self.term(id) {
             _ if whole.is_excessive() => return,
@@ -151,16 +153,16 @@ impl Inference {
             Term::Array(item, len) => {
                 return self.measure(*item, copies.saturating_mul(*len), depth + 1, whole);
             }
-            Term::Unknown(_) | Term::Tuple(_) => Extent { words: 1, depth: 0 },
-            Term::Prim(_) | Term::Declared(_) => Extent::of(&self.resolved(id)),
+            Term::Unknown(_) | Term::Tuple(_) => TypeSize { words: 1, depth: 0 },
+            Term::Prim(_) | Term::Adt(_) => TypeSize::of(&self.resolved(id)),
         };
         whole.words = whole.words.saturating_add(leaf.words.saturating_mul(copies));
         whole.depth = whole.depth.max(depth + leaf.depth);
     }
 
-    /// A type grows whenever a part becomes known, so this comes before each walk through one.
+    /// Checks the size limits. Unification can grow a type, so call this before recursing into one.
     pub fn check_inferred(&self, id: TypeId, span: Span) -> Result<()> {
-        self.extent(id).check_inferred(span)
+        self.size(id).check_inferred(span)
     }
 
     /// Every type, indexed by [`TypeId`], with Rust's defaults for literals that nothing decides.
@@ -178,7 +180,7 @@ impl Inference {
             Term::Prim(prim) => Type::Prim(*prim),
             Term::Tuple(items) => Type::Tuple(items.iter().map(|&id| self.resolved(id)).collect()),
             Term::Array(item, len) => Type::Array(Box::new(self.resolved(*item)), *len),
-            Term::Declared(declared) => Type::Declared(declared.clone()),
+            Term::Adt(adt) => Type::Adt(adt.clone()),
         }
     }
 }

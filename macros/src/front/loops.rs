@@ -1,4 +1,4 @@
-//! Loops, labelled blocks, and the jumps out of them.
+//! Lowers loops, labelled blocks, `break` and `continue`.
 
 use proc_macro2::Span;
 use syn::Lifetime;
@@ -10,49 +10,49 @@ use super::{Lowerer, Value, hygiene};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::ir::{Expr, Jump, Label, LocalKind, StmtKind};
 
-/// Something that can be jumped out of.
-pub struct Target {
+/// An open loop or block that a `break` can leave.
+pub struct JumpTarget {
     label: Label,
     name: Option<Lifetime>,
     is_loop: bool,
-    /// What its `break`s give.
+    /// The merged value of its `break`s.
     result: Value,
-    is_left: bool,
+    has_break: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Runs {
-    Once,
-    Repeatedly,
+pub enum BlockKind {
+    Block,
+    Loop,
 }
 
 impl Lowerer<'_> {
-    /// Emits a loop or a scope around what `lower` emits, and returns the value of its `break`s.
-    pub(super) fn target(
+    /// Emits a loop or a block around what `lower` emits, and returns the value of its `break`s.
+    pub(super) fn breakable(
         &mut self,
-        runs: Runs,
+        kind: BlockKind,
         name: Option<&syn::Label>,
         span: Span,
         lower: impl FnOnce(&mut Self, Label) -> Result<()>,
     ) -> Result<Value> {
         let (label, name) = (Label(self.blocks), name.map(|label| label.name.clone()));
-        let is_loop = runs == Runs::Repeatedly;
-        self.targets.push(Target { label, name, is_loop, result: Value::Never, is_left: false });
+        let (is_loop, result) = (kind == BlockKind::Loop, Value::Never);
+        self.targets.push(JumpTarget { label, name, is_loop, result, has_break: false });
         let (body, _) = self.arm(span, |this| lower(this, label).map(|()| Value::Unit))?;
-        let Target { result, is_left, .. } =
+        let JumpTarget { result, has_break, .. } =
             self.targets.pop().ok_or(Diagnostic::IllTyped(span))?;
 
         self.declare_result(&result, span);
-        let statement = if is_loop { StmtKind::Loop } else { StmtKind::Scope };
+        let statement = if is_loop { StmtKind::Loop } else { StmtKind::Block };
         self.code.emit(statement(label, body.block), span);
-        if !is_left {
+        if !has_break {
             self.code.diverge();
         }
         Ok(result)
     }
 
-    /// Leaves a target, which gets `value`.
-    pub(super) fn leave(&mut self, label: Label, value: Value, span: Span) -> Result<()> {
+    /// Emits `break 'label value`.
+    pub(super) fn break_to(&mut self, label: Label, value: Value, span: Span) -> Result<()> {
         let index = self.targets.iter().position(|target| target.label == label);
         let index = index.ok_or(Diagnostic::IllTyped(span))?;
         let mut result = self.targets[index].result.clone();
@@ -60,7 +60,7 @@ impl Lowerer<'_> {
             self.code.emit(assignment, span);
         }
         self.targets[index].result = result;
-        self.targets[index].is_left |= !self.code.has_diverged();
+        self.targets[index].has_break |= !self.code.has_diverged();
         self.jump(Jump::Break(label), span);
         Ok(())
     }
@@ -70,13 +70,13 @@ impl Lowerer<'_> {
         self.code.diverge();
     }
 
-    fn leave_unless(&mut self, label: Label, condition: Expr) -> Result<()> {
+    fn break_unless(&mut self, label: Label, condition: Expr) -> Result<()> {
         let span = condition.span;
         let is_over = self.op("not", vec![condition], span)?;
-        self.when(is_over, |this| this.leave(label, Value::Unit, span))
+        self.emit_if(is_over, |this| this.break_to(label, Value::Unit, span))
     }
 
-    /// The target of this name, or the innermost loop.
+    /// The label of the jump target with this name, or with no name that of the innermost loop.
     fn label(&mut self, name: Option<&Lifetime>, span: Span) -> Result<Label> {
         let mut targets = self.targets.iter().rev();
         let Some(name) = name else {
@@ -95,7 +95,7 @@ impl Lowerer<'_> {
         let span = expr.break_token.span;
         let value = expr.expr.as_ref().map_or(Ok(Value::Unit), |value| self.expr(value))?;
         let label = self.label(expr.label.as_ref(), span)?;
-        self.leave(label, value, span)?;
+        self.break_to(label, value, span)?;
         Ok(Value::Never)
     }
 
@@ -111,46 +111,48 @@ impl Lowerer<'_> {
 
     pub(super) fn labelled_block(&mut self, expr: &syn::ExprBlock) -> Result<Value> {
         let span = expr.label.span();
-        self.target(Runs::Once, expr.label.as_ref(), span, |this, label| {
+        self.breakable(BlockKind::Block, expr.label.as_ref(), span, |this, label| {
             let value = this.block(&expr.block)?;
-            this.leave(label, value, span)
+            this.break_to(label, value, span)
         })
     }
 
     pub(super) fn endless_loop(&mut self, expr: &syn::ExprLoop) -> Result<Value> {
         let body = |this: &mut Self, _| this.block(&expr.body).map(drop);
-        self.target(Runs::Repeatedly, expr.label.as_ref(), expr.loop_token.span, body)
+        self.breakable(BlockKind::Loop, expr.label.as_ref(), expr.loop_token.span, body)
     }
 
     pub(super) fn while_loop(&mut self, expr: &syn::ExprWhile) -> Result<Value> {
         let span = expr.while_token.span;
-        self.target(Runs::Repeatedly, expr.label.as_ref(), span, |this, label| {
+        self.breakable(BlockKind::Loop, expr.label.as_ref(), span, |this, label| {
             if let syn::Expr::Let(test) = ungrouped(&expr.cond) {
-                let stop =
-                    |this: &mut Self| this.leave(label, Value::Unit, span).map(|()| Value::Never);
+                let stop = |this: &mut Self| {
+                    this.break_to(label, Value::Unit, span).map(|()| Value::Never)
+                };
                 return this.if_let(test, &|this| this.block(&expr.body), &stop).map(drop);
             }
             let condition = this.condition(&expr.cond)?;
-            this.leave_unless(label, condition)?;
+            this.break_unless(label, condition)?;
             this.block(&expr.body).map(drop)
         })
     }
 
-    /// The count advances before the body, so that `continue` needs no code of its own.
+    /// The counter advances before the body, so that `continue` needs no code of its own.
     pub(super) fn for_loop(&mut self, expr: &syn::ExprForLoop) -> Result<Value> {
         let span = expr.for_token.span;
         let sequence = self.sequence(&expr.expr)?;
         let zero = self.integer(0, sequence.last.ty, span);
-        let turn = self.code.declare("turn", LocalKind::Variable, zero);
-        let more = self.code.declare("more", LocalKind::Variable, sequence.any.clone());
-        self.target(Runs::Repeatedly, expr.label.as_ref(), span, |this, label| {
-            this.leave_unless(label, more.clone())?;
-            this.bind_item(&expr.pat, &sequence.items, turn.clone())?;
-            let is_before_last = this.op("ne", vec![turn.clone(), sequence.last.clone()], span)?;
+        let counter = self.code.declare("turn", LocalKind::Mutable, zero);
+        let more = self.code.declare("more", LocalKind::Mutable, sequence.any.clone());
+        self.breakable(BlockKind::Loop, expr.label.as_ref(), span, |this, label| {
+            this.break_unless(label, more.clone())?;
+            this.bind_item(&expr.pat, &sequence.items, counter.clone())?;
+            let is_before_last =
+                this.op("ne", vec![counter.clone(), sequence.last.clone()], span)?;
             this.code.emit(StmtKind::Assign(more, is_before_last), span);
-            let one = this.integer(1, turn.ty, span);
-            let next = this.op("add", vec![turn.clone(), one], span)?;
-            this.code.emit(StmtKind::Assign(turn, next), span);
+            let one = this.integer(1, counter.ty, span);
+            let next = this.op("add", vec![counter.clone(), one], span)?;
+            this.code.emit(StmtKind::Assign(counter, next), span);
             this.block(&expr.body).map(drop)
         })
     }

@@ -1,11 +1,11 @@
-//! `match` and `if let`: a scope that tries each arm in turn, and is left by the first that fits.
+//! Lowers `match` and `if let` to a block that tests each arm in turn, and breaks at a match.
 
 use proc_macro2::Span;
 use syn::Pat;
 use syn::visit::{self, Visit};
 
 use super::expr::is_place;
-use super::loops::Runs;
+use super::loops::BlockKind;
 use super::names::Names;
 use super::operator::operator;
 use super::pattern::{Case, Context};
@@ -14,7 +14,7 @@ use crate::chain::Interface;
 use crate::diagnostic::Result;
 use crate::ir::Label;
 
-type Body<'b, L> = &'b dyn Fn(&mut L) -> Result<Value>;
+type ArmBody<'b, L> = &'b dyn Fn(&mut L) -> Result<Value>;
 
 impl Lowerer<'_> {
     pub(super) fn match_expr(&mut self, expr: &syn::ExprMatch) -> Result<Value> {
@@ -25,11 +25,11 @@ impl Lowerer<'_> {
         let writes = |guard: Option<_>| guard.is_some_and(|guard| may_write(guard, self.names));
         let arms = Vec::from_iter(arms.map(|arm| (arm, writes(arm.1))));
         let guards_write = arms.iter().any(|(_, writes)| *writes);
-        let (subject, span) = (self.subject(&expr.expr, guards_write)?, expr.match_token.span);
-        self.target(Runs::Once, None, span, |this, label| {
+        let (scrutinee, span) = (self.scrutinee(&expr.expr, guards_write)?, expr.match_token.span);
+        self.breakable(BlockKind::Block, None, span, |this, label| {
             for (index, &((pattern, guard, body), writes)) in arms.iter().enumerate() {
                 let context = if writes { Context::GuardWrites } else { Context::Refutable };
-                let mut cases = this.cases(pattern, subject.clone(), context)?;
+                let mut cases = this.cases(pattern, scrutinee.clone(), context)?;
                 // rustc has checked that the arms cover everything.
                 if let (Some(last), true) = (cases.last_mut(), index + 1 == arms.len()) {
                     last.test = None;
@@ -43,24 +43,24 @@ impl Lowerer<'_> {
     pub(super) fn if_let(
         &mut self,
         test: &syn::ExprLet,
-        yes: Body<Self>,
-        no: Body<Self>,
+        yes: ArmBody<Self>,
+        no: ArmBody<Self>,
     ) -> Result<Value> {
-        let (subject, span) = (self.subject(&test.expr, false)?, test.let_token.span);
-        self.target(Runs::Once, None, span, |this, label| {
-            let cases = this.cases(&test.pat, subject, Context::Refutable)?;
+        let (scrutinee, span) = (self.scrutinee(&test.expr, false)?, test.let_token.span);
+        self.breakable(BlockKind::Block, None, span, |this, label| {
+            let cases = this.cases(&test.pat, scrutinee, Context::Refutable)?;
             this.try_cases(cases, None, yes, label, span)?;
             this.try_cases(vec![Case::default()], None, no, label, span)
         })
     }
 
-    /// Rust matches a place where it lies, so a later arm sees what a guard has written to it.
-    fn subject(&mut self, expr: &syn::Expr, guards_write: bool) -> Result<Value> {
+    /// Lowers the matched value. A place is not copied if a guard may write it, for later arms.
+    fn scrutinee(&mut self, expr: &syn::Expr, guards_write: bool) -> Result<Value> {
         Ok(match self.expr(expr)? {
-            Value::Is(place) if guards_write && is_place(expr) && place.root().is_some() => {
-                Value::Is(place)
+            Value::Expr(place) if guards_write && is_place(expr) && place.root().is_some() => {
+                Value::Expr(place)
             }
-            Value::Is(value) => Value::Is(self.code.pin(value)),
+            Value::Expr(value) => Value::Expr(self.code.as_temp(value)),
             other => other,
         })
     }
@@ -69,21 +69,21 @@ impl Lowerer<'_> {
         &mut self,
         cases: Vec<Case>,
         guard: Option<&syn::Expr>,
-        body: Body<Self>,
+        body: ArmBody<Self>,
         label: Label,
         span: Span,
     ) -> Result<()> {
         let finish = |this: &mut Self| {
             let value = body(this)?;
-            this.leave(label, value, span)
+            this.break_to(label, value, span)
         };
         for Case { test, bindings } in cases {
             let enter = |this: &mut Self| {
                 this.scopes.enter(Vec::new());
-                this.introduce(bindings);
+                this.bind_all(bindings);
                 match guard {
                     Some(guard) => {
-                        this.condition(guard).and_then(|holds| this.when(holds, finish))?
+                        this.condition(guard).and_then(|holds| this.emit_if(holds, finish))?
                     }
                     None => finish(this)?,
                 }
@@ -91,7 +91,7 @@ impl Lowerer<'_> {
                 Ok(())
             };
             match test {
-                Some(test) => self.when(test, enter)?,
+                Some(test) => self.emit_if(test, enter)?,
                 None => enter(self)?,
             }
         }
@@ -101,9 +101,9 @@ impl Lowerer<'_> {
 
 /// Whether `expr` has an assignment, or a call of a kernel that takes a `&mut`.
 fn may_write(expr: &syn::Expr, names: &Names) -> bool {
-    struct Search<'a>(&'a Names, bool);
+    struct WriteFinder<'a>(&'a Names, bool);
 
-    impl Visit<'_> for Search<'_> {
+    impl Visit<'_> for WriteFinder<'_> {
         fn visit_expr(&mut self, expr: &syn::Expr) {
             self.1 |= match expr {
                 syn::Expr::Assign(_) => true,
@@ -118,7 +118,7 @@ fn may_write(expr: &syn::Expr, names: &Names) -> bool {
         }
     }
 
-    let mut search = Search(names, false);
-    search.visit_expr(expr);
-    search.1
+    let mut finder = WriteFinder(names, false);
+    finder.visit_expr(expr);
+    finder.1
 }

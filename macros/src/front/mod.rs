@@ -13,7 +13,6 @@ mod compound;
 mod constant;
 mod control;
 mod expr;
-mod extent;
 pub mod fragments;
 pub mod hygiene;
 mod infer;
@@ -26,6 +25,7 @@ mod pattern;
 mod resolve;
 mod scope;
 mod sequence;
+mod size;
 pub mod types;
 
 use syn::ItemFn;
@@ -34,18 +34,18 @@ use syn::spanned::Spanned;
 use self::assumption::Assumptions;
 use self::builder::Builder;
 use self::infer::Inference;
-use self::loops::Target;
+use self::loops::JumpTarget;
 use self::names::Names;
 use self::resolve::Pending;
 use self::scope::Scopes;
 use crate::diagnostic::Result;
 use crate::ir::{self, Expr, Function, LocalKind, Prim, ops};
 
-/// What lowering an expression leaves behind, besides the statements that it emits.
+/// The result of lowering an expression, besides the statements that were emitted.
 #[derive(Clone)]
 enum Value {
-    Is(Expr),
-    /// `&mut` of this place. It never exists at run time: using it names the place again.
+    Expr(Expr),
+    /// `&mut` of this place. No pointer exists at run time: each use is replaced by the place.
     Borrowed(Expr),
     Unit,
     /// Control does not get here, as after a `return`.
@@ -54,39 +54,39 @@ enum Value {
 
 struct Lowerer<'a> {
     names: &'a Names,
-    /// Whether this is one of the table's definitions, which may call its internal rows.
-    in_table: bool,
+    /// Whether the body is a definition from the op table, which may call internal rows.
+    is_op_body: bool,
     signature: ir::Signature,
     types: Inference,
     scopes: Scopes,
     code: Builder,
-    /// The loops and scopes that are open, innermost last.
-    targets: Vec<Target>,
-    /// The inner blocks so far, which also numbers the labels.
+    /// The loops and labelled blocks that are open, innermost last.
+    targets: Vec<JumpTarget>,
+    /// The number of inner blocks so far, which also numbers the labels.
     blocks: usize,
-    /// The expressions so far, counting each copy.
+    /// The number of expressions so far, counting each copy.
     expressions: usize,
     pending: Pending,
     assumptions: Assumptions,
 }
 
-/// The assumptions point into `item`, and their types are among the function's.
+/// Lowers a kernel. The assumptions refer to `item`'s nodes by address, so it must not move.
 pub fn lower(item: &ItemFn, names: &Names) -> Result<(Function, Assumptions)> {
     let mut lowerer = Lowerer::run(item, names, false)?;
-    // What rustc decides for a generic kernel holds for both instances, and `f32` decides most.
+    // rustc types a generic body once: a literal that must be `f32` for `F = f32` is so for `f64`.
     if names.is_generic() && lowerer.converts_a_literal() {
         let narrow = names.with_float(Prim::F32);
-        lowerer.narrow_as(&Lowerer::run(item, &narrow, false)?.narrow_conversions()?)?;
+        lowerer.apply_narrowing(&Lowerer::run(item, &narrow, false)?.narrow_conversions()?)?;
     }
     lowerer.resolve(&item.sig.ident)
 }
 
-/// Lowers a row of the table from its definition.
+/// Lowers a row of the op table from its definition.
 pub fn lower_definition(row: ops::Instance, definition: &str) -> Result<Function> {
     lower_row(row, definition, false)
 }
 
-/// Lowers one of a row's slopes. It takes the row's result last, and ends in its only `return`.
+/// Lowers a row's partial derivative to a function of its operands and result, with one `return`.
 pub fn lower_slope(row: ops::Instance, slope: &str) -> Result<Function> {
     lower_row(row, &format!("let slope = {{ {slope} }}; slope"), true)
 }
@@ -104,12 +104,12 @@ fn lower_row(row: ops::Instance, body: &str, takes_result: bool) -> Result<Funct
 }
 
 impl<'a> Lowerer<'a> {
-    /// Lowers the body, and leaves its types to be settled.
-    fn run(item: &ItemFn, names: &'a Names, in_table: bool) -> Result<Self> {
+    /// Lowers the body. [`Self::resolve`] then fills in what depends on the inferred types.
+    fn run(item: &ItemFn, names: &'a Names, is_op_body: bool) -> Result<Self> {
         let signature = types::signature(&item.sig, names)?;
         let mut lowerer = Lowerer {
             names,
-            in_table,
+            is_op_body,
             signature: signature.clone(),
             types: Inference::default(),
             scopes: Scopes::default(),
@@ -123,7 +123,7 @@ impl<'a> Lowerer<'a> {
         lowerer.params(&item.sig, &signature)?;
         let value = lowerer.block(&item.block)?;
         if !(matches!(value, Value::Unit) && signature.result.is_unit()) {
-            lowerer.leave_with(value, item.block.brace_token.span.close())?;
+            lowerer.emit_return(value, item.block.brace_token.span.close())?;
         }
         Ok(lowerer)
     }
@@ -133,7 +133,7 @@ impl<'a> Lowerer<'a> {
         for (param, ir::ParamType { ty, writable }) in
             types::typed_params(written).zip(&signature.params)
         {
-            let kind = if *writable { LocalKind::Pointer } else { LocalKind::Fixed };
+            let kind = if *writable { LocalKind::Pointer } else { LocalKind::Immutable };
             let name = match &*param.pat {
                 syn::Pat::Ident(binding) => pattern::local_name(&binding.ident),
                 _ => "_".into(),
@@ -148,9 +148,9 @@ impl<'a> Lowerer<'a> {
                 syn::Pat::Ident(syn::PatIdent {
                     ident, mutability: None, subpat: None, ..
                 }) => {
-                    self.scopes.bind(ident, Value::Is(param));
+                    self.scopes.bind(ident, Value::Expr(param));
                 }
-                _ => self.bind(pattern, Value::Is(param))?,
+                _ => self.bind(pattern, Value::Expr(param))?,
             }
         }
         Ok(())

@@ -1,4 +1,4 @@
-//! The other items that an item names, and what the chain found out about them.
+//! Finds the `#[kernel]` items that an item depends on, and looks up their interfaces by path.
 
 use std::rc::Rc;
 
@@ -10,7 +10,7 @@ use syn::{Expr, Ident, Path};
 use super::types::{primitive_name, ungrouped, unsupported};
 use crate::chain::{self, Interface};
 use crate::diagnostic::{Diagnostic, Result, refuse};
-use crate::ir::{Declared, Prim, Type};
+use crate::ir::{Adt, Prim, Type};
 
 /// Names from the standard library and its prelude, which are never `#[kernel]` items.
 const STANDARD: &str = "std core alloc Box Err None Ok Option Result Self Some String Vec \
@@ -43,35 +43,35 @@ pub fn enum_of(path: &Path) -> Option<Path> {
     owner(path).filter(|_| is_camel_case)
 }
 
-/// Whether `path` could be a `#[kernel]` item. Asking any other for its interface would only bury
-/// our own error under rustc's.
-fn may_be_marked(path: &Path) -> bool {
+/// Whether `path` could be a `#[kernel]` item. Any other has no macro for the chain to call, and
+/// rustc's "cannot find macro" would hide our own error.
+fn may_be_kernel_item(path: &Path) -> bool {
     let (Some(first), Some(last)) = (path.segments.first(), path.segments.last()) else {
         return false;
     };
     path.segments.iter().all(|segment| primitive_name(&segment.ident).is_none())
         && !STANDARD.split(' ').any(|name| first.ident == name)
         && owner(path).is_none()
-        && !chain::is_taken(&last.ident)
+        && !chain::is_reserved(&last.ident)
 }
 
 /// `path` without generic arguments, as a macro's or a hidden type's name.
-pub fn bare(path: &Path) -> Path {
+pub fn strip_generics(path: &Path) -> Path {
     let segments =
         path.segments.iter().map(|segment| syn::PathSegment::from(segment.ident.clone()));
     Path { leading_colon: path.leading_colon, segments: segments.collect() }
 }
 
 /// The paths of the types and functions that some syntax names, each once, in a fixed order.
-pub struct Mentions {
+pub struct Dependencies {
     pub paths: Vec<Path>,
-    /// The primitive types that it names.
+    /// The primitive types that the syntax names.
     primitives: Vec<Ident>,
     /// The item's generic parameter.
     float: Option<Ident>,
 }
 
-impl Mentions {
+impl Dependencies {
     pub fn new(generics: &syn::Generics) -> Self {
         let float = generics.type_params().next().map(|param| param.ident.clone());
         Self { paths: Vec::new(), primitives: Vec::new(), float }
@@ -79,14 +79,16 @@ impl Mentions {
 
     pub fn add(&mut self, path: &Path) {
         let is_float = self.float.as_ref().is_some_and(|float| path.is_ident(float));
-        if may_be_marked(path) && !is_float && !self.paths.iter().any(|seen| same_path(seen, path))
+        if may_be_kernel_item(path)
+            && !is_float
+            && !self.paths.iter().any(|seen| same_path(seen, path))
         {
-            self.paths.push(bare(path));
+            self.paths.push(strip_generics(path));
         }
     }
 }
 
-impl Visit<'_> for Mentions {
+impl Visit<'_> for Dependencies {
     fn visit_type_path(&mut self, ty: &syn::TypePath) {
         if ty.qself.is_none() && ty.path.segments.iter().all(|segment| segment.arguments.is_none())
         {
@@ -142,7 +144,7 @@ pub fn spelled(tokens: impl ToTokens) -> String {
     tokens.into_token_stream().to_string().replace(' ', "")
 }
 
-/// The interface of each of an item's [`Mentions`].
+/// An item's symbol table: the interface of each of its [`Dependencies`].
 #[derive(Clone, Default)]
 pub struct Names {
     interfaces: Vec<(Path, Interface)>,
@@ -152,18 +154,17 @@ pub struct Names {
 }
 
 impl Names {
-    pub fn new(mentions: Mentions, interfaces: Vec<Interface>) -> Self {
-        let float = mentions.float.map(|name| (name, Type::Float));
-        let interfaces = mentions.paths.into_iter().zip(interfaces).collect();
-        Self { interfaces, primitives: mentions.primitives, float }
+    pub fn new(deps: Dependencies, interfaces: Vec<Interface>) -> Self {
+        let float = deps.float.map(|name| (name, Type::Float));
+        let interfaces = deps.paths.into_iter().zip(interfaces).collect();
+        Self { interfaces, primitives: deps.primitives, float }
     }
 
-    /// Takes every name for a type, to find what is wrong whatever they turn out to be.
-    pub fn assumed(mentions: Mentions) -> Self {
-        let unknown = Declared { name: String::new(), fields: Vec::new(), derives_eq: false };
-        let interfaces =
-            vec![Interface::Type(Type::Declared(Rc::new(unknown))); mentions.paths.len()];
-        Self::new(mentions, interfaces)
+    /// Gives every dependency a dummy type, to check a signature before any chain has run.
+    pub fn assumed(deps: Dependencies) -> Self {
+        let unknown = Adt { name: String::new(), fields: Vec::new(), derives_eq: false };
+        let interfaces = vec![Interface::Type(Type::Adt(Rc::new(unknown))); deps.paths.len()];
+        Self::new(deps, interfaces)
     }
 
     pub fn with_float(&self, prim: Prim) -> Self {
@@ -180,7 +181,7 @@ impl Names {
         self.float.as_ref().map(|(name, _)| name)
     }
 
-    /// Each type that the item names, but for its generic parameter, and what it was taken for.
+    /// Each type path in the item, except its generic parameter, and the type assumed for it.
     pub fn types(&self) -> impl Iterator<Item = (Path, Type)> {
         let primitives = self.primitives.iter().filter(|name| self.float() != Some(name));
         let primitives =

@@ -1,4 +1,4 @@
-//! Operators and casts.
+//! Lowers operators and casts.
 
 use proc_macro2::Span;
 use syn::spanned::Spanned;
@@ -15,13 +15,13 @@ use crate::ir::ops::{self, Slot};
 use crate::ir::{Expr, ExprKind, Literal, Prim, StmtKind, TypeId};
 
 impl Lowerer<'_> {
-    /// Applies the table's row of this name.
+    /// Applies the op table's row of this name.
     pub(super) fn op(&mut self, name: &str, operands: Vec<Expr>, span: Span) -> Result<Expr> {
         let on = self.types.unknown(Bound::Any);
         self.op_on(name, on, operands, span)
     }
 
-    /// Applies a row, where `on` is its `$T`.
+    /// Like [`Self::op`], with `on` as the row's `$T`.
     pub(super) fn op_on(
         &mut self,
         name: &str,
@@ -53,7 +53,7 @@ impl Lowerer<'_> {
         }
     }
 
-    /// Applies a row that the user wrote, and whose result depends on the width of an integer.
+    /// Like [`Self::op`], and records that the result depends on the first operand's integer type.
     pub(super) fn arithmetic(
         &mut self,
         name: &str,
@@ -65,20 +65,20 @@ impl Lowerer<'_> {
     }
 
     pub(super) fn cast_to(&mut self, value: Expr, to: TypeId, span: Span) -> Expr {
-        let value = self.code.shallow(value);
+        let value = self.code.limit_depth(value);
         self.pending.ops.push(PendingOp { name: "as", on: value.ty, to: Some(to), span });
         Expr { kind: ExprKind::Op(self.pending.ops.len() - 1, vec![value]), ty: to, span }
     }
 
     /// Combines one or more values with a binary row, in a tree that stays shallow.
-    pub(super) fn join(&mut self, name: &str, mut values: Vec<Expr>, span: Span) -> Result<Expr> {
+    pub(super) fn reduce(&mut self, name: &str, mut values: Vec<Expr>, span: Span) -> Result<Expr> {
         if values.len() <= 1 {
             return values.pop().ok_or(Diagnostic::IllTyped(span));
         }
         let later = values.split_off(values.len() / 2);
-        let halves = vec![self.join(name, values, span)?, self.join(name, later, span)?];
+        let halves = vec![self.reduce(name, values, span)?, self.reduce(name, later, span)?];
         let joined = self.op(name, halves, span)?;
-        Ok(self.code.shallow(joined))
+        Ok(self.code.limit_depth(joined))
     }
 
     pub(super) fn unary(&mut self, expr: &Syntax, unary: &syn::ExprUnary) -> Result<Expr> {
@@ -99,10 +99,10 @@ impl Lowerer<'_> {
         if matches!(name, "and" | "or") {
             return self.short_circuit(name, binary);
         }
-        // A shift count may be any integer type, so its use does not show a const's.
+        // A shift count may have any integer type, so a const's cannot be inferred: cast it.
         let shifts = matches!(name, "shl" | "shr");
         let count = if shifts { self.constant_as(&binary.right, Prim::U32)? } else { None };
-        let start = self.code.mark();
+        let start = self.code.checkpoint();
         let left = (!assigns).then_some(&*binary.left);
         let mut operands =
             self.operands(left.into_iter().chain(count.is_none().then_some(&*binary.right)))?;
@@ -112,7 +112,7 @@ impl Lowerer<'_> {
             right = self.shift_count(right);
         }
         // On numbers, Rust evaluates the right side of `+=` before it reads the left.
-        let before_left = self.code.mark();
+        let before_left = self.code.checkpoint();
         let left = operands.pop().map_or_else(|| self.place_after(&mut right, &binary.left), Ok)?;
         if matches!(name, "eq" | "ne") {
             self.assume(&binary.left, left.ty, ClaimKind::Compared);
@@ -127,7 +127,7 @@ impl Lowerer<'_> {
             _ => self.arithmetic(name, vec![left.clone(), right], span)?,
         };
         if !assigns {
-            return Ok(Value::Is(value));
+            return Ok(Value::Expr(value));
         }
         // With a reference or a generic float, the operator is a call, and the left comes first.
         let (both, own) = (self.code.effects_since(start), self.code.effects_since(before_left));
@@ -151,16 +151,16 @@ impl Lowerer<'_> {
         !matches!(self.types.term(value.ty), Term::Prim(_) | Term::Unknown(_))
     }
 
-    /// `a == b`, part by part. `is_derived` vouches for the `==` of structs and enums.
+    /// Lowers `a == b` field by field. `is_derived` skips the check for `#[derive(PartialEq)]`.
     pub(super) fn equal(&mut self, a: Expr, b: Expr, is_derived: bool, span: Span) -> Result<Expr> {
         self.types.unify(a.ty, b.ty, b.span)?;
         if !self.is_compound(&a) {
             return self.op("eq", vec![a, b], span);
         }
-        if let Term::Declared(declared) = self.types.term(a.ty)
-            && !(is_derived || declared.derives_eq)
+        if let Term::Adt(adt) = self.types.term(a.ty)
+            && !(is_derived || adt.derives_eq)
         {
-            let name = &declared.name;
+            let name = &adt.name;
             return refuse_at(
                 span,
                 format!(
@@ -172,32 +172,32 @@ impl Lowerer<'_> {
         if fields.is_empty() {
             return self.op("eq", vec![a, b], span);
         }
-        self.grow(2 * fields.len(), &span)?;
-        let (a, b) = (self.code.pin(a), self.code.pin(b));
+        self.count_exprs(2 * fields.len(), &span)?;
+        let (a, b) = (self.code.as_temp(a), self.code.as_temp(b));
         let mut tests = Vec::new();
         for (name, _) in fields {
             let (a, b) = (self.field(a.clone(), &name, span)?, self.field(b.clone(), &name, span)?);
             tests.push(self.equal(a, b, is_derived, span)?);
         }
-        self.join("bitand", tests, span)
+        self.reduce("bitand", tests, span)
     }
 
     fn short_circuit(&mut self, name: &str, binary: &syn::ExprBinary) -> Result<Value> {
         let span = binary.op.span();
         let left = self.condition(&binary.left)?;
-        let left = self.code.shallow(left);
-        let right = self.arm(span, |this| this.condition(&binary.right).map(Value::Is))?;
-        if let (branch, Value::Is(right)) = &right
+        let left = self.code.limit_depth(left);
+        let right = self.arm(span, |this| this.condition(&binary.right).map(Value::Expr))?;
+        if let (branch, Value::Expr(right)) = &right
             && branch.block.is_empty()
             && !right.calls()
         {
-            // With nothing to skip, `&&` is `&`.
+            // The right side has no statements or calls to skip, so `&&` is `&`.
             let operands = vec![left, right.clone()];
-            return self.op(&format!("bit{name}"), operands, span).map(Value::Is);
+            return self.op(&format!("bit{name}"), operands, span).map(Value::Expr);
         }
         let decided = Expr { kind: ExprKind::Literal(Literal::Bool(name == "or")), ..left };
-        let decided = self.arm(span, |_| Ok(Value::Is(decided)))?;
-        self.choose(left, if name == "or" { [decided, right] } else { [right, decided] }, span)
+        let decided = self.arm(span, |_| Ok(Value::Expr(decided)))?;
+        self.branch(left, if name == "or" { [decided, right] } else { [right, decided] }, span)
     }
 
     pub(super) fn cast(&mut self, cast: &syn::ExprCast) -> Result<Expr> {
@@ -226,7 +226,7 @@ impl Lowerer<'_> {
     }
 }
 
-/// Whether a cast's type reaches a literal, which then takes it: `4000000000 as u32` is no `i32`.
+/// Whether a cast's operand is a literal, which takes the cast's type, as in `4000000000 as u32`.
 fn ends_in_literal(expr: &Syntax) -> bool {
     match ungrouped(expr) {
         Syntax::Lit(_) => true,
@@ -242,7 +242,7 @@ pub fn is_comparison(name: &str) -> bool {
     matches!(name, "eq" | "ne" | "lt" | "le" | "gt" | "ge")
 }
 
-/// The operator's name in the table, and whether it assigns.
+/// The operator's name in the op table, and whether it is a compound assignment.
 pub(super) fn operator(op: &BinOp) -> Option<(&'static str, bool)> {
     Some(match op {
         BinOp::Add(_) => ("add", false),

@@ -1,4 +1,4 @@
-//! Patterns: what they test, and what they bind.
+//! Lowers patterns to tests and bindings.
 
 use proc_macro2::Span;
 use syn::ext::IdentExt;
@@ -13,18 +13,18 @@ use super::{Lowerer, Value};
 use crate::diagnostic::{Diagnostic, Result, refuse, refuse_at};
 use crate::ir::{Expr, LocalKind, TypeId};
 
-/// Each is a copy of its arm's code.
-const MOST_CASES: usize = 64;
+/// Limits a pattern's cases, since each gets a copy of the arm's code.
+const MAX_CASES: usize = 64;
 
 /// One way for a pattern to match. Alternatives that bind names are separate cases.
 #[derive(Clone, Default)]
 pub struct Case {
-    /// None if it always matches.
+    /// The condition for a match, or `None` if the case always matches.
     pub test: Option<Expr>,
     pub bindings: Vec<(Ident, LocalKind, Value)>,
 }
 
-/// Where a pattern stands.
+/// The position of a pattern, which decides how its names and alternatives are lowered.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Context {
     /// In a `let`, a `for` or a parameter.
@@ -46,28 +46,30 @@ pub fn local_name(name: &Ident) -> String {
 }
 
 impl Lowerer<'_> {
-    /// Brings the names in a pattern that always matches into scope.
+    /// Brings the names in an irrefutable pattern into scope.
     pub(super) fn bind(&mut self, pattern: &Pat, value: Value) -> Result<()> {
         let Ok([case]) = <[Case; 1]>::try_from(self.cases(pattern, value, Context::Irrefutable)?)
         else {
             return refuse(pattern, "a kernel's `let` cannot choose between patterns; use `match`");
         };
-        self.introduce(case.bindings);
+        self.bind_all(case.bindings);
         Ok(())
     }
 
-    pub(super) fn introduce(&mut self, bindings: Vec<(Ident, LocalKind, Value)>) {
+    pub(super) fn bind_all(&mut self, bindings: Vec<(Ident, LocalKind, Value)>) {
         for (name, kind, value) in bindings {
             let value = match value {
-                Value::Is(value) => Value::Is(self.code.declare(&local_name(&name), kind, value)),
+                Value::Expr(value) => {
+                    Value::Expr(self.code.declare(&local_name(&name), kind, value))
+                }
                 other => other,
             };
             self.scopes.bind(&name, value);
         }
     }
 
-    /// Whether a name in a pattern that may fail is a const or a variant, and not a new binding.
-    /// Where the body does not show which, capitals do.
+    /// Whether a name in a refutable pattern is a const or a variant, and not a new binding. If the
+    /// body does not declare the name, a capital letter decides.
     fn is_constant(&self, name: &syn::PatIdent) -> bool {
         let ident = &name.ident;
         let is_bare = name.by_ref.is_none() && name.mutability.is_none() && name.subpat.is_none();
@@ -88,12 +90,12 @@ impl Lowerer<'_> {
             Pat::Paren(inner) => return self.cases(&inner.pat, value, context),
             Pat::Reference(inner) => return self.cases(&inner.pat, value.dereferenced(), context),
             Pat::Type(typed) => return self.annotated(typed, value),
-            Pat::Or(alternatives) => return self.alternatives(alternatives, value, context),
+            Pat::Or(alternatives) => return self.or_cases(alternatives, value, context),
             Pat::Ident(name) if context.may_fail() && self.is_constant(name) => {
                 let ident = &name.ident;
                 Some(self.compare("eq", &value, &syn::parse_quote!(#ident))?)
             }
-            Pat::Ident(name) => return self.named(name, value, context),
+            Pat::Ident(name) => return self.binding_cases(name, value, context),
             Pat::Lit(literal) => Some(self.compare("eq", &value, &Syntax::Lit(literal.clone()))?),
             Pat::Path(path) => Some(self.compare("eq", &value, &Syntax::Path(path.clone()))?),
             Pat::Range(range) => {
@@ -103,25 +105,30 @@ impl Lowerer<'_> {
                     range.start.as_ref().map(|low| self.compare("ge", &value, low)).transpose()?;
                 let high =
                     range.end.as_ref().map(|high| self.compare(below, &value, high)).transpose()?;
-                self.both(low, high)?
+                self.and(low, high)?
             }
-            Pat::Tuple(tuple) => return self.in_positions(&tuple.elems, value, pattern, context),
-            Pat::Slice(array) => return self.in_positions(&array.elems, value, pattern, context),
+            Pat::Tuple(tuple) => return self.tuple_cases(&tuple.elems, value, pattern, context),
+            Pat::Slice(array) => return self.tuple_cases(&array.elems, value, pattern, context),
             Pat::TupleStruct(tuple) => {
-                self.expect_declared(&value, &tuple.path)?;
-                return self.in_positions(&tuple.elems, value, pattern, context);
+                self.expect_adt(&value, &tuple.path)?;
+                return self.tuple_cases(&tuple.elems, value, pattern, context);
             }
             Pat::Struct(record) => {
-                self.expect_declared(&value, &record.path)?;
+                self.expect_adt(&value, &record.path)?;
                 let fields = record.fields.iter().map(|it| (member_name(&it.member), &*it.pat));
-                return self.in_fields(fields.collect(), value, pattern.span(), context);
+                return self.field_cases(fields.collect(), value, pattern.span(), context);
             }
             _ => return refuse(pattern, "kernels cannot use this pattern; test with `if` instead"),
         };
         Ok(vec![Case { test, bindings: Vec::new() }])
     }
 
-    fn named(&mut self, name: &syn::PatIdent, value: Value, context: Context) -> Result<Vec<Case>> {
+    fn binding_cases(
+        &mut self,
+        name: &syn::PatIdent,
+        value: Value,
+        context: Context,
+    ) -> Result<Vec<Case>> {
         let mut cases = match &name.subpat {
             _ if name.by_ref.is_some() && name.mutability.is_some() => {
                 return refuse(name, "kernels cannot use `ref mut`; match on `&mut value` instead");
@@ -135,7 +142,7 @@ impl Lowerer<'_> {
         if context.may_fail() {
             self.assumptions.bindings.push(name.ident.clone());
         }
-        let kind = name.mutability.map_or(LocalKind::Fixed, |_| LocalKind::Variable);
+        let kind = name.mutability.map_or(LocalKind::Immutable, |_| LocalKind::Mutable);
         for case in &mut cases {
             case.bindings.push((name.ident.clone(), kind, value.clone()));
         }
@@ -143,7 +150,7 @@ impl Lowerer<'_> {
     }
 
     fn annotated(&mut self, typed: &syn::PatType, value: Value) -> Result<Vec<Case>> {
-        if let Value::Is(expr) | Value::Borrowed(expr) = &value {
+        if let Value::Expr(expr) | Value::Borrowed(expr) = &value {
             let ty = self.annotation(&typed.ty)?;
             self.types.unify(ty, expr.ty, expr.span)?;
         }
@@ -156,7 +163,7 @@ impl Lowerer<'_> {
         self.cases(&typed.pat, value, Context::Irrefutable)
     }
 
-    fn alternatives(
+    fn or_cases(
         &mut self,
         pattern: &syn::PatOr,
         value: Value,
@@ -164,17 +171,14 @@ impl Lowerer<'_> {
     ) -> Result<Vec<Case>> {
         let mut cases = Vec::new();
         for alternative in &pattern.cases {
-            cases.extend(self.cases(
-                alternative,
-                value.clone(),
-                context.max(Context::Refutable),
-            )?);
+            let refutable = context.max(Context::Refutable);
+            cases.extend(self.cases(alternative, value.clone(), refutable)?);
         }
         if context == Context::GuardWrites || cases.iter().any(|case| !case.bindings.is_empty()) {
             return Ok(cases);
         }
         let tests: Option<Vec<_>> = cases.into_iter().map(|case| case.test).collect();
-        let test = tests.map(|tests| self.join("bitor", tests, pattern.span())).transpose()?;
+        let test = tests.map(|tests| self.reduce("bitor", tests, pattern.span())).transpose()?;
         Ok(vec![Case { test, bindings: Vec::new() }])
     }
 
@@ -188,25 +192,25 @@ impl Lowerer<'_> {
         }
     }
 
-    fn both(&mut self, a: Option<Expr>, b: Option<Expr>) -> Result<Option<Expr>> {
+    fn and(&mut self, a: Option<Expr>, b: Option<Expr>) -> Result<Option<Expr>> {
         match (a, b) {
             (Some(a), Some(b)) => {
                 let span = a.span;
-                self.join("bitand", vec![a, b], span).map(Some)
+                self.reduce("bitand", vec![a, b], span).map(Some)
             }
             (a, b) => Ok(a.or(b)),
         }
     }
 
-    fn expect_declared(&mut self, value: &Value, path: &syn::Path) -> Result<()> {
+    fn expect_adt(&mut self, value: &Value, path: &syn::Path) -> Result<()> {
         let ty = self.types.known(&self.names.ty(path)?);
         match value {
-            Value::Is(expr) | Value::Borrowed(expr) => self.types.unify(ty, expr.ty, expr.span),
+            Value::Expr(expr) | Value::Borrowed(expr) => self.types.unify(ty, expr.ty, expr.span),
             Value::Unit | Value::Never => Ok(()),
         }
     }
 
-    fn in_positions(
+    fn tuple_cases(
         &mut self,
         patterns: &Punctuated<Pat, Token![,]>,
         value: Value,
@@ -214,7 +218,7 @@ impl Lowerer<'_> {
         context: Context,
     ) -> Result<Vec<Case>> {
         let span = whole_pattern.span();
-        let (Value::Is(whole) | Value::Borrowed(whole)) = &value else {
+        let (Value::Expr(whole) | Value::Borrowed(whole)) = &value else {
             return Err(Diagnostic::IllTyped(span));
         };
         let rest = patterns.iter().position(|pattern| matches!(pattern, Pat::Rest(_)));
@@ -235,10 +239,10 @@ impl Lowerer<'_> {
             };
             Some((position.to_string(), pattern))
         });
-        self.in_fields(fields.collect(), value, span, context)
+        self.field_cases(fields.collect(), value, span, context)
     }
 
-    fn in_fields(
+    fn field_cases(
         &mut self,
         fields: Vec<(String, &Pat)>,
         value: Value,
@@ -246,7 +250,7 @@ impl Lowerer<'_> {
         context: Context,
     ) -> Result<Vec<Case>> {
         let (whole, wrap): (_, fn(_) -> _) = match value {
-            Value::Is(whole) => (self.code.pin(whole), Value::Is),
+            Value::Expr(whole) => (self.code.as_temp(whole), Value::Expr),
             Value::Borrowed(place) => (place, Value::Borrowed),
             Value::Unit | Value::Never => return Err(Diagnostic::IllTyped(span)),
         };
@@ -255,16 +259,19 @@ impl Lowerer<'_> {
             let field = self.field(whole.clone(), &name, pattern.span())?;
             // In editions before 2024, `mut` makes a copy where a bare name would borrow.
             let copies = matches!(pattern, Pat::Ident(name) if name.mutability.is_some());
-            let options =
-                self.cases(pattern, if copies { Value::Is(field) } else { wrap(field) }, context)?;
-            if cases.len() * options.len() > MOST_CASES {
+            let options = self.cases(
+                pattern,
+                if copies { Value::Expr(field) } else { wrap(field) },
+                context,
+            )?;
+            if cases.len() * options.len() > MAX_CASES {
                 return refuse_at(span, "this pattern has too many alternatives; use several arms");
             }
             let mut combined = Vec::new();
             for (case, option) in
                 cases.iter().flat_map(|case| options.iter().map(move |it| (case, it)))
             {
-                let test = self.both(case.test.clone(), option.test.clone())?;
+                let test = self.and(case.test.clone(), option.test.clone())?;
                 combined
                     .push(Case { test, bindings: [&case.bindings[..], &option.bindings].concat() });
             }
@@ -289,7 +296,7 @@ impl Lowerer<'_> {
             Pat::Ident(syn::PatIdent { ident, by_ref: None, subpat: None, .. }) => {
                 let ty = self.types.unknown(Bound::Any);
                 let local = self.code.declare_unset(&local_name(ident), ty, ident.span());
-                self.scopes.bind(ident, Value::Is(local));
+                self.scopes.bind(ident, Value::Expr(local));
                 Ok(ty)
             }
             _ => refuse(pattern, "a `let` with no value declares a name or a tuple of names"),

@@ -1,4 +1,4 @@
-//! The end of lowering: what waited for types gets them.
+//! The last step of lowering: resolves the ops, callees and constants that wait for inferred types.
 
 use std::rc::Rc;
 
@@ -11,15 +11,15 @@ use super::call::unknown_method;
 use super::infer::{Bound, Term};
 use crate::diagnostic::{Diagnostic, Result, refuse_at};
 use crate::ir::Prim::I32;
-use crate::ir::{self, Declared, Function, Prim, Signature, Type, TypeId, ops};
+use crate::ir::{self, Adt, Function, Prim, Signature, Type, TypeId, ops};
 
 #[derive(Default)]
 pub struct Pending {
     pub ops: Vec<PendingOp>,
     pub callees: Vec<PendingCallee>,
-    pub constants: Vec<(ir::Constant, Origin)>,
-    /// Integers that are computed with, or written as literals beyond an `i32`. For these it
-    /// matters which integer type they are.
+    pub constants: Vec<(ir::Constant, ConstantOrigin)>,
+    /// Types used in arithmetic, or for literals beyond an `i32`. A const of such a type cannot be
+    /// treated as just any integer.
     pub width_matters: Vec<TypeId>,
     /// The types on both sides of each `from` and `into`.
     pub conversions: Vec<(TypeId, TypeId, Span)>,
@@ -27,12 +27,12 @@ pub struct Pending {
 
 /// The expression that a constant comes from.
 #[derive(Clone, Copy)]
-pub struct Origin {
+pub struct ConstantOrigin {
     pub node: NodeId,
     pub span: Span,
 }
 
-/// A use of the table whose row depends on types that may not be known yet.
+/// An operation whose row in the op table is chosen once its types are inferred.
 pub struct PendingOp {
     pub name: &'static str,
     pub on: TypeId,
@@ -49,10 +49,10 @@ pub struct PendingCallee {
 impl Lowerer<'_> {
     /// Whether a float literal of undecided type is the source of a `from` or an `into`.
     pub(super) fn converts_a_literal(&self) -> bool {
-        self.pending.conversions.iter().any(|&(from, ..)| self.is_some_float(from))
+        self.pending.conversions.iter().any(|&(from, ..)| self.is_unknown_float(from))
     }
 
-    fn is_some_float(&self, ty: TypeId) -> bool {
+    fn is_unknown_float(&self, ty: TypeId) -> bool {
         matches!(self.types.term(ty), Term::Unknown(Bound::Float))
     }
 
@@ -61,17 +61,17 @@ impl Lowerer<'_> {
     pub(super) fn narrow_conversions(&mut self) -> Result<Vec<bool>> {
         let is_single = |this: &Self, ty| matches!(this.types.term(ty), Term::Prim(Prim::F32));
         while let Some(&(from, to, span)) = (self.pending.conversions.iter())
-            .find(|&&(from, to, _)| self.is_some_float(from) && is_single(self, to))
+            .find(|&&(from, to, _)| self.is_unknown_float(from) && is_single(self, to))
         {
             self.types.unify(from, to, span)?;
         }
         Ok(self.pending.conversions.iter().map(|&(from, ..)| is_single(self, from)).collect())
     }
 
-    /// Takes over what [`Self::narrow_conversions`] found for another instance of the kernel.
-    pub(super) fn narrow_as(&mut self, narrowed: &[bool]) -> Result<()> {
+    /// Applies what [`Self::narrow_conversions`] found for another instance of the kernel.
+    pub(super) fn apply_narrowing(&mut self, narrowed: &[bool]) -> Result<()> {
         for (&(from, _, span), &is_single) in self.pending.conversions.iter().zip(narrowed) {
-            if is_single && self.is_some_float(from) {
+            if is_single && self.is_unknown_float(from) {
                 let single = self.types.prim(Prim::F32);
                 self.types.unify(from, single, span)?;
             }
@@ -97,7 +97,8 @@ impl Lowerer<'_> {
         let callees = callees.into_iter().map(|PendingCallee { path, signature, float }| {
             let float = float.and_then(|float| types[float.0].as_prim());
             let signature = float.map_or(signature.clone(), |float| signature.with_float(float));
-            ir::Callee { path, instance: ir::Instance { form: ir::Form::Plain, float }, signature }
+            let instance = ir::KernelInstance { form: ir::Form::Plain, float };
+            ir::Callee { path, instance, signature }
         });
         let callees = callees.collect();
         let (body, locals) = self.code.finish();
@@ -107,7 +108,7 @@ impl Lowerer<'_> {
         Ok((function, self.assumptions))
     }
 
-    /// Drops the claims of literals whose type is decided, or is that of a const.
+    /// Keeps the `DefaultLiteral` claims only of literals that really get Rust's default type.
     fn keep_default_literals(&mut self) {
         let (types, constants) = (&self.types, &self.pending.constants);
         let is_default =
@@ -116,15 +117,15 @@ impl Lowerer<'_> {
         claims.retain(|it| !matches!(it.kind, ClaimKind::DefaultLiteral) || is_default(it.ty));
     }
 
-    /// The constants, each with a type that is known or makes no difference.
+    /// Gives each constant its final type, and records the claim with which rustc confirms it.
     fn typed_constants(&mut self) -> Result<Vec<ir::Constant>> {
         let constants = std::mem::take(&mut self.pending.constants);
         let mut variants = Vec::new();
         let typed = constants.into_iter().map(|(constant, origin)| {
             let (ty, is_table) = (constant.ty, constant.is_table);
             if self.may_be_enum(ty) {
-                let unnamed = Declared { name: "enum".into(), fields: vec![], derives_eq: true };
-                variants.push(self.types.add(Term::Declared(Rc::new(unnamed))));
+                let unnamed = Adt { name: "enum".into(), fields: vec![], derives_eq: true };
+                variants.push(self.types.add(Term::Adt(Rc::new(unnamed))));
                 self.types.unify(variants[variants.len() - 1], ty, origin.span)?;
             }
             let variant = variants.iter().copied().find(|&it| self.types.same(it, ty));
@@ -140,15 +141,16 @@ impl Lowerer<'_> {
         typed.collect()
     }
 
-    /// Whether nothing decides a type, and its values are only compared and cast. `Norm::L1` is
-    /// spelled like any const, but an enum is all that such a value can be without more to go on.
+    /// Whether `ty` is still unknown, and its values are only compared and cast. Such a const is
+    /// taken for an enum's variant: the spelling of `Norm::L1` does not tell the two apart.
     fn may_be_enum(&self, ty: TypeId) -> bool {
         let mut ops = self.pending.ops.iter().filter(|op| self.types.same(op.on, ty));
         matches!(self.types.term(ty), Term::Unknown(Bound::Any))
             && ops.all(|op| takes_enums(op.name))
     }
 
-    /// In `for i in 0..N`, an `i` that is only compared and cast has one meaning in every type.
+    /// Types an integer const as `i32` if its width cannot matter, as in `for i in 0..N` where `i`
+    /// is only compared and cast. Refuses any other const of unknown type.
     fn as_any_integer(&self, mut constant: ir::Constant, span: Span) -> Result<ir::Constant> {
         let is_integer = matches!(self.types.term(constant.ty), Term::Unknown(Bound::Integer));
         let width_matters =
@@ -179,12 +181,12 @@ impl Lowerer<'_> {
     }
 }
 
-/// An enum can be cast and compared for equality, as its discriminant, and nothing else.
+/// Whether `op` applies to an enum, which can only be cast and compared, as its discriminant.
 fn takes_enums(op: &str) -> bool {
     matches!(op, "as" | "eq" | "ne")
 }
 
-/// Catches the `()`s that only inference shows: a const's, and that of a name that is never set.
+/// Refuses values that inference made `()`: an untyped const, or a local that is never assigned.
 fn no_unit_values(body: &ir::Block, types: &[Type]) -> Result<()> {
     match ir::all_exprs(body).find(|expr| types[expr.ty.0].has_unit()) {
         None => Ok(()),
@@ -200,7 +202,7 @@ impl PendingOp {
         let (name, on) = (self.name, &types[self.on.0]);
         let to = self.to.map(|to| types[to.0].as_prim().ok_or(Diagnostic::IllTyped(self.span)));
         let to: Option<Prim> = to.transpose()?;
-        let Some(prim) = (if takes_enums(name) { on.held_as() } else { on.as_prim() }) else {
+        let Some(prim) = (if takes_enums(name) { on.scalar() } else { on.as_prim() }) else {
             return refuse_at(
                 self.span,
                 format!(

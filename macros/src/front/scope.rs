@@ -58,8 +58,8 @@ impl Scopes {
         self.0.iter().rev().find_map(|scope| scope.constant(name))
     }
 
-    /// `expr` in a form that means the same outside the body, with the body's `const`s around it.
-    pub fn detach(&self, expr: TokenStream) -> TokenStream {
+    /// Wraps `expr` in the body's `const` items, so that it means the same outside the body.
+    pub fn with_consts(&self, expr: TokenStream) -> TokenStream {
         let scopes = self.0.iter().rev().filter(|scope| !scope.consts.is_empty());
         scopes.fold(expr, |inner, Scope { consts, .. }| quote!({ #(#consts)* #inner }))
     }

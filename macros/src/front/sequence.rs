@@ -1,4 +1,4 @@
-//! What a `for` runs over: ranges and arrays, and the adapters that only renumber their items.
+//! Lowers what a `for` iterates over: ranges, arrays, and adapters such as `rev` and `step_by`.
 
 use syn::spanned::Spanned;
 use syn::{Expr as Syntax, Pat, RangeLimits};
@@ -11,18 +11,19 @@ use super::{Lowerer, Value};
 use crate::diagnostic::{Diagnostic, Result, refuse};
 use crate::ir::{Expr, ExprKind, Literal, Prim};
 
-/// Items that can be computed from their turn, which counts from 0.
+/// An iterator whose items are computed from a loop counter that starts at 0.
 ///
-/// Turns have the range's own type, and wrap. That lets them count any range, `i32::MIN..=i32::MAX`
-/// included, as long as they are compared only for equality.
+/// The counter has the range's own type, and wraps. That lets it cover any range, even
+/// `i32::MIN..=i32::MAX`, as long as it is compared only for equality.
 pub struct Sequence {
-    /// Whether there is any item.
+    /// Whether the sequence has any item.
     pub any: Expr,
-    /// The last turn, if there is any.
+    /// The counter's last value, if `any` holds.
     pub last: Expr,
     pub items: Items,
 }
 
+/// How an item is computed from the loop counter.
 pub enum Items {
     From(Expr),
     Elements { of: Indexable, borrowed: bool },
@@ -63,11 +64,8 @@ impl Lowerer<'_> {
             ("into_iter" | "copied" | "cloned", None) => self.sequence(&call.receiver),
             ("rev", None) => {
                 let Sequence { any, last, items } = self.sequence(&call.receiver)?;
-                Ok(Sequence {
-                    any,
-                    items: Items::Reversed { inner: items.into(), last: last.clone() },
-                    last,
-                })
+                let items = Items::Reversed { inner: items.into(), last: last.clone() };
+                Ok(Sequence { any, last, items })
             }
             ("enumerate", None) => {
                 let inner = self.sequence(&call.receiver)?;
@@ -80,11 +78,11 @@ impl Lowerer<'_> {
                 // Rust panics on a step of 0.
                 let one = self.integer(1, step.ty, span);
                 let step = self.op("max", vec![step, one], span)?;
-                let step = self.code.pin(step);
+                let step = self.code.as_temp(step);
                 let last = self.op("strides", vec![last, step.clone()], span)?;
                 let step = self.cast_to(step, last.ty, span);
-                let items = Items::Stepped { inner: items.into(), step: self.code.pin(step) };
-                Ok(Sequence { any, last: self.code.pin(last), items })
+                let items = Items::Stepped { inner: items.into(), step: self.code.as_temp(step) };
+                Ok(Sequence { any, last: self.code.as_temp(last), items })
             }
             _ => refuse(&call.method, ADAPTERS),
         }
@@ -99,7 +97,7 @@ impl Lowerer<'_> {
         let mut bound = |written: &Syntax| {
             let bound = self.whole_constant(written)?.map_or_else(|| self.value(written), Ok)?;
             self.types.unify(ty, bound.ty, bound.span)?;
-            Ok::<_, Diagnostic>(self.code.pin(bound))
+            Ok::<_, Diagnostic>(self.code.as_temp(bound))
         };
         let (start, end) = (bound(start)?, bound(end)?);
         let is_closed = matches!(range.limits, RangeLimits::Closed(_));
@@ -108,32 +106,29 @@ impl Lowerer<'_> {
         let mut last =
             if is_zero(&start) { end } else { self.op("sub", vec![end, start.clone()], span)? };
         if !is_closed {
-            last = self.before(last)?;
+            last = self.minus_one(last)?;
         }
-        Ok(Sequence { any, last: self.code.pin(last), items: Items::From(start) })
+        Ok(Sequence { any, last: self.code.as_temp(last), items: Items::From(start) })
     }
 
-    /// `by_reference` says whether the source borrows the array mutably, if it borrows it at all.
+    /// An array's elements. `by_reference` is `Some(is_mutable)` if the source borrows the array.
     fn elements(&mut self, array: &Syntax, by_reference: Option<bool>) -> Result<Sequence> {
         let (of, is_borrow) = self.indexable(array)?;
         let borrowed = by_reference.unwrap_or(is_borrow);
         let of = match of {
             Indexable::Array(array, len) if !borrowed => {
-                Indexable::Array(self.code.pin(array), len)
+                Indexable::Array(self.code.as_temp(array), len)
             }
             Indexable::Array(place, len) => Indexable::Array(self.borrowable(place), len),
             table => table,
         };
         let (last, span) = (self.last_position(&of)?, array.span());
-        let any = Expr {
-            kind: ExprKind::Literal(Literal::Bool(true)),
-            ty: self.types.prim(Prim::Bool),
-            span,
-        };
-        Ok(Sequence { any, last: self.code.pin(last), items: Items::Elements { of, borrowed } })
+        let ty = self.types.prim(Prim::Bool);
+        let any = Expr { kind: ExprKind::Literal(Literal::Bool(true)), ty, span };
+        Ok(Sequence { any, last: self.code.as_temp(last), items: Items::Elements { of, borrowed } })
     }
 
-    pub(super) fn before(&mut self, number: Expr) -> Result<Expr> {
+    pub(super) fn minus_one(&mut self, number: Expr) -> Result<Expr> {
         let span = number.span;
         if let ExprKind::Literal(Literal::Int(value)) = number.kind {
             return Ok(self.integer(value - 1, number.ty, span));
@@ -142,24 +137,26 @@ impl Lowerer<'_> {
         self.op("sub", vec![number, one], span)
     }
 
-    pub(super) fn bind_item(&mut self, pattern: &Pat, items: &Items, turn: Expr) -> Result<()> {
-        let (span, turn) = (turn.span, self.code.shallow(turn));
+    pub(super) fn bind_item(&mut self, pattern: &Pat, items: &Items, counter: Expr) -> Result<()> {
+        let (span, counter) = (counter.span, self.code.limit_depth(counter));
         let value = match items {
-            Items::From(start) if is_zero(start) => Value::Is(turn),
-            Items::From(start) => Value::Is(self.op("add", vec![start.clone(), turn], span)?),
+            Items::From(start) if is_zero(start) => Value::Expr(counter),
+            Items::From(start) => {
+                Value::Expr(self.op("add", vec![start.clone(), counter], span)?)
+            }
             Items::Elements { of, borrowed } => {
                 let ty = self.types.prim(Prim::U32);
-                let position = self.cast_to(turn, ty, span);
+                let position = self.cast_to(counter, ty, span);
                 let element = self.element(of, position)?;
-                if *borrowed { Value::Borrowed(element) } else { Value::Is(element) }
+                if *borrowed { Value::Borrowed(element) } else { Value::Expr(element) }
             }
             Items::Reversed { inner, last } => {
-                let turn = self.op("sub", vec![last.clone(), turn], span)?;
-                return self.bind_item(pattern, inner, turn);
+                let counter = self.op("sub", vec![last.clone(), counter], span)?;
+                return self.bind_item(pattern, inner, counter);
             }
             Items::Stepped { inner, step } => {
-                let turn = self.op("mul", vec![turn, step.clone()], span)?;
-                return self.bind_item(pattern, inner, turn);
+                let counter = self.op("mul", vec![counter, step.clone()], span)?;
+                return self.bind_item(pattern, inner, counter);
             }
             Items::Enumerated(inner) => {
                 let pair = if let Pat::Tuple(pair) = pattern {
@@ -173,9 +170,9 @@ impl Lowerer<'_> {
                         "take `enumerate`'s items apart, as in `for (i, x) in ..`",
                     );
                 };
-                let position = self.op("position", vec![turn.clone()], span)?;
-                self.bind(count, Value::Is(position))?;
-                return self.bind_item(item, inner, turn);
+                let position = self.op("position", vec![counter.clone()], span)?;
+                self.bind(count, Value::Expr(position))?;
+                return self.bind_item(item, inner, counter);
             }
         };
         self.bind(pattern, value)

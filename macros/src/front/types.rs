@@ -1,21 +1,21 @@
-//! Types, signatures and struct layouts, as written.
+//! Converts written types, signatures and structs to the IR's types.
 
 use std::rc::Rc;
 
 use syn::ext::IdentExt;
 use syn::{FnArg, Ident, ReturnType};
 
-use super::extent::Extent;
 use super::names::{Names, spelled};
+use super::size::TypeSize;
 use crate::diagnostic::{Result, refuse};
-use crate::ir::{Declared, Field, ParamType, Signature, Type};
+use crate::ir::{Adt, Field, ParamType, Signature, Type};
 
 /// The longest tuple that the runtime can carry to and from a device.
-const LONGEST_TUPLE: usize = 12;
-/// A launch has code for each word of these, and drivers compile much more too slowly.
-const LARGEST_PASSED_WORDS: usize = 64;
+const MAX_TUPLE_LEN: usize = 12;
+/// Limits a parameter or result: a launch has code for each word, which drivers compile slowly.
+const MAX_PASSED_WORDS: usize = 64;
 /// CUDA takes 4 KiB of arguments, some of them the launch's own.
-const MOST_PARAMETER_WORDS: usize = 960;
+const MAX_PARAMETER_WORDS: usize = 960;
 
 /// `name`, if it is one of Rust's primitive types or a storage type.
 pub fn primitive_name(name: &Ident) -> Option<&'static str> {
@@ -42,8 +42,8 @@ pub fn unsupported(name: &str) -> String {
     )
 }
 
-/// How to get the value of a cast to `ty`, if that is a narrow integer. From a float Rust
-/// saturates, and from an integer it wraps.
+/// The error for a cast to `ty`, if that is an 8- or 16-bit integer. It suggests two rewrites,
+/// since Rust saturates from a float and wraps from an integer.
 pub fn narrow_cast(ty: &syn::Type) -> Option<String> {
     let name = spelled(ty);
     let (wide, least, greatest, wrapped) = match name.as_str() {
@@ -76,15 +76,15 @@ pub fn referent(ty: &syn::Type) -> (&syn::Type, bool) {
     }
 }
 
-/// A type that holds a value: anything but `()`.
+/// Converts the written type of a value, which may not be `()` or a reference.
 pub fn value_type(written: &syn::Type, names: &Names) -> Result<Type> {
     let ty = match written {
         syn::Type::Paren(inner) => value_type(&inner.elem, names)?,
         syn::Type::Path(named) if named.qself.is_none() => names.ty(&named.path)?,
-        syn::Type::Tuple(tuple) if tuple.elems.len() > LONGEST_TUPLE => {
+        syn::Type::Tuple(tuple) if tuple.elems.len() > MAX_TUPLE_LEN => {
             return refuse(
                 tuple,
-                format!("tuples hold at most {LONGEST_TUPLE} values; use a struct"),
+                format!("tuples hold at most {MAX_TUPLE_LEN} values; use a struct"),
             );
         }
         syn::Type::Tuple(tuple) if !tuple.elems.is_empty() => Type::Tuple(
@@ -107,7 +107,7 @@ pub fn value_type(written: &syn::Type, names: &Names) -> Result<Type> {
         }
         _ => return refuse(written, unsupported(&spelled(written))),
     };
-    Extent::of(&ty).check(written)?;
+    TypeSize::of(&ty).check(written)?;
     Ok(ty)
 }
 
@@ -147,8 +147,8 @@ pub fn is_generic(signature: &syn::Signature) -> bool {
 
 fn passed_type(written: &syn::Type, names: &Names) -> Result<Type> {
     let ty = value_type(written, names)?;
-    if ty.words() > LARGEST_PASSED_WORDS {
-        let bytes = 4 * LARGEST_PASSED_WORDS;
+    if ty.words() > MAX_PASSED_WORDS {
+        let bytes = 4 * MAX_PASSED_WORDS;
         return refuse(
             written,
             format!(
@@ -166,8 +166,8 @@ pub fn signature(written: &syn::Signature, names: &Names) -> Result<Signature> {
     });
     let params = params.collect::<Result<Vec<_>>>()?;
     // A parameter that is on the device takes two words for its address.
-    if params.iter().map(|param| param.ty.words().max(2)).sum::<usize>() > MOST_PARAMETER_WORDS {
-        let bytes = 4 * MOST_PARAMETER_WORDS;
+    if params.iter().map(|param| param.ty.words().max(2)).sum::<usize>() > MAX_PARAMETER_WORDS {
+        let bytes = 4 * MAX_PARAMETER_WORDS;
         return refuse(
             &written.inputs,
             format!("a kernel's parameters hold at most {bytes} bytes; pass fewer"),
@@ -177,8 +177,8 @@ pub fn signature(written: &syn::Signature, names: &Names) -> Result<Signature> {
     Ok(Signature { is_generic: is_generic(written), has_grad: false, params, result })
 }
 
-/// A struct, or with no `fields` an enum.
-pub fn declared(
+/// The type of a struct or, if `fields` is empty, of an enum.
+pub fn adt(
     name: &Ident,
     attributes: &[syn::Attribute],
     fields: &syn::Fields,
@@ -193,13 +193,10 @@ pub fn declared(
             .split(|c: char| !c.is_alphanumeric() && c != '_')
             .any(|name| name == "PartialEq")
     });
-    let declared = Declared {
-        name: name.unraw().to_string(),
-        fields: fields.collect::<Result<_>>()?,
-        derives_eq,
-    };
-    let ty = Type::Declared(Rc::new(declared));
-    Extent::of(&ty).check(name)?;
+    let adt =
+        Adt { name: name.unraw().to_string(), fields: fields.collect::<Result<_>>()?, derives_eq };
+    let ty = Type::Adt(Rc::new(adt));
+    TypeSize::of(&ty).check(name)?;
     Ok(ty)
 }
 

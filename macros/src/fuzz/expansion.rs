@@ -16,12 +16,12 @@ pub const ATTRIBUTE: &str = "#[kernel]";
 pub enum Outcome {
     /// rustc would report a syntax error.
     Unparsed,
-    /// With this first error.
+    /// Holds the first error.
     Refused(String),
     Compiled,
 }
 
-/// Panics if the expansion is not Rust, or blames kernwise.
+/// Expands a program. Panics if the output is not Rust, or reports a bug in kernwise.
 pub fn expand(program: &str) -> Outcome {
     let outcome = expand_with(program, false);
     if outcome == Outcome::Compiled {
@@ -34,7 +34,7 @@ pub fn expand(program: &str) -> Outcome {
 fn expand_with(program: &str, with_grad: bool) -> Outcome {
     // Outside the compiler, every source text is kept until this is called.
     proc_macro2::extra::invalidate_current_thread_spans();
-    let mut compiler = Compiler::default();
+    let mut rustc = FakeRustc::default();
     for item in program.split(ATTRIBUTE).skip(1) {
         let Ok(item) = item.parse::<TokenStream>() else { return Outcome::Unparsed };
         let is_function = matches!(
@@ -46,21 +46,21 @@ fn expand_with(program: &str, with_grad: bool) -> Outcome {
         if nesting::check(&item).is_ok() && syn::parse2::<Item>(item.clone()).is_err() {
             return Outcome::Unparsed;
         }
-        compiler.take(expansion.into_iter().skip(item.into_iter().count()).collect());
-        compiler.follow_chains();
+        rustc.take(expansion.into_iter().skip(item.into_iter().count()).collect());
+        rustc.follow_chains();
     }
-    compiler.error.map_or(Outcome::Compiled, Outcome::Refused)
+    rustc.error.map_or(Outcome::Compiled, Outcome::Refused)
 }
 
 #[derive(Default)]
-struct Compiler {
+struct FakeRustc {
     /// The braced interface that each item's macro appends. Paths count by their last name.
     interfaces: HashMap<String, Group>,
     chains: VecDeque<syn::Macro>,
     error: Option<String>,
 }
 
-impl Compiler {
+impl FakeRustc {
     fn take(&mut self, expansion: TokenStream) {
         let file: syn::File = syn::parse2(expansion).expect("the expansion is not Rust");
         let mut defined = None;
@@ -75,7 +75,7 @@ impl Compiler {
                 Item::Macro(item) if callee(&item.mac.path) != "compile_error" => {
                     self.chains.push_back(item.mac);
                 }
-                // The forms that errors take, but for assertions that are left to rustc.
+                // Errors expand to these items. Const assertions are left to rustc.
                 Item::Macro(_) | Item::Type(_) => self.report(item.to_token_stream().to_string()),
                 Item::Const(item) if is_deferred_error(&item.expr) => {
                     self.report(crate::diagnostic::CANNOT_INFER.into());
@@ -97,9 +97,9 @@ impl Compiler {
                 continue;
             };
             let expansion = expand::resume(gathered);
-            // An item that is refused still gets stand-ins, so only a broken chain starts so.
+            // A refused item still gets stubs, so only a broken chain gives a lone error.
             let first = expansion.clone().into_iter().next();
-            let is_broken = matches!(first, Some(TokenTree::Punct(mark)) if mark.as_char() == ':')
+            let is_broken = matches!(first, Some(TokenTree::Punct(punct)) if punct.as_char() == ':')
                 && syn::parse2::<Item>(expansion.clone()).is_ok();
             assert!(!is_broken, "the chain is broken: {expansion}");
             self.take(expansion);

@@ -23,7 +23,7 @@ const LITERALS: &str = r#"0 1 -1 2 31 32 33 64 65 255 256 257 2147483648 -214748
 const NAMES: &str = "_ self Self crate super r#fn r#loop r#x é 变量 __ __v0 kw_x fn_x main vec2 \
     array line resume x::y ::x X Mode::Fast <f32>::MAX <Point>::x return break continue () [] {}";
 
-/// Each goes around a token tree, at `$`, any number of times.
+/// Templates that wrap a token tree, at `$`, any number of times.
 pub const WRAPPERS: &str = "($)  ($,)  ($,).0  ($, 1)  [$]  [$][0]  [$; 1]  [$; 2]  [$; 256]  {$}  -$  !$  \
     *&$  &$  &mut $  *&mut $  $ + 1  1.0 * $  $ / 0  $ << 40  $ && true  $ == 0  $ as u32  $ as _  $.0  \
     $[0]  $()  $?  $.abs()  $.rev()  $.step_by(2)  $.enumerate()  $.into()  $ | _  x @ $  (x | x @ $)  \
@@ -33,7 +33,7 @@ pub const WRAPPERS: &str = "($)  ($,)  ($,).0  ($, 1)  [$]  [$][0]  [$; 1]  [$; 
     |a, b| $  A<u32, $>  A::<u32, $>  fn() -> $  *const $  &'a $  \
     for x in $ {}  for X {} in $ {}  -#[a] $  yield $  \
     become $  {} = $  a::$  { use a::$; }";
-/// Each goes between statements, any number of times, with a name for `$`.
+/// Templates that are inserted between statements any number of times, with a name for `$`.
 const STATEMENTS: &str = "let $ = ($,);  let $ = ($, $);  let $ = [$];  let $ = [$; 16];  let $;  \
     let $: [_; 99999999999];  let $: ([_; 200], [_; 200]);  let mut $ = $;  let $ = &mut $;  \
     let _ = $ == $;  let z; let y = [z; 200]; z = $; let $ = y;  let z; $ = (z, z); let mut $ = z;  \
@@ -41,8 +41,8 @@ const STATEMENTS: &str = "let $ = ($,);  let $ = ($, $);  let $ = [$];  let $ = 
     let z; if false { z = (return, $); }  for z in (0..2).rev() { $ = z; }  \
     const $: u32 = 1;  return;  break;  continue;  'a: { continue 'a; }  if true { return $; }";
 const REPEATS: [usize; 12] = [2, 3, 8, 13, 20, 29, 45, 59, 70, 140, 290, 3000];
-/// In bytes. Plain length is slow to compile, and shows nothing new.
-const LONGEST_RUN: usize = 20_000;
+/// Limits repeated text: mere length is slow to compile, and finds nothing new.
+const MAX_REPEAT_BYTES: usize = 20_000;
 
 type Tokens = Vec<String>;
 
@@ -86,7 +86,7 @@ fn flatten(stream: TokenStream) -> Tokens {
             _ if joins => *tokens.last_mut().unwrap() += &tree.to_string(),
             _ => tokens.push(tree.to_string()),
         }
-        joins = matches!(tree, TokenTree::Punct(mark) if mark.spacing() == Spacing::Joint);
+        joins = matches!(tree, TokenTree::Punct(punct) if punct.spacing() == Spacing::Joint);
     }
     tokens
 }
@@ -98,7 +98,7 @@ fn mutate(rng: &mut Rng, item: &mut Tokens, donor: &Tokens) {
         1 => {
             let place = kind(rng, item);
             let text = item[place.clone()].join(" ") + " ";
-            (place, text.repeat(repeats(rng, item).min(LONGEST_RUN / text.len()) + 1))
+            (place, text.repeat(repeats(rng, item).min(MAX_REPEAT_BYTES / text.len()) + 1))
         }
         2 => {
             let (a, b) = (kind(rng, item), kind(rng, item));
@@ -144,7 +144,7 @@ pub fn nest(before: &str, inner: &str, after: &str, times: usize) -> String {
     format!("{}{inner}{}", before.repeat(times), after.repeat(times))
 }
 
-/// Mostly one. Repeats of repeats would only make the input itself huge.
+/// How often to repeat a mutation: mostly once, and always once in an item that is already large.
 fn repeats(rng: &mut Rng, item: &Tokens) -> usize {
     let is_large = item.iter().map(String::len).sum::<usize>() > 1000;
     if is_large || rng.u32(..4) > 0 { 1 } else { *pick(rng, &REPEATS) }

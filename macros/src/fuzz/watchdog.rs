@@ -10,8 +10,8 @@ use super::expansion::{self, Outcome};
 
 /// rustc runs macros on a stack of 8 MiB, and needs some of it.
 const STACK_BYTES: usize = 7 << 20;
-const MOST_RESIDENT_KIB: u64 = 1 << 20;
-const LONGEST_CASE: Duration = Duration::from_secs(30);
+const MAX_RESIDENT_KIB: u64 = 1 << 20;
+const CASE_TIMEOUT: Duration = Duration::from_secs(30);
 
 const IS_CHILD: &str = "KERNWISE_FUZZ_CHILD";
 const INPUT_MARK: &str = "input: ";
@@ -30,7 +30,7 @@ pub fn watch(test: fn(Expand)) {
         .stdout(Stdio::piped())
         .spawn()
         .unwrap();
-    let (input, excess) = follow(&mut child);
+    let (input, excess) = monitor(&mut child);
     if excess.is_some() {
         child.kill().unwrap();
     }
@@ -44,8 +44,8 @@ fn announce_and_expand(program: &str) -> Outcome {
     expansion::expand(program)
 }
 
-/// Waits for the child to end or to exceed a limit. Returns its last input, and the excess.
-fn follow(child: &mut Child) -> (Option<String>, Option<&'static str>) {
+/// Waits for the child to end or exceed a limit. Returns its last input, and the limit exceeded.
+fn monitor(child: &mut Child) -> (Option<String>, Option<&'static str>) {
     let (sender, inputs) = mpsc::channel();
     let lines = BufReader::new(child.stdout.take().unwrap()).lines().map_while(Result::ok);
     thread::spawn(move || {
@@ -57,8 +57,8 @@ fn follow(child: &mut Child) -> (Option<String>, Option<&'static str>) {
         match inputs.recv_timeout(Duration::from_millis(100)) {
             Ok(input) => (last, since) = (Some(input), Instant::now()),
             Err(RecvTimeoutError::Disconnected) => return (last, None),
-            Err(_) if since.elapsed() > LONGEST_CASE => return (last, Some("hung")),
-            Err(_) if resident_kib(child) > Some(MOST_RESIDENT_KIB) => {
+            Err(_) if since.elapsed() > CASE_TIMEOUT => return (last, Some("hung")),
+            Err(_) if resident_kib(child) > Some(MAX_RESIDENT_KIB) => {
                 return (last, Some("took too much memory"));
             }
             Err(_) => {}
@@ -66,7 +66,7 @@ fn follow(child: &mut Child) -> (Option<String>, Option<&'static str>) {
     }
 }
 
-/// Known only on Linux.
+/// The child's resident memory, which is known only on Linux.
 fn resident_kib(child: &Child) -> Option<u64> {
     let status = fs::read_to_string(format!("/proc/{}/status", child.id())).ok()?;
     status.split_once("VmRSS:")?.1.split_whitespace().next()?.parse().ok()

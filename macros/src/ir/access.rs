@@ -4,48 +4,48 @@ use super::{Block, Expr, ExprKind, Function, LocalId, StmtKind, walk};
 
 /// Whether every path through `function` overwrites `param` before it could be read.
 pub fn is_write_only(function: &Function, param: LocalId) -> bool {
-    fate(&function.body, param) == Fate::Overwritten
+    liveness(&function.body, param) == Liveness::Dead
 }
 
-/// What a block does with the value that a parameter had on entry. The worst is the greatest.
+/// Whether a block may need a parameter's value on entry. Branches merge by taking the greatest.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Fate {
-    Overwritten,
+enum Liveness {
+    Dead,
     Untouched,
-    Needed,
+    Live,
 }
 
-fn fate(block: &Block, param: LocalId) -> Fate {
+fn liveness(block: &Block, param: LocalId) -> Liveness {
     let reads = |expr: &Expr| expr.reads(&|local| local == param);
     for stmt in block {
         let outcome = match &stmt.kind {
             StmtKind::Let(_, Some(value)) | StmtKind::Assign(_, value) if reads(value) => {
-                Fate::Needed
+                Liveness::Live
             }
             StmtKind::Assign(Expr { kind: ExprKind::Local(local), .. }, _) if *local == param => {
-                Fate::Overwritten
+                Liveness::Dead
             }
-            StmtKind::Call(_, call) if call.args.iter().any(reads) => Fate::Needed,
-            StmtKind::If(condition, ..) if reads(condition) => Fate::Needed,
-            StmtKind::If(_, yes, no) => fate(yes, param).max(fate(no, param)),
+            StmtKind::Call(_, call) if call.args.iter().any(reads) => Liveness::Live,
+            StmtKind::If(condition, ..) if reads(condition) => Liveness::Live,
+            StmtKind::If(_, yes, no) => liveness(yes, param).max(liveness(no, param)),
             // The launch stores the parameter, so returning early keeps its old value.
-            StmtKind::Return(_) => Fate::Needed,
+            StmtKind::Return(_) => Liveness::Live,
             // A jump could skip any assignment in here.
-            StmtKind::Loop(_, body) | StmtKind::Scope(_, body) => {
-                let mut needed = false;
+            StmtKind::Loop(_, body) | StmtKind::Block(_, body) => {
+                let mut is_live = false;
                 walk(body, &mut |inner| {
-                    needed |= matches!(inner, StmtKind::Return(_))
+                    is_live |= matches!(inner, StmtKind::Return(_))
                         || inner.exprs().into_iter().any(reads);
                 });
-                if needed { Fate::Needed } else { Fate::Untouched }
+                if is_live { Liveness::Live } else { Liveness::Untouched }
             }
             StmtKind::Let(..) | StmtKind::Assign(..) | StmtKind::Call(..) | StmtKind::Jump(_) => {
-                Fate::Untouched
+                Liveness::Untouched
             }
         };
-        if outcome != Fate::Untouched {
+        if outcome != Liveness::Untouched {
             return outcome;
         }
     }
-    Fate::Untouched
+    Liveness::Untouched
 }

@@ -13,7 +13,7 @@ use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote};
 
 pub use prim::Prim;
-pub use types::{Declared, Field, ParamType, Signature, Type};
+pub use types::{Adt, Field, ParamType, Signature, Type};
 
 // Not in `prim.rs`, which the tests' build script includes without these crates.
 impl ToTokens for Prim {
@@ -30,7 +30,7 @@ pub struct TypeId(pub usize);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct LocalId(pub usize);
 
-/// Names a [`StmtKind::Loop`] or a [`StmtKind::Scope`].
+/// Names a [`StmtKind::Loop`] or a [`StmtKind::Block`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Label(pub usize);
 
@@ -51,7 +51,7 @@ impl Function {
         &self.types[id.0]
     }
 
-    /// A type that the function computes with, and that WGSL lacks.
+    /// The first 64-bit type in the function that WGSL lacks, if there is one.
     pub fn wide_type(&self) -> Option<Prim> {
         fn in_type(ty: &Type) -> Option<Prim> {
             match ty {
@@ -80,26 +80,27 @@ pub struct Local {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum LocalKind {
     /// Has one value, from its declaration on.
-    Fixed,
-    Variable,
+    Immutable,
+    Mutable,
     /// A `&mut` parameter. Naming it means the place that it points to.
     Pointer,
 }
 
-/// One of the functions that a kernel's source gives.
+/// One of the functions compiled from a `#[kernel] fn`, which has one for each form and float type.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Instance {
+pub struct KernelInstance {
     pub form: Form,
-    /// What its float parameter is, if it is generic.
+    /// The type argument of a generic kernel.
     pub float: Option<Prim>,
 }
 
+/// The kernel as written (`Plain`), or one of the derivatives that `autodiff` makes from it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Form {
     Plain,
-    /// It also takes each parameter's tangent, and returns the result's.
+    /// Forward mode: also takes each parameter's tangent, and returns the result's.
     Tangent,
-    /// It writes each float parameter's gradient, given that of the result.
+    /// Writes each float parameter's gradient, given that of the result.
     Backward,
 }
 
@@ -107,7 +108,7 @@ pub enum Form {
 #[derive(Clone)]
 pub struct Callee {
     pub path: syn::Path,
-    pub instance: Instance,
+    pub instance: KernelInstance,
     pub signature: Signature,
 }
 
@@ -116,10 +117,10 @@ pub struct Callee {
 pub struct Constant {
     pub name: String,
     pub rust: TokenStream,
-    /// For a table, the type of one entry.
+    /// For a const table, the type of one entry.
     pub ty: TypeId,
-    /// An array or slice whose length only rustc knows, read by [`ExprKind::Lookup`]. `rust` is
-    /// then that length, and a closure that gives each entry.
+    /// Whether this is a *const table*: an array or slice, read by [`ExprKind::Lookup`], whose
+    /// length only rustc knows. `rust` is then that length and a closure that gives each entry.
     pub is_table: bool,
     /// Const expressions that fail the build if a launch could not use the value.
     pub checks: Vec<TokenStream>,
@@ -142,7 +143,7 @@ pub enum StmtKind {
     /// Repeats until something jumps out.
     Loop(Label, Block),
     /// Runs once, and may be left early.
-    Scope(Label, Block),
+    Block(Label, Block),
     Jump(Jump),
     Return(Option<Expr>),
 }
@@ -166,7 +167,7 @@ pub fn walk<'a>(block: &'a [Stmt], visit: &mut impl FnMut(&'a StmtKind)) {
         visit(kind);
         match kind {
             StmtKind::If(_, yes, no) => [yes, no].into_iter().for_each(|arm| walk(arm, visit)),
-            StmtKind::Loop(_, body) | StmtKind::Scope(_, body) => walk(body, visit),
+            StmtKind::Loop(_, body) | StmtKind::Block(_, body) => walk(body, visit),
             _ => {}
         }
     }
@@ -187,7 +188,7 @@ impl StmtKind {
             Self::Assign(place, value) => vec![place, value],
             Self::Call(_, call) => call.args.iter().collect(),
             Self::If(condition, ..) => vec![condition],
-            Self::Loop(..) | Self::Scope(..) | Self::Jump(_) => Vec::new(),
+            Self::Loop(..) | Self::Block(..) | Self::Jump(_) => Vec::new(),
         }
     }
 }
@@ -237,7 +238,7 @@ pub enum Literal {
 }
 
 impl Literal {
-    /// The bits of its value as a `ty`.
+    /// The bit pattern of the literal as a `ty`.
     pub fn bits(&self, ty: Prim) -> u64 {
         match self {
             Self::Bool(flag) => u64::from(*flag),
@@ -270,7 +271,7 @@ impl Expr {
         }
     }
 
-    /// The local that this is, or is a part of.
+    /// The local at the base of a place such as `a.b[i]`, or `None` if this is not a place.
     pub fn root(&self) -> Option<LocalId> {
         match &self.kind {
             ExprKind::Local(local) => Some(*local),
@@ -279,7 +280,7 @@ impl Expr {
         }
     }
 
-    /// Whether this place is reached through a position that is computed.
+    /// Whether the path to this place has a run-time index.
     pub fn is_indexed(&self) -> bool {
         match &self.kind {
             ExprKind::Field(base, _) => base.is_indexed(),
@@ -287,7 +288,7 @@ impl Expr {
         }
     }
 
-    /// Whether it calls a kernel, which might loop for long or for ever.
+    /// Whether the expression calls a kernel. A call may never return, so it cannot be speculated.
     pub fn calls(&self) -> bool {
         matches!(self.kind, ExprKind::Call(_)) || self.operands().iter().any(Self::calls)
     }

@@ -47,7 +47,7 @@ impl Prim {
         matches!(self, I32 | I64)
     }
 
-    /// The 32-bit words that hold it.
+    /// The size in 32-bit words.
     pub fn words(self) -> usize {
         if matches!(self, F64 | U64 | I64 | Usize) { 2 } else { 1 }
     }
@@ -72,7 +72,7 @@ impl Prim {
         if self.is_signed() { (-count / 2, count / 2 - 1) } else { (0, count - 1) }
     }
 
-    /// What `as` makes of `value` in this integer type.
+    /// Wraps `value` into this integer type's range, as `as` does.
     pub fn wrap(self, value: i128) -> i128 {
         let (least, greatest) = self.range();
         value.wrapping_sub(least).rem_euclid(greatest - least + 1) + least

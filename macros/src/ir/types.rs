@@ -10,14 +10,14 @@ pub enum Type {
     Prim(Prim),
     Tuple(Vec<Type>),
     Array(Box<Type>, usize),
-    Declared(Rc<Declared>),
+    Adt(Rc<Adt>),
     /// A generic kernel's float parameter. It appears only in a published signature.
     Float,
 }
 
 /// A `#[kernel]` struct, or an enum, which has no fields and is held as its `i32` discriminant.
 #[derive(Debug, PartialEq, Eq, Hash)]
-pub struct Declared {
+pub struct Adt {
     pub name: String,
     pub fields: Vec<Field>,
     /// Whether `==` is known to compare the fields, and not to call some code of the user's.
@@ -50,11 +50,11 @@ impl Type {
     }
 
     pub fn is_enum(&self) -> bool {
-        matches!(self, Self::Declared(declared) if declared.fields.is_empty())
+        matches!(self, Self::Adt(adt) if adt.fields.is_empty())
     }
 
-    /// The primitive that holds this on a GPU, if one does.
-    pub fn held_as(&self) -> Option<Prim> {
+    /// The primitive that represents a number, `bool` or enum on a GPU. `None` for aggregates.
+    pub fn scalar(&self) -> Option<Prim> {
         if self.is_enum() { Some(Prim::I32) } else { self.as_prim() }
     }
 
@@ -62,26 +62,26 @@ impl Type {
     pub fn fields(&self) -> Vec<Field> {
         let items = match self {
             Self::Prim(_) | Self::Float => Vec::new(),
-            Self::Declared(declared) => return declared.fields.clone(),
+            Self::Adt(adt) => return adt.fields.clone(),
             Self::Tuple(items) => items.clone(),
             Self::Array(item, len) => vec![(**item).clone(); *len],
         };
         items.into_iter().enumerate().map(|(at, ty)| Field { name: at.to_string(), ty }).collect()
     }
 
-    /// The 32-bit words that hold it, at most.
+    /// The size in 32-bit words. A generic float counts as an `f64`.
     pub fn words(&self) -> usize {
         match self {
             Self::Float => Prim::F64.words(),
             Self::Array(item, len) => item.words().saturating_mul(*len),
-            _ => self.held_as().map_or_else(
+            _ => self.scalar().map_or_else(
                 || self.fields().iter().fold(0, |sum, field| field.ty.words().saturating_add(sum)),
                 Prim::words,
             ),
         }
     }
 
-    /// The tuples, arrays and structs inside each other.
+    /// How deeply tuples, arrays and structs nest in the type.
     pub fn depth(&self) -> usize {
         match self {
             Self::Array(item, _) => 1 + item.depth(),
@@ -89,12 +89,12 @@ impl Type {
         }
     }
 
-    /// Whether it is `()` or has such a part. No value of it exists on a GPU.
+    /// Whether the type is or contains `()`, which the GPU targets cannot represent.
     pub fn has_unit(&self) -> bool {
         match self {
             Self::Array(item, _) => item.has_unit(),
             Self::Tuple(items) => items.is_empty() || items.iter().any(Self::has_unit),
-            Self::Prim(_) | Self::Declared(_) | Self::Float => false,
+            Self::Prim(_) | Self::Adt(_) | Self::Float => false,
         }
     }
 
@@ -105,7 +105,7 @@ impl Type {
                 Self::Tuple(items.iter().map(|it| it.with_float(float)).collect())
             }
             Self::Array(item, len) => Self::Array(Box::new(item.with_float(float)), *len),
-            Self::Prim(_) | Self::Declared(_) => self.clone(),
+            Self::Prim(_) | Self::Adt(_) => self.clone(),
         }
     }
 }
@@ -114,7 +114,7 @@ impl Display for Type {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Prim(prim) => f.write_str(prim.name()),
-            Self::Declared(declared) => f.write_str(&declared.name),
+            Self::Adt(adt) => f.write_str(&adt.name),
             Self::Array(item, len) => write!(f, "[{item}; {len}]"),
             Self::Float => f.write_str("F"),
             Self::Tuple(items) => {

@@ -49,8 +49,8 @@ pub fn page() -> io::Result<String> {
              `r`.\n\n| | slopes |\n| --- | --- |\n";
     for row in instances(Prim::F32).into_iter().filter(|row| row.to.is_none()) {
         let slopes = match row.op.derivative {
-            Derivative::Needless => continue,
-            Derivative::Hidden => "none; a compile error".into(),
+            Derivative::NotApplicable => continue,
+            Derivative::NonDifferentiable => "none; a compile error".into(),
             Derivative::Zero => "`0.0`".into(),
             Derivative::Linear => "its constant factor".into(),
             Derivative::Slopes(slopes) => format!("`{}`", slopes.join("`, `")),

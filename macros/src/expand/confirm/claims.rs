@@ -8,54 +8,40 @@ use syn::spanned::Spanned;
 use syn::{Expr, Ident};
 
 use super::Rewriter;
-use super::identity::{self, declared_parts, has_layouts};
+use super::identity::{self, adt_parts, has_layouts};
 use crate::expand::runtime;
 use crate::front::assumption::{Claim, ClaimKind};
 use crate::front::names::is_owned_by;
 use crate::front::types::ungrouped;
 use crate::ir::{Prim, Type, TypeId, ops};
 
-/// The built-in methods that are not rows of the table.
+/// The built-in methods that are not in the op table.
 const OTHER_METHODS: [&str; 5] = ["iter", "iter_mut", "len", "to_f32", "to_f64"];
 /// The consts of `f32` itself. Where `F` stands for `f32`, they hide those of `F`'s bounds.
-const INHERENT_CONSTS: [&str; 14] = [
-    "DIGITS",
-    "EPSILON",
-    "INFINITY",
-    "MANTISSA_DIGITS",
-    "MAX",
-    "MAX_10_EXP",
-    "MAX_EXP",
-    "MIN",
-    "MIN_10_EXP",
-    "MIN_EXP",
-    "MIN_POSITIVE",
-    "NAN",
-    "NEG_INFINITY",
-    "RADIX",
-];
+const INHERENT_CONSTS: &str = "DIGITS EPSILON INFINITY MANTISSA_DIGITS MAX MAX_10_EXP MAX_EXP \
+    MIN MIN_10_EXP MIN_EXP MIN_POSITIVE NAN NEG_INFINITY RADIX";
 
-/// Calls `callback` with the methods that the runtime's probes need.
+/// Calls `callback!` with every built-in method, for the runtime's `confirm::Probe` to declare.
 pub fn with_methods(callback: TokenStream) -> TokenStream {
     let rows = ops::all().filter(|op| op.is_method).map(|op| op.name);
     let mut names = Vec::from_iter(rows.chain(OTHER_METHODS));
     names.sort_unstable();
     names.dedup();
     let methods = names.into_iter().map(|name| {
-        let (params, name) = ((0..arguments(name)).map(|_| quote!(_)), format_ident!("{name}"));
+        let (params, name) = ((0..arity(name)).map(|_| quote!(_)), format_ident!("{name}"));
         quote!(#name(#(#params)*))
     });
     quote!(#callback! { #(#methods)* })
 }
 
-/// How many a method takes after its receiver.
-fn arguments(method: &str) -> usize {
+/// The number of arguments that a method takes after its receiver.
+fn arity(method: &str) -> usize {
     ops::named(method).map_or(0, |op| op.types.operands.len() - 1)
 }
 
 impl Rewriter<'_> {
     pub(super) fn apply(&mut self, mut claims: Vec<Claim>, expr: &mut Expr) {
-        // An arm is lowered once for each of its alternatives.
+        // Drop duplicates: an arm is lowered once for each alternative of its pattern.
         let mut seen = Vec::new();
         claims.retain(|claim| {
             let is_new = !seen.contains(&discriminant(&claim.kind));
@@ -78,7 +64,7 @@ impl Rewriter<'_> {
         span: Span,
     ) -> Option<TokenStream> {
         let ty = self.function.ty(id);
-        let has_declared = !declared_parts(quote!(), ty).is_empty();
+        let has_adt = !adt_parts(quote!(), ty).is_empty();
         let mut simple = |this: &mut Self, check: &str| {
             let (value, check) = (this.capture(expr, span), Ident::new(check, span));
             Some(quote_spanned!(span=> __confirm::#check(#value);))
@@ -86,21 +72,21 @@ impl Rewriter<'_> {
         match kind {
             ClaimKind::Integer => simple(self, "integer"),
             ClaimKind::RightFirst => simple(self, "right_first"),
-            ClaimKind::Dereferenced if matches!(ty, Type::Declared(_)) => simple(self, "reference"),
+            ClaimKind::Dereferenced if matches!(ty, Type::Adt(_)) => simple(self, "reference"),
             ClaimKind::Variant { is_table } => {
                 let (value, entry) = (self.capture(expr, span), entry(is_table, span));
                 let own = quote_spanned!(span=> #value #entry);
-                // An array's items have one type, as the variants that share `id` must.
+                // An array's items have one type, so this checks that the variants share an enum.
                 let first = self.variants.entry(id.0).or_insert_with(|| own.clone());
                 Some(quote_spanned!(span=> __confirm::variant([#first, #own][0]);))
             }
-            ClaimKind::Constant { is_table } if has_declared => {
+            ClaimKind::Constant { is_table } if has_adt => {
                 let (value, entry) = (self.capture(expr, span), entry(is_table, span));
                 Some(has_layouts(&quote!(#value #entry), ty, span))
             }
-            ClaimKind::Compared if has_declared => Some(self.derived_eq(expr, ty, span)),
-            // Rust passes over a private field, and looks in what the struct derefs to.
-            ClaimKind::Field(member) if matches!(ty, Type::Declared(_)) => {
+            ClaimKind::Compared if has_adt => Some(self.derived_eq(expr, ty, span)),
+            // Rust skips a private field, and looks for one in the `Deref` target.
+            ClaimKind::Field(member) if matches!(ty, Type::Adt(_)) => {
                 let value = self.capture(expr, span);
                 let value = referent(quote!(#value));
                 Some(quote_spanned!(span=> _ = __confirm::fields(#value).#member;))
@@ -130,7 +116,7 @@ impl Rewriter<'_> {
         }
     }
 
-    /// The function that `Owner::name` was taken for.
+    /// The full path of the built-in function that `Owner::name` was assumed to be.
     fn associated(&self, path: &Expr, owner: Prim, name: &Ident) -> TokenStream {
         let (runtime, spelling) = (runtime(), name.to_string());
         let generic = self.names.float().filter(|float| is_owned_by(path, float));
@@ -139,7 +125,7 @@ impl Rewriter<'_> {
         match spelling.as_str() {
             "from" => quote!(<#ty as ::core::convert::From<_>>::from),
             _ if generic.is_some() || converts => quote!(<#ty as #runtime::Float>::#name),
-            _ if is_of_ord(&spelling, owner) => quote!(<#ty as ::core::cmp::Ord>::#name),
+            _ if is_ord_method(&spelling, owner) => quote!(<#ty as ::core::cmp::Ord>::#name),
             _ => quote!(<#ty>::#name),
         }
     }
@@ -148,9 +134,9 @@ impl Rewriter<'_> {
     fn method(&mut self, receiver: &mut Expr, ty: &Type, method: &Ident) -> Option<TokenStream> {
         let (name, span) = (method.to_string(), method.span());
         match name.as_str() {
-            // Rust finds these at the first step, where a rival would be ambiguous.
+            // Method lookup finds these first, so a user's method would be an ambiguity error.
             "into" => return None,
-            _ if ty.as_prim().is_some_and(|prim| is_of_ord(&name, prim)) => return None,
+            _ if ty.as_prim().is_some_and(|prim| is_ord_method(&name, prim)) => return None,
             "clone" => {
                 let ty = self.path_to(ty)?;
                 let both = quote_spanned!(span=> __confirm::Both(<#ty>::clone, <#ty as ::core::clone::Clone>::clone));
@@ -159,7 +145,7 @@ impl Rewriter<'_> {
             _ => {}
         }
         let value = self.capture(receiver, span);
-        let args = vec![quote!(loop {}); arguments(&name)];
+        let args = vec![quote!(loop {}); arity(&name)];
         let probe = |step| {
             let both = quote_spanned!(span=> __confirm::Both(#step.#method(#(#args),*), __confirm::Absent));
             quote_spanned!(span=> _ = __confirm::built_in(#both);)
@@ -181,12 +167,12 @@ impl Rewriter<'_> {
         let inherent = if method == "to_f32" || method == "to_f64" {
             quote!(__confirm::NoInherent)
         } else {
-            // This is asked at the call, since a later use may yet decide a literal's type.
+            // Check at the call site, since a later use may yet decide a literal's type.
             let number = referent(quote!(#value));
-            let mut question = Expr::Verbatim(quote_spanned!(span=> #number.to_ne_bytes()));
-            let answer = self.capture(&mut question, span);
-            *receiver = Expr::Verbatim(quote!(({ _ = #receiver; _ = #question; #value })));
-            quote!(#answer)
+            let mut call = Expr::Verbatim(quote_spanned!(span=> #number.to_ne_bytes()));
+            let result = self.capture(&mut call, span);
+            *receiver = Expr::Verbatim(quote!(({ _ = #receiver; _ = #call; #value })));
+            quote!(#result)
         };
         let of_float = match method == "to_bits" {
             true => quote!(__confirm::NoFloat),
@@ -198,25 +184,25 @@ impl Rewriter<'_> {
     /// Checks that each struct and enum in `left` has a derived `==`, as patterns need too.
     fn derived_eq(&mut self, left: &mut Expr, ty: &Type, span: Span) -> TokenStream {
         let value = self.capture(left, span);
-        let parts = declared_parts(quote!(#value), ty).into_iter().map(|(part, _)| referent(part));
+        let parts = adt_parts(quote!(#value), ty).into_iter().map(|(part, _)| referent(part));
         quote_spanned! {span=>
             #(if let <_ as __confirm::Marked>::SAMPLE = #parts {})*
         }
     }
 
-    /// `F::MAX` is evaluated with `F` as an alias, which gives the bound's const only for `Float`.
+    /// Checks that a const such as `F::MAX` is `Float`'s. Hoisted, it resolves to `f32`'s own.
     pub(super) fn check_generic_const(&mut self, expr: &Expr) {
         if let (Expr::Path(path), Some(float)) = (expr, self.names.float())
             && let Some(name) = path.path.segments.last().map(|last| &last.ident)
             && is_owned_by(expr, float)
-            && INHERENT_CONSTS.iter().any(|inherent| name == inherent)
+            && INHERENT_CONSTS.split(' ').any(|inherent| name == inherent)
         {
             let runtime = runtime();
             self.checks.extend([quote!(_ = <#float as #runtime::Float>::#name;)]);
         }
     }
 
-    /// How the kernel can write `ty`, if it names each struct and enum in it.
+    /// `ty` as Rust tokens, if the kernel names a path for each struct and enum in it.
     fn path_to(&self, ty: &Type) -> Option<TokenStream> {
         Some(match ty {
             Type::Prim(prim) => quote!(#prim),
@@ -238,12 +224,12 @@ fn entry(is_table: bool, span: Span) -> TokenStream {
     if is_table { quote_spanned!(span=> [0]) } else { quote!() }
 }
 
-/// `value` without the references, up to two, that are before it.
+/// An expression for `value` with up to two references removed.
 fn referent(value: TokenStream) -> TokenStream {
     quote_spanned!(value.span()=> __confirm::Steps(__confirm::Steps(#value).__split().1).__split().1)
 }
 
-fn is_of_ord(method: &str, on: Prim) -> bool {
+fn is_ord_method(method: &str, on: Prim) -> bool {
     matches!(method, "min" | "max" | "clamp") && !on.is_float()
 }
 

@@ -1,7 +1,7 @@
 //! Confirms that a path leads to the `#[kernel]` item whose interface the macro was given.
 //!
-//! A function, a type and a macro are looked up apart. So an unmarked item can hide one of the three
-//! that a `#[kernel]` item defines, and leave the others in view.
+//! Functions, types and macros have separate namespaces. So an item without `#[kernel]` can shadow
+//! one of the three that a `#[kernel]` item defines, and leave the others visible.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
@@ -10,12 +10,12 @@ use quote::{quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{Fields, Item, ItemFn, Path};
 
-use super::in_scope;
+use super::with_confirm;
 use crate::back::rust::{member, partial_type};
-use crate::front::names::{Names, bare};
+use crate::front::names::{Names, strip_generics};
 use crate::ir::{Prim, Signature, Type};
 
-/// The type, and its only value, that stands for a signature or a layout.
+/// A unit type, `Id<HASH>`, that stands for a signature or a layout.
 fn id(interface: &impl Hash) -> TokenStream {
     let mut hasher = DefaultHasher::new();
     interface.hash(&mut hasher);
@@ -29,8 +29,8 @@ fn instance(path: &Path, signature: &Signature) -> TokenStream {
     quote!(#path #(::<#float>)*)
 }
 
-/// The function with which a caller compares what it calls with `own`, whose interface has this `id`.
-fn comparison(visibility: &syn::Visibility, own: TokenStream, id: &TokenStream) -> TokenStream {
+/// Emits `__is`, through which a caller checks that it calls `own`, with the interface `id`.
+fn identity_fn(visibility: &syn::Visibility, own: TokenStream, id: &TokenStream) -> TokenStream {
     quote! {
         #[doc(hidden)]
         #visibility fn __is<__Called>(__called: __Called, _: #id) -> impl ::core::marker::Sized {
@@ -39,27 +39,27 @@ fn comparison(visibility: &syn::Visibility, own: TokenStream, id: &TokenStream) 
     }
 }
 
-fn compare(path: &Path, called: TokenStream, id: TokenStream) -> TokenStream {
+fn check_identity(path: &Path, called: TokenStream, id: TokenStream) -> TokenStream {
     quote_spanned!(path.span()=> let _: &dyn ::core::marker::Unpin = &<#path>::__is(#called, #id);)
 }
 
 pub fn kernel_identity(function: &ItemFn, signature: &Signature) -> TokenStream {
     let name = &function.sig.ident;
     let own = instance(&name.clone().into(), signature);
-    let comparison = comparison(&function.vis, own, &id(signature));
-    in_scope(quote!(impl #name { #comparison }))
+    let identity_fn = identity_fn(&function.vis, own, &id(signature));
+    with_confirm(quote!(impl #name { #identity_fn }))
 }
 
 pub fn is_kernel(path: &Path, signature: &Signature) -> TokenStream {
-    let path = bare(path);
-    compare(&path, instance(&path, signature), id(signature))
+    let path = strip_generics(path);
+    check_identity(&path, instance(&path, signature), id(signature))
 }
 
 pub fn is_constructor(path: &Path, ty: &Type) -> TokenStream {
-    compare(path, quote!(#path), id(ty))
+    check_identity(path, quote!(#path), id(ty))
 }
 
-/// The impls by which a struct or an enum is known.
+/// Emits the impls through which other items' checks identify a struct or an enum.
 pub fn type_identity(item: &Item, ty: &Type) -> TokenStream {
     let id = id(ty);
     let (name, sample, fields, more) = match item {
@@ -67,8 +67,8 @@ pub fn type_identity(item: &Item, ty: &Type) -> TokenStream {
             let (name, members) = (&it.ident, it.fields.members());
             let samples = ty.fields().into_iter().map(|field| sample(&field.ty));
             let constructor = matches!(it.fields, Fields::Unnamed(_)).then(|| {
-                let comparison = comparison(&it.vis, quote!(#name), &id);
-                quote!(impl #name { #comparison })
+                let identity_fn = identity_fn(&it.vis, quote!(#name), &id);
+                quote!(impl #name { #identity_fn })
             });
             let fields = it.fields.iter().map(
                 |syn::Field { vis, ident, colon_token, .. }| quote!(#vis #ident #colon_token ()),
@@ -103,7 +103,7 @@ fn sample(ty: &Type) -> TokenStream {
     match ty {
         Type::Prim(Prim::Bool) => quote!(false),
         Type::Prim(_) | Type::Float => quote!(0 as _),
-        Type::Declared(_) => quote!(__confirm::Marked::SAMPLE),
+        Type::Adt(_) => quote!(__confirm::Marked::SAMPLE),
         Type::Array(item, len) => {
             let item = sample(item);
             quote!([#item; #len])
@@ -115,7 +115,7 @@ fn sample(ty: &Type) -> TokenStream {
     }
 }
 
-/// Checks that each type that an item names is the one that it was taken for.
+/// Checks that each type path in an item resolves to the type that was assumed for it.
 pub fn written_types(names: &Names) -> impl Iterator<Item = TokenStream> {
     names.types().map(|(path, ty)| {
         let (span, assumed) = (path.span(), partial_type(&ty));
@@ -129,7 +129,7 @@ pub fn written_types(names: &Names) -> impl Iterator<Item = TokenStream> {
 
 /// Checks that the structs and enums in `value` are those of `ty`.
 pub fn has_layouts(value: &TokenStream, ty: &Type, span: Span) -> TokenStream {
-    let checks = declared_parts(value.clone(), ty).into_iter().map(|(part, ty)| {
+    let checks = adt_parts(value.clone(), ty).into_iter().map(|(part, ty)| {
         let id = id(&ty);
         quote_spanned!(span=> __confirm::marked(__confirm::Both(#part, #id));)
     });
@@ -137,15 +137,15 @@ pub fn has_layouts(value: &TokenStream, ty: &Type, span: Span) -> TokenStream {
 }
 
 /// The outermost structs and enums in `value`. An array's first item stands for the others.
-pub fn declared_parts(value: TokenStream, ty: &Type) -> Vec<(TokenStream, Type)> {
+pub fn adt_parts(value: TokenStream, ty: &Type) -> Vec<(TokenStream, Type)> {
     match ty {
-        Type::Declared(_) => vec![(value, ty.clone())],
-        Type::Array(item, _) => declared_parts(quote_spanned!(value.span()=> #value[0]), item),
+        Type::Adt(_) => vec![(value, ty.clone())],
+        Type::Array(item, _) => adt_parts(quote_spanned!(value.span()=> #value[0]), item),
         Type::Tuple(items) => {
             let parts = items.iter().enumerate().map(|(index, item)| (member(ty, index), item));
             parts
                 .flat_map(|(member, item)| {
-                    declared_parts(quote_spanned!(value.span()=> #value.#member), item)
+                    adt_parts(quote_spanned!(value.span()=> #value.#member), item)
                 })
                 .collect()
         }

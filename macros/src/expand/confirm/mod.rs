@@ -23,7 +23,7 @@ use crate::front::assumption::{Assumptions, Claim, NodeId};
 use crate::front::names::Names;
 use crate::ir::{Function, Type};
 
-/// The checks for a function. `copy` is the tree that was lowered, and `function` what came of it.
+/// The checks for a function. `copy` is the syntax tree that was lowered, and `function` its IR.
 pub fn function(
     mut copy: ItemFn,
     grad: &Grad,
@@ -34,7 +34,7 @@ pub fn function(
     let mut checks = Checks::default();
     checks.extend(identity::written_types(names).chain(scoping::checks(&assumptions)));
     // The slope's path is outside the function, where no parameter hides it.
-    let slope = if let Grad::ByHand(slope) = grad
+    let slope = if let Grad::Custom(slope) = grad
         && let Some(Interface::Function(signature)) = names.get(slope)
     {
         let check = identity::is_kernel(slope, signature);
@@ -57,11 +57,11 @@ pub fn function(
     let result_type =
         if let syn::ReturnType::Type(_, ty) = output { quote!(#ty) } else { quote!(()) };
     let allowed = copy.attrs.iter().filter(|attribute| attribute.path().is_ident("allow"));
-    // One inside the body, as in `#![allow(..)]`, must stand before the copy too.
+    // Only the contents, so that an inner `#![allow(..)]` becomes an outer attribute of the copy.
     let allowed = allowed.map(|attribute| &attribute.meta);
     // rustc checks the types of code that is never reached, but not its borrows, so the copy may
     // move what it likes.
-    in_scope(quote! {
+    with_confirm(quote! {
         #slope
 
         #[allow(unused, deprecated)]
@@ -80,14 +80,14 @@ pub fn function(
     })
 }
 
-/// The checks for a struct, an enum or an alias, and what lets those of other items know it.
+/// The checks for a struct, an enum or an alias, and the impls that other items' checks use.
 pub fn value(item: &Item, ty: &Type, names: &Names) -> TokenStream {
     let (written, marked) = (identity::written_types(names), identity::type_identity(item, ty));
-    in_scope(quote!(#marked fn __types() { #(#written)* }))
+    with_confirm(quote!(#marked fn __types() { #(#written)* }))
 }
 
-/// `items` where they can name `__confirm`, and where no lint of the user's sees them.
-fn in_scope(items: TokenStream) -> TokenStream {
+/// Wraps `items` in a scope that imports `__confirm` and silences the user's lints.
+fn with_confirm(items: TokenStream) -> TokenStream {
     let runtime = runtime();
     quote! {
         #[allow(warnings, clippy::all, clippy::pedantic)]
@@ -98,7 +98,7 @@ fn in_scope(items: TokenStream) -> TokenStream {
     }
 }
 
-/// The statements at the end of the copy, each once.
+/// The checks that go at the end of the copy, without duplicates.
 #[derive(Default)]
 struct Checks {
     statements: TokenStream,
@@ -111,14 +111,14 @@ impl Extend<TokenStream> for Checks {
     }
 }
 
-/// Works each claim into the expression that it is about.
+/// Rewrites the copy, adding each claim's check to the expression that it is about.
 struct Rewriter<'a> {
     names: &'a Names,
     function: &'a Function,
     claims: HashMap<NodeId, Vec<Claim>>,
-    /// Variables that take the types of expressions to the checks.
+    /// Variables that are assigned an expression, so that a check at the end can see its type.
     captures: Vec<Ident>,
-    /// For each type that was taken for some enum, the first of its variants.
+    /// For each `TypeId` that is assumed to be an enum, the first variant seen.
     variants: HashMap<usize, TokenStream>,
     checks: Checks,
 }
@@ -147,14 +147,14 @@ impl VisitMut for Rewriter<'_> {
         visit_mut::visit_field_value_mut(self, field);
     }
 
-    // A range's ends must stay literals or paths, and rustc gives them the subject's type.
+    // A range's ends must stay literals or paths, and rustc gives them the scrutinee's type.
     fn visit_pat_mut(&mut self, pattern: &mut Pat) {
         if !matches!(pattern, Pat::Range(_)) {
             visit_mut::visit_pat_mut(self, pattern);
         }
     }
 
-    // A lint that the function expects need not fire in code that is never reached.
+    // `expect` becomes `allow`, since the lint may not fire in the unreachable copy.
     fn visit_attribute_mut(&mut self, attribute: &mut syn::Attribute) {
         if let syn::Meta::List(list) = &mut attribute.meta
             && list.path.is_ident("expect")

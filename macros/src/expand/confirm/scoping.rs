@@ -1,6 +1,6 @@
 //! Confirms which declaration a local's name or a label refers to.
 //!
-//! Each check declares the same tokens again in a skeleton, with a type of its own for each.
+//! Each check redeclares the candidates, each with its own type, and tests which one rustc finds.
 
 use proc_macro2::{Literal, TokenStream};
 use quote::{quote, quote_spanned};
@@ -8,11 +8,11 @@ use quote::{quote, quote_spanned};
 use crate::front::assumption::Assumptions;
 use crate::front::hygiene::Ambiguity;
 
-/// All the checks in one, since those of different expansions print alike.
+/// All the checks as one item, since `Checks` would drop those that differ only in hygiene.
 pub fn checks(assumptions: &Assumptions) -> Option<TokenStream> {
     let Assumptions { bindings, locals, labels, .. } = assumptions;
     let (locals, labels) = (locals.iter().map(local), labels.iter().map(label));
-    // As a const's name, a binding would be a pattern of another type.
+    // `let name = ();` fails to compile if `name` is really a const, which makes it a pattern.
     let checks = quote!(#({ let #bindings = (); })* #(#locals)* #(#labels)*);
     (!checks.is_empty()).then_some(checks)
 }

@@ -1,4 +1,4 @@
-//! The integers' methods on bits. The targets' own serve `u32`, and the rest build on those.
+//! The integers' bit methods. `u32` uses each target's intrinsics, and other types build on `u32`.
 
 use super::*;
 

@@ -1,20 +1,20 @@
 //! The floats' methods whose results are exact, or rounded once. WGSL sees only the `f32` ones.
 //!
-//! WGSL promises nothing about NaNs, infinities or the sign of zero, so its forms work on bits.
+//! WGSL promises nothing about NaNs, infinities or the sign of zero, so its templates work on bits.
 
 use super::*;
 
-const TO_BITS: Types = types(&[T], &[Unsigned]);
-const FROM_BITS: Types = types(&[Unsigned], &[T]);
+const TO_BITS: OpTypes = types(&[T], &[Unsigned]);
+const FROM_BITS: OpTypes = types(&[Unsigned], &[T]);
 /// The slopes of `min` and `max`. A tie is shared, as by `torch.maximum`.
-const CHOSEN: &[&str] = &[
+const MIN_MAX: &[&str] = &[
     "if a == b { 0.5 } else if a == r { 1.0 } else { 0.0 }",
     "if a == b { 0.5 } else if b == r { 1.0 } else { 0.0 }",
 ];
 
 pub const ROWS: &[Op] = &[
-    method("to_bits", &[F32], TO_BITS).derivative(Hidden).wgsl("bitcast<u32>($a)").cuda("__float_as_uint($a)"),
-    method("to_bits", &[F64], TO_BITS).derivative(Hidden).cuda("(($R)__double_as_longlong($a))"),
+    method("to_bits", &[F32], TO_BITS).derivative(NonDifferentiable).wgsl("bitcast<u32>($a)").cuda("__float_as_uint($a)"),
+    method("to_bits", &[F64], TO_BITS).derivative(NonDifferentiable).cuda("(($R)__double_as_longlong($a))"),
     // A function, because WGSL refuses a constant expression that is not finite.
     method("from_bits", &[F32], FROM_BITS).wgsl("return bitcast<f32>($a);").cuda("__uint_as_float($a)"),
     method("from_bits", &[F64], FROM_BITS).cuda("__longlong_as_double($a)"),
@@ -31,20 +31,20 @@ pub const ROWS: &[Op] = &[
         $T::from_bits(if bits << 1 == 0 { 1 } else if a.is_sign_positive() { bits + 1 } else { bits - 1 })",
     ),
     method("next_down", FLOATS, UNARY).slopes(&["1.0"]).define("-(-a).next_up()"),
-    // On CUDA too: NVRTC 13.0 to 13.5 take `fabsf(x) >= 0` for true, even of a NaN.
+    // Bitwise on CUDA too: NVRTC 13.0 to 13.5 take `fabsf(x) >= 0` for true, even of a NaN.
     method("abs", FLOATS, UNARY).slopes(&["if a == 0.0 { 0.0 } else { a.signum() }"]).define("$T::from_bits(a.to_bits() & !0 >> 1)"),
     method("copysign", FLOATS, BINARY).slopes(&["if a == 0.0 { 0.0 } else { a.signum() * r.signum() }", "0.0"]).define("$T::from_bits(a.abs().to_bits() | b.to_bits() & !(!0 >> 1))"),
     method("signum", FLOATS, UNARY).derivative(Zero).define("a.pick($T::copysign(1.0, a), a.is_nan())"),
-    method("min", FLOATS, BINARY).slopes(CHOSEN).cuda("fmin$f($a, $b)").define("b.pick(a, a.is_nan() || b < a)"),
-    method("max", FLOATS, BINARY).slopes(CHOSEN).cuda("fmax$f($a, $b)").define("b.pick(a, a.is_nan() || b > a)"),
-    method("clamp", FLOATS, TERNARY).slopes(&["if a >= b && a <= c { 1.0 } else { 0.0 }", "if a < b && b <= c { 1.0 } else { 0.0 }", "if a > c || c < b { 1.0 } else { 0.0 }"]).replace("let raised = b.pick(a, a < b); c.pick(raised, raised > c)"),
-    // `a` if `c`, or else `b`. A driver cannot turn a choice of bits into a `min` of its own.
+    method("min", FLOATS, BINARY).slopes(MIN_MAX).cuda("fmin$f($a, $b)").define("b.pick(a, a.is_nan() || b < a)"),
+    method("max", FLOATS, BINARY).slopes(MIN_MAX).cuda("fmax$f($a, $b)").define("b.pick(a, a.is_nan() || b > a)"),
+    method("clamp", FLOATS, TERNARY).slopes(&["if a >= b && a <= c { 1.0 } else { 0.0 }", "if a < b && b <= c { 1.0 } else { 0.0 }", "if a > c || c < b { 1.0 } else { 0.0 }"]).define_all("let raised = b.pick(a, a < b); c.pick(raised, raised > c)"),
+    // `a` if `c`, or else `b`. It selects bits, so a driver cannot rewrite it to its own `min`.
     internal("pick", FLOATS, types(&[T, T, Is(Bool)], &[T]))
         .wgsl("bitcast<f32>(select(bitcast<u32>($b), bitcast<u32>($a), $c))")
         .define("if c { a } else { b }"),
-    // A tangent times a slope. Zero wins over infinity and NaN, since then nothing depends on them.
+    // The chain rule's product, tangent times slope. Zero times infinity or NaN is zero here.
     internal("chain", FLOATS, BINARY).define("$T::pick(0.0, $T::pick(0.0, a * b, b == 0.0), a == 0.0)"),
-    // WGSL leaves a NaN from its own arithmetic to the driver.
+    // NaN if `b`, or else `a`. WGSL does not promise that invalid arithmetic gives a NaN.
     internal("nan_if", FLOATS, types(&[T, Is(Bool)], &[T])).define("$T::from_bits(!0 >> 1).pick(a, b)"),
     method("floor", FLOATS, UNARY).derivative(Zero).wgsl("floor($a)").cuda("floor$f($a)"),
     method("ceil", FLOATS, UNARY).derivative(Zero).wgsl("ceil($a)").cuda("ceil$f($a)"),
@@ -70,7 +70,7 @@ pub const ROWS: &[Op] = &[
         "let whole = a.exact_div(b).trunc();
         if a % b < 0.0 { whole - b.signum() } else { whole }",
     ),
-    // A quotient rounded to nearest, where an error of one ULP could become one of a whole unit.
+    // Correctly rounded division, for callers that truncate: one ULP could change the integer.
     internal("exact_div", FLOATS, BINARY).cuda("($a / $b)").define(
         "if !(a.is_normal() && b.is_normal()) { return a / b; }
         let (x, y) = (a.abs().to_bits(), b.abs().to_bits());

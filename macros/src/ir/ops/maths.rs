@@ -76,7 +76,7 @@ pub const ROWS: &[Op] = &[
             let size = (b * a.abs().log2()).exp2();
             size.copysign(a).pick(size, odd).nan_if(b.is_nan() || (a < 0.0 && a.is_finite() && !whole))",
         ),
-    method("powi", FLOATS, types(&[T, Is(I32)], &[T])).slopes(&["if b == 0 { 0.0 } else { b as $T * a.powi(b.saturating_sub(1)) }"]).within("4 + b.abs()").replace(
+    method("powi", FLOATS, types(&[T, Is(I32)], &[T])).slopes(&["if b == 0 { 0.0 } else { b as $T * a.powi(b.saturating_sub(1)) }"]).within("4 + b.abs()").define_all(
         "let (mut power, mut square, mut rest) = (1.0, a, b.unsigned_abs());
         while rest != 0 {
             if rest & 1 == 1 { power *= square; }
@@ -95,7 +95,7 @@ pub const ROWS: &[Op] = &[
         let ratio = if longer == 0.0 { 0.0 } else { shorter / longer };
         (longer * (1.0 + ratio * ratio).sqrt()).nan_if(a.is_nan() || b.is_nan())",
     ),
-    // e^|a| / 2, which is finite for a little longer than e^|a| is.
+    // e^|a| / 2, computed so that it does not overflow where only e^|a| would.
     internal("half_exp", &[F32], UNARY).define("(a.abs() * 1.442695 - 1.0).exp2()"),
     method("sinh", FLOATS, UNARY).slopes(&["a.cosh()"]).cuda("sinh$f($a)").within(EXPONENTIAL).define(
         "if !(a.abs() < 1.0) { return (a.half_exp() - 0.25 / a.half_exp()).copysign(a); }
@@ -113,17 +113,17 @@ pub const ROWS: &[Op] = &[
         (grown / (grown + 2.0)).copysign(a)",
     ),
     // The standard library's formulas for these three overflow, or cancel near the domain's ends.
-    method("asinh", FLOATS, UNARY).slopes(&["a.hypot(1.0).recip()"]).cuda("asinh$f($a)").within("8").replace(
+    method("asinh", FLOATS, UNARY).slopes(&["a.hypot(1.0).recip()"]).cuda("asinh$f($a)").within("8").define_all(
         "let x = a.abs();
         if x > 1e9 { return (x.ln() + 0.6931471805599453).copysign(a); }
         (x + x * x / (1.0 + (1.0 + x * x).sqrt())).ln_1p().copysign(a)",
     ),
-    method("acosh", FLOATS, UNARY).slopes(&["((a - 1.0).sqrt() * (a + 1.0).sqrt()).recip()"]).cuda("acosh$f($a)").within("8").replace(
+    method("acosh", FLOATS, UNARY).slopes(&["((a - 1.0).sqrt() * (a + 1.0).sqrt()).recip()"]).cuda("acosh$f($a)").within("8").define_all(
         "if a > 1e9 { return a.ln() + 0.6931471805599453; }
         let above = a - 1.0;
         (above + (above * (a + 1.0)).sqrt()).ln_1p().nan_if(a < 1.0)",
     ),
-    method("atanh", FLOATS, UNARY).slopes(&["((1.0 - a) * (1.0 + a)).recip()"]).cuda("atanh$f($a)").within("8").replace(
+    method("atanh", FLOATS, UNARY).slopes(&["((1.0 - a) * (1.0 + a)).recip()"]).cuda("atanh$f($a)").within("8").define_all(
         "let x = a.abs();
         (0.5 * (2.0 * x / (1.0 - x)).ln_1p()).copysign(a).nan_if(x > 1.0)",
     ),

@@ -1,12 +1,10 @@
-//! The table of operators, casts and methods: each one's types, accuracy, derivative, and form in
-//! every target.
-//! The tests and the reference page are generated from it too.
+//! The *op table*. Each row is an operator, cast or method, with its types, accuracy, derivative
+//! and code for every target. The tests and the reference page are generated from it too.
 //!
-//! A row has a *form* in a target, or falls back on its *definition*:
+//! A row has a *template* for a target, or falls back on its *definition*:
 //!
-//! - A form names its operands `$a`, `$b` and `$c`. It is either an expression that uses each once,
-//!   or the body of a helper function, known by its `return`. It may call a row as
-//!   `kw_<name>_<type>`.
+//! - A template is target code over `$a`, `$b` and `$c`: an expression that uses each once, or, if
+//!   it has a `return`, the body of a helper function. It may call a row as `kw_<name>_<type>`.
 //! - A definition is the body of a kernel with parameters `a`, `b` and `c`, and is compiled like
 //!   any other. It may call every row as a method.
 //!
@@ -21,50 +19,52 @@ mod operators;
 mod overflow;
 mod trigonometry;
 
-use self::Derivative::{Hidden, Linear, Zero};
+use self::Derivative::{Linear, NonDifferentiable, Zero};
 use self::Slot::{Is, Signed, T, Unsigned};
 use super::Prim::{self, Bool, F32, F64, I32, I64, U32, U64, Usize};
 
 pub struct Op {
     pub name: &'static str,
-    /// Whether kernels call it as `x.name(..)` or `f32::name(x, ..)`. Other rows are operators,
-    /// casts, and parts of rows.
+    /// Whether kernels can call it as `x.name(..)` or `f32::name(x, ..)`. Other rows are operators,
+    /// casts, and helpers of other rows.
     pub is_method: bool,
     /// The types that `$T` may be.
     pub on: &'static [Prim],
-    /// For a cast, the types that it may be to.
+    /// For a cast, the possible target types.
     pub to: &'static [Prim],
-    pub types: Types,
+    pub types: OpTypes,
     #[allow(dead_code, reason = "the tests and the reference page read it")]
     pub accuracy: Accuracy,
     pub wgsl: Option<&'static str>,
     pub cuda: Option<&'static str>,
-    pub cpu: Cpu,
+    pub cpu: CpuImpl,
     pub definition: Option<&'static str>,
     pub derivative: Derivative,
 }
 
-/// What a row does with its float operands' tangents. At kinks the choices are PyTorch's.
+/// How a row is differentiated. At kinks the choices are PyTorch's.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Derivative {
-    /// It gives no float, or kernels cannot call it.
-    Needless,
-    /// It is constant between its jumps.
+    /// The result is not a float, or kernels cannot call the row.
+    NotApplicable,
+    /// Piecewise constant, as `floor` is.
     Zero,
-    /// The row itself applies to the tangent.
+    /// Linear, so the tangent goes through the same row.
     Linear,
-    /// Each float operand's slope, as a definition that may also name the result `r`.
+    /// The *slope*, or partial derivative, for each float operand: a definition that may also name
+    /// the result `r`.
     Slopes(&'static [&'static str]),
-    /// It gives bits that could become a float again.
-    Hidden,
+    /// A compile error to differentiate: `to_bits` would silently lose the tangent.
+    NonDifferentiable,
 }
 
+/// How the CPU computes a row.
 #[derive(Clone, Copy)]
-pub enum Cpu {
+pub enum CpuImpl {
     /// Calls the standard library's method of this name.
     Standard,
-    /// A form, which here is always an expression.
-    Form(&'static str),
+    /// A template that is a Rust expression.
+    Template(&'static str),
     /// Uses the definition, as where the standard library could panic.
     Definition,
     /// Uses the definition for `f32`, since a loop can vectorise that but not a library call.
@@ -82,25 +82,25 @@ pub enum Accuracy {
 }
 
 #[derive(Clone, Copy)]
-pub struct Types {
+pub struct OpTypes {
     pub operands: &'static [Slot],
-    /// Several make a tuple.
+    /// More than one result makes a tuple.
     pub results: &'static [Slot],
 }
 
+/// The type of an operand or result, in terms of the type `T` that the row is instantiated for.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Slot {
-    /// The type that the row is used on.
     T,
     /// The integers of `T`'s size.
     Unsigned,
     Signed,
-    /// What a cast is to.
+    /// A cast's target type.
     To,
     Is(Prim),
 }
 
-/// A row, on one of its types.
+/// A row instantiated for one type `on` and, if it is a cast, one target type `to`.
 #[derive(Clone, Copy)]
 pub struct Instance {
     pub op: &'static Op,
@@ -129,13 +129,13 @@ impl Instance {
         self.op.types.results.iter().map(|slot| slot.resolve(self.on, self.to)).collect()
     }
 
-    /// Unique among instances, as in `min_f32` or `as_u32_f32`.
+    /// A name that is unique among instances, such as `min_f32` or `as_u32_f32`.
     pub fn symbol(self) -> String {
         let to = self.to.map(|to| format!("{}_", to.name())).unwrap_or_default();
         format!("{}_{to}{}", self.op.name, self.on.name())
     }
 
-    /// Fills in what depends on the type. `spell` gives a type's name in the text's language.
+    /// Replaces the type placeholders in `text`. `spell` names a type in the text's language.
     pub fn specialize(self, text: &str, spell: impl Fn(Prim) -> &'static str) -> String {
         let (on, (least, greatest)) = (self.on, self.on.range());
         let (bits, name) = (32 * on.words(), on.name());
@@ -145,10 +145,10 @@ impl Instance {
             ("$MAX", format!("{greatest}{name}")),
             ("$BITS", bits.to_string()),
             ("$FRACTION", if bits == 32 { "23" } else { "52" }.into()),
-            // The ending of a C function's name, as in `sqrtf`, and of a row's helper.
+            // The suffix of a C function's name, as in `sqrtf`, and of a row's helper function.
             ("$f", if on == F32 { "f" } else { "" }.into()),
             ("_$T(", format!("_{name}(")),
-            // The type, its unsigned and signed kin, and the result's type.
+            // The type, the unsigned and signed integers of its size, and the result's type.
             ("$T", spell(on).into()),
             ("$U", spell(on.unsigned()).into()),
             ("$S", spell(on.signed()).into()),
@@ -167,12 +167,12 @@ pub fn all() -> impl Iterator<Item = &'static Op> {
         .flatten()
 }
 
-/// The rows of one name all have the same [`Types`], so any serves until `$T` is known.
+/// Any row of this name. They share their [`OpTypes`], so any serves until `$T` is inferred.
 pub fn named(name: &str) -> Option<&'static Op> {
     all().find(|op| op.name == name)
 }
 
-/// The first row that fits, so a row for one type may come before the one for its kin.
+/// The first row that matches, so a row for one type overrides a later, more general one.
 pub fn find(name: &str, on: Prim, to: Option<Prim>) -> Option<Instance> {
     let fits = |op: &&Op| op.on.contains(&on) && to.is_none_or(|to| op.to.contains(&to));
     all().filter(|op| op.name == name).find(fits).map(|op| Instance { op, on, to })
@@ -183,20 +183,20 @@ const SIGNED: &[Prim] = &[I32, I64];
 const UNSIGNED: &[Prim] = &[U32, U64, Usize];
 const INTEGERS: &[Prim] = &[U32, I32, U64, I64, Usize];
 
-const UNARY: Types = types(&[T], &[T]);
-const BINARY: Types = types(&[T, T], &[T]);
-const TERNARY: Types = types(&[T, T, T], &[T]);
-const TEST: Types = types(&[T], &[Is(Bool)]);
-const COMPARISON: Types = types(&[T, T], &[Is(Bool)]);
-const COUNT: Types = types(&[T], &[Is(U32)]);
-const BY_COUNT: Types = types(&[T, Is(U32)], &[T]);
+const UNARY: OpTypes = types(&[T], &[T]);
+const BINARY: OpTypes = types(&[T, T], &[T]);
+const TERNARY: OpTypes = types(&[T, T, T], &[T]);
+const TEST: OpTypes = types(&[T], &[Is(Bool)]);
+const COMPARISON: OpTypes = types(&[T, T], &[Is(Bool)]);
+const COUNT: OpTypes = types(&[T], &[Is(U32)]);
+const BY_COUNT: OpTypes = types(&[T, Is(U32)], &[T]);
 
-const fn types(operands: &'static [Slot], results: &'static [Slot]) -> Types {
-    Types { operands, results }
+const fn types(operands: &'static [Slot], results: &'static [Slot]) -> OpTypes {
+    OpTypes { operands, results }
 }
 
-const fn method(name: &'static str, on: &'static [Prim], types: Types) -> Op {
-    let (accuracy, cpu) = (Accuracy::Exact, Cpu::Standard);
+const fn method(name: &'static str, on: &'static [Prim], types: OpTypes) -> Op {
+    let (accuracy, cpu) = (Accuracy::Exact, CpuImpl::Standard);
     Op {
         name,
         is_method: true,
@@ -208,42 +208,42 @@ const fn method(name: &'static str, on: &'static [Prim], types: Types) -> Op {
         cuda: None,
         cpu,
         definition: None,
-        derivative: Derivative::Needless,
+        derivative: Derivative::NotApplicable,
     }
 }
 
-const fn internal(name: &'static str, on: &'static [Prim], types: Types) -> Op {
-    Op { is_method: false, cpu: Cpu::Definition, ..method(name, on, types) }
+const fn internal(name: &'static str, on: &'static [Prim], types: OpTypes) -> Op {
+    Op { is_method: false, cpu: CpuImpl::Definition, ..method(name, on, types) }
 }
 
 impl Op {
-    const fn wgsl(self, form: &'static str) -> Self {
-        Self { wgsl: Some(form), ..self }
+    const fn wgsl(self, template: &'static str) -> Self {
+        Self { wgsl: Some(template), ..self }
     }
 
-    const fn cuda(self, form: &'static str) -> Self {
-        Self { cuda: Some(form), ..self }
+    const fn cuda(self, template: &'static str) -> Self {
+        Self { cuda: Some(template), ..self }
     }
 
-    const fn rust(self, form: &'static str) -> Self {
-        Self { cpu: Cpu::Form(form), ..self }
+    const fn rust(self, template: &'static str) -> Self {
+        Self { cpu: CpuImpl::Template(template), ..self }
     }
 
-    const fn gpus(self, form: &'static str) -> Self {
-        self.wgsl(form).cuda(form)
+    const fn gpus(self, template: &'static str) -> Self {
+        self.wgsl(template).cuda(template)
     }
 
-    const fn everywhere(self, form: &'static str) -> Self {
-        self.gpus(form).rust(form)
+    const fn everywhere(self, template: &'static str) -> Self {
+        self.gpus(template).rust(template)
     }
 
     const fn define(self, definition: &'static str) -> Self {
         Self { definition: Some(definition), ..self }
     }
 
-    /// Defines the row, for the CPU too.
-    const fn replace(self, definition: &'static str) -> Self {
-        Self { cpu: Cpu::Definition, ..self.define(definition) }
+    /// Like [`Self::define`], but the CPU uses the definition too, instead of the standard library.
+    const fn define_all(self, definition: &'static str) -> Self {
+        Self { cpu: CpuImpl::Definition, ..self.define(definition) }
     }
 
     const fn derivative(self, derivative: Derivative) -> Self {
@@ -255,7 +255,7 @@ impl Op {
     }
 
     const fn vectorized(self) -> Self {
-        Self { cpu: Cpu::Vectorized, ..self }
+        Self { cpu: CpuImpl::Vectorized, ..self }
     }
 
     const fn rounded(self) -> Self {

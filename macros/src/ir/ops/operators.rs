@@ -152,9 +152,9 @@ pub const ROWS: &[Op] = &[
         asm("add.u32 %0, %1, %2;" : "=r"(count) : "r"(unsigned($a)), "r"(unsigned($b)));
         return count;"#,
     ),
-    // A position in an array whose last is `b`. One beyond the end reaches the last element.
+    // Clamps the index `a` to `b`, an array's last index.
     internal("in_range", &[Usize], types(&[T, T], &[Is(U32)])).define("a.min(b) as u32"),
-    // For loops, which count in their range's own type but treat it as unsigned.
+    // For `enumerate` and `step_by`. A loop counter has its range's type, but is read as unsigned.
     internal("position", INTEGERS, types(&[T], &[Is(Usize)])).define("a as $U as usize"),
     internal("strides", INTEGERS, types(&[T, Is(Usize)], &[T])).define("(a.position() / b) as $T"),
 ];

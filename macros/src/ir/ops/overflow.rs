@@ -2,9 +2,9 @@
 
 use super::*;
 
-const WITH_SIGNED: Types = types(&[T, Signed], &[T]);
-const WITH_UNSIGNED: Types = types(&[T, Unsigned], &[T]);
-/// The unsigned types whose signed kin a kernel has.
+const WITH_SIGNED: OpTypes = types(&[T, Signed], &[T]);
+const WITH_UNSIGNED: OpTypes = types(&[T, Unsigned], &[T]);
+/// The unsigned types with a signed counterpart. Kernels have no `isize`.
 const PAIRED: &[Prim] = &[U32, U64];
 
 const fn flagged(name: &'static str, on: &'static [Prim], operands: &'static [Slot]) -> Op {
@@ -15,10 +15,10 @@ pub const ROWS: &[Op] = &[
     method("wrapping_add", INTEGERS, BINARY).define("a + b"),
     method("wrapping_sub", INTEGERS, BINARY).define("a - b"),
     method("wrapping_mul", INTEGERS, BINARY).define("a * b"),
-    method("wrapping_div", INTEGERS, BINARY).replace("a / b"),
-    method("wrapping_rem", INTEGERS, BINARY).replace("a % b"),
-    method("wrapping_div_euclid", INTEGERS, BINARY).replace("a.div_euclid(b)"),
-    method("wrapping_rem_euclid", INTEGERS, BINARY).replace("a.rem_euclid(b)"),
+    method("wrapping_div", INTEGERS, BINARY).define_all("a / b"),
+    method("wrapping_rem", INTEGERS, BINARY).define_all("a % b"),
+    method("wrapping_div_euclid", INTEGERS, BINARY).define_all("a.div_euclid(b)"),
+    method("wrapping_rem_euclid", INTEGERS, BINARY).define_all("a.rem_euclid(b)"),
     method("wrapping_neg", INTEGERS, UNARY).define("0 - a"),
     method("wrapping_abs", SIGNED, UNARY).define("a.abs()"),
     method("wrapping_shl", INTEGERS, BY_COUNT).define("a << b"),
@@ -39,12 +39,13 @@ pub const ROWS: &[Op] = &[
     flagged("overflowing_sub", INTEGERS, &[T, T]).define("(a - b, (a - b > a) != (b < 0))"),
     flagged("overflowing_mul", INTEGERS, &[T, T])
         .define("(a * b, a != 0 && (a * b / a != b || b.overflowing_div(a).1))"),
-    flagged("overflowing_div", INTEGERS, &[T, T]).replace("(a / b, a < 0 && a == $MIN && b == !0)"),
-    flagged("overflowing_rem", INTEGERS, &[T, T]).replace("(a % b, a.overflowing_div(b).1)"),
+    flagged("overflowing_div", INTEGERS, &[T, T])
+        .define_all("(a / b, a < 0 && a == $MIN && b == !0)"),
+    flagged("overflowing_rem", INTEGERS, &[T, T]).define_all("(a % b, a.overflowing_div(b).1)"),
     flagged("overflowing_div_euclid", INTEGERS, &[T, T])
-        .replace("(a.div_euclid(b), a.overflowing_div(b).1)"),
+        .define_all("(a.div_euclid(b), a.overflowing_div(b).1)"),
     flagged("overflowing_rem_euclid", INTEGERS, &[T, T])
-        .replace("(a.rem_euclid(b), a.overflowing_div(b).1)"),
+        .define_all("(a.rem_euclid(b), a.overflowing_div(b).1)"),
     flagged("overflowing_neg", INTEGERS, &[T]).define("$T::overflowing_sub(0, a)"),
     flagged("overflowing_abs", SIGNED, &[T]).define("(a.abs(), a == $MIN)"),
     flagged("overflowing_shl", INTEGERS, &[T, Is(U32)]).define("(a << b, b >= $BITS)"),
@@ -65,7 +66,7 @@ pub const ROWS: &[Op] = &[
         }
         (a.wrapping_pow(b), overflows)",
     ),
-    // The first of a pair from an `overflowing` method, or else the limit on the side of `c`.
+    // Saturates: `a` unless `b` says that it overflowed, and then `MIN` if `c`, or else `MAX`.
     internal("or_limit", INTEGERS, types(&[T, Is(Bool), Is(Bool)], &[T]))
         .define("if !b { a } else if c { $MIN } else { $MAX }"),
     method("saturating_add", INTEGERS, BINARY)
@@ -75,7 +76,7 @@ pub const ROWS: &[Op] = &[
     method("saturating_mul", INTEGERS, BINARY)
         .define("(a * b).or_limit(a.overflowing_mul(b).1, a ^ b < 0)"),
     method("saturating_div", INTEGERS, BINARY)
-        .replace("(a / b).or_limit(a.overflowing_div(b).1, false)"),
+        .define_all("(a / b).or_limit(a.overflowing_div(b).1, false)"),
     method("saturating_neg", SIGNED, UNARY).define("(-a).or_limit(a == $MIN, false)"),
     method("saturating_abs", SIGNED, UNARY).define("a.abs().or_limit(a == $MIN, false)"),
     method("saturating_pow", INTEGERS, BY_COUNT)
@@ -98,7 +99,7 @@ pub const ROWS: &[Op] = &[
     Op { on: &[U64, Usize], ..MUL_HIGH }.cuda("__umul64hi($a, $b)"),
 ];
 
-/// The upper half of the whole product.
+/// The upper half of the double-width product.
 const MUL_HIGH: Op = internal("mul_high", &[U32], BINARY).define(
     "let (half, mask) = ($BITS / 2, $MAX >> $BITS / 2);
         let inner = (a >> half) * (b & mask) + ((a & mask) * (b & mask) >> half);

@@ -1,23 +1,23 @@
 //! The tangent form of a `#[kernel(grad = slope)]`, where another kernel gives the derivative.
 
-use super::{begin_tangent, itself, tangent_type};
+use super::{as_callee, begin_tangent, tangent_type};
 use crate::chain::Interface;
 use crate::diagnostic::{Result, refuse};
-use crate::front::names::{Names, bare, spelled};
-use crate::ir::{Callee, Form, Function, Instance, LocalId, Prim, StmtKind, Type};
+use crate::front::names::{Names, spelled, strip_generics};
+use crate::ir::{Callee, Form, Function, KernelInstance, LocalId, Prim, StmtKind, Type};
 
-pub fn by_hand(
-    plain: &Function,
+pub fn custom(
+    primal: &Function,
     float: Option<Prim>,
     slope: &syn::Path,
     names: &Names,
 ) -> Result<Function> {
-    let slope = checked(plain, float, slope, names)?;
-    let (mut out, count) = (begin_tangent(plain), plain.signature.params.len());
+    let slope = slope_callee(primal, float, slope, names)?;
+    let (mut out, count) = (begin_tangent(primal), primal.signature.params.len());
     let args = Vec::from_iter((0..count).map(|at| out.read(LocalId(at))));
-    let value = out.call_for_result(&itself(plain, float), Form::Plain, args.clone());
+    let value = out.call_for_result(&as_callee(primal, float), Form::Plain, args.clone());
     let slopes = out.call_for_result(&slope, Form::Plain, args);
-    let slopes = out.pin(slopes);
+    let slopes = out.as_temp(slopes);
 
     let floats = out.function.signature.params.len() - count;
     let terms = (0..floats).map(|at| {
@@ -25,19 +25,19 @@ pub fn by_hand(
         (out.read(LocalId(count + at)), Some(slope))
     });
     let terms = terms.collect();
-    let tangent = out.chain(terms, &plain.signature.result)?;
+    let tangent = out.chain_rule(terms, &primal.signature.result)?;
     let pair = out.tuple(vec![value, tangent]);
     out.emit(StmtKind::Return(Some(pair)));
     Ok(out.finish())
 }
 
-fn checked(
-    plain: &Function,
+fn slope_callee(
+    primal: &Function,
     float: Option<Prim>,
     slope: &syn::Path,
     names: &Names,
 ) -> Result<Callee> {
-    let own = &plain.signature;
+    let own = &primal.signature;
     let is_simple = |ty: &Type| ty.is_float() || tangent_type(ty).is_none();
     if super::signature(Form::Backward, own).is_none()
         || !own.params.iter().all(|it| is_simple(&it.ty))
@@ -59,8 +59,8 @@ fn checked(
         let signature = float.map_or(given.clone(), |float| given.with_float(float));
         let given_types = signature.params.iter().map(|it| (!it.writable).then_some(&it.ty));
         if given_types.eq(types.iter().map(Some)) && signature.result == slopes {
-            let instance = Instance { form: Form::Plain, float };
-            return Ok(Callee { path: bare(slope), instance, signature });
+            let instance = KernelInstance { form: Form::Plain, float };
+            return Ok(Callee { path: strip_generics(slope), instance, signature });
         }
     }
     let (name, params) = (spelled(slope), Type::Tuple(types));

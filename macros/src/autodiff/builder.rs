@@ -1,4 +1,4 @@
-//! Builds a function whose types are all known.
+//! Builds the IR of a derivative. Unlike in `front`, every type is already known.
 
 use std::mem;
 
@@ -8,24 +8,22 @@ use syn::ext::IdentExt;
 
 use crate::diagnostic::{Diagnostic, Result};
 use crate::front::names::same_path;
-use crate::ir::{
-    Block, Call, Callee, Constant, Expr, ExprKind, Form, Function, Instance, Literal, Local,
-};
-use crate::ir::{LocalId, LocalKind, Signature, Stmt, StmtKind, Type, TypeId, ops};
+use crate::ir::{Block, Call, Callee, Constant, Expr, ExprKind, Form, Function, KernelInstance};
+use crate::ir::{Literal, Local, LocalId, LocalKind, Signature, Stmt, StmtKind, Type, TypeId, ops};
 
-pub struct Writer {
-    /// Its body is the block that is being written.
+pub struct IrBuilder {
+    /// The function so far. Its body is the innermost open block.
     pub function: Function,
-    /// That of the source for what is written next.
+    /// The source span given to what is emitted next.
     pub span: Span,
 }
 
-impl Writer {
-    /// The function is named after `plain`, and its parameters have these `names`.
-    pub fn new(plain: &Function, suffix: &str, signature: Signature, names: Vec<String>) -> Self {
-        let span = plain.name.span();
+impl IrBuilder {
+    /// Starts a function called `{primal}_{suffix}`, whose parameters have these `names`.
+    pub fn new(primal: &Function, suffix: &str, signature: Signature, names: Vec<String>) -> Self {
+        let span = primal.name.span();
         let function = Function {
-            name: format_ident!("{}_{suffix}", plain.name.unraw(), span = span),
+            name: format_ident!("{}_{suffix}", primal.name.unraw(), span = span),
             signature: signature.clone(),
             body: Vec::new(),
             locals: Vec::new(),
@@ -34,25 +32,22 @@ impl Writer {
             callees: Vec::new(),
             constants: Vec::new(),
         };
-        let mut writer = Self { function, span };
+        let mut builder = Self { function, span };
         for (name, param) in names.into_iter().zip(signature.params) {
-            writer.local(
-                name,
-                &param.ty,
-                if param.writable { LocalKind::Pointer } else { LocalKind::Fixed },
-            );
+            let kind = if param.writable { LocalKind::Pointer } else { LocalKind::Immutable };
+            builder.local(name, &param.ty, kind);
         }
-        writer
+        builder
     }
 
     pub fn finish(self) -> Function {
         self.function
     }
 
-    /// They keep their numbers.
-    pub fn take_constants(&mut self, plain: &Function) {
-        for constant in &plain.constants {
-            let ty = self.type_id(plain.ty(constant.ty));
+    /// Copies the constants of `primal`, at the same indices.
+    pub fn copy_constants(&mut self, primal: &Function) {
+        for constant in &primal.constants {
+            let ty = self.type_id(primal.ty(constant.ty));
             self.function.constants.push(Constant { ty, ..constant.clone() });
         }
     }
@@ -95,12 +90,12 @@ impl Writer {
         Expr { kind: ExprKind::Local(local), ty: self.function.locals[local.0].ty, span: self.span }
     }
 
-    /// `value` in a form that is cheap to repeat, until the next assignment.
-    pub fn pin(&mut self, value: Expr) -> Expr {
+    /// Copies `value` to a temporary, unless it is a literal or a place (which may change later).
+    pub fn as_temp(&mut self, value: Expr) -> Expr {
         if value.root().is_some() || matches!(value.kind, ExprKind::Literal(_)) {
             return value;
         }
-        let local = self.local("t".into(), &self.type_of(&value), LocalKind::Fixed);
+        let local = self.local("t".into(), &self.type_of(&value), LocalKind::Immutable);
         self.emit(StmtKind::Let(local, Some(value)));
         self.read(local)
     }
@@ -124,7 +119,8 @@ impl Writer {
     }
 
     pub fn field(&mut self, whole: Expr, index: usize) -> Expr {
-        let (ty, whole) = (self.type_of(&whole).fields().swap_remove(index).ty, self.pin(whole));
+        let (ty, whole) =
+            (self.type_of(&whole).fields().swap_remove(index).ty, self.as_temp(whole));
         self.expr(ExprKind::Field(Box::new(whole), index), &ty)
     }
 
@@ -137,13 +133,13 @@ impl Writer {
         self.expr(ExprKind::Op(self.function.ops.len() - 1, operands), &ty)
     }
 
-    /// The row of this name for the type of the first operand.
+    /// Applies the op table's row of this name, for the type of the first operand.
     pub fn op(&mut self, name: &str, operands: Vec<Expr>) -> Result<Expr> {
         let row = self.type_of(&operands[0]).as_prim().and_then(|on| ops::find(name, on, None));
         Ok(self.apply(row.ok_or(Diagnostic::IllTyped(self.span))?, operands))
     }
 
-    /// From one float type to another, or to the same.
+    /// Casts a float to the float type `to`, if that differs.
     pub fn convert(&mut self, value: Expr, to: &Type) -> Result<Expr> {
         let from = self.type_of(&value);
         if from == *to {
@@ -153,26 +149,27 @@ impl Writer {
         Ok(self.apply(row.ok_or(Diagnostic::IllTyped(self.span))?, vec![value]))
     }
 
-    /// A call of one of the forms of a kernel, and the type of its result.
-    pub fn call(&mut self, plain: &Callee, form: Form, args: Vec<Expr>) -> (Call, Type) {
-        let (instance, callees) = (Instance { form, ..plain.instance }, &mut self.function.callees);
-        let is_it = |it: &Callee| it.instance == instance && same_path(&it.path, &plain.path);
-        let callee = callees.iter().position(is_it).unwrap_or_else(|| {
+    /// Builds a call of one form of `primal`. Also returns the type of its result.
+    pub fn call(&mut self, primal: &Callee, form: Form, args: Vec<Expr>) -> (Call, Type) {
+        let (instance, callees) =
+            (KernelInstance { form, ..primal.instance }, &mut self.function.callees);
+        let is_same = |it: &Callee| it.instance == instance && same_path(&it.path, &primal.path);
+        let callee = callees.iter().position(is_same).unwrap_or_else(|| {
             let signature =
-                super::signature(form, &plain.signature).unwrap_or(plain.signature.clone());
-            callees.push(Callee { path: plain.path.clone(), instance, signature });
+                super::signature(form, &primal.signature).unwrap_or(primal.signature.clone());
+            callees.push(Callee { path: primal.path.clone(), instance, signature });
             callees.len() - 1
         });
         (Call { callee, args }, callees[callee].signature.result.clone())
     }
 
-    pub fn call_for_result(&mut self, plain: &Callee, form: Form, args: Vec<Expr>) -> Expr {
-        let (call, ty) = self.call(plain, form, args);
+    pub fn call_for_result(&mut self, primal: &Callee, form: Form, args: Vec<Expr>) -> Expr {
+        let (call, ty) = self.call(primal, form, args);
         self.expr(ExprKind::Call(call), &ty)
     }
 
     /// The sum of each tangent times its slope, where a slope of `None` is 1.
-    pub fn chain(&mut self, terms: Vec<(Expr, Option<Expr>)>, ty: &Type) -> Result<Expr> {
+    pub fn chain_rule(&mut self, terms: Vec<(Expr, Option<Expr>)>, ty: &Type) -> Result<Expr> {
         let mut sum = None;
         for (tangent, slope) in terms {
             let tangent = self.convert(tangent, ty)?;
@@ -187,7 +184,7 @@ impl Writer {
                 Some(sum) => self.op("add", vec![sum, term])?,
                 None => term,
             };
-            sum = Some(self.pin(total));
+            sum = Some(self.as_temp(total));
         }
         Ok(sum.unwrap_or_else(|| self.zero(ty)))
     }

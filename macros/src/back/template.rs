@@ -1,30 +1,30 @@
-//! Fills in the forms of the operation table.
+//! Fills in the op table's templates.
 
 use crate::ir::Prim;
 
 pub const OPERANDS: [&str; 3] = ["a", "b", "c"];
 
-pub fn is_body(form: &str) -> bool {
-    form.contains("return")
+pub fn is_body(template: &str) -> bool {
+    template.contains("return")
 }
 
-/// `form` with each `$a`, `$b` and `$c` replaced. What is put in is not searched again.
-pub fn with_operands(form: &str, operands: &[impl AsRef<str>]) -> String {
-    let mut pieces = form.split('$');
+/// `template` with each `$a`, `$b` and `$c` replaced. The operands are not searched again.
+pub fn with_operands(template: &str, operands: &[impl AsRef<str>]) -> String {
+    let mut pieces = template.split('$');
     let mut text = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {
         let (name, rest) = piece.split_at(1);
         let index = OPERANDS.iter().position(|operand| *operand == name);
         let operand = index.and_then(|index| operands.get(index)).map_or("", AsRef::as_ref);
         let stands_alone = text.ends_with('(') && rest.starts_with(')');
-        text += if stands_alone { bare(operand) } else { operand };
+        text += if stands_alone { strip_parens(operand) } else { operand };
         text += rest;
     }
     text
 }
 
 /// `expr` without the parentheses around all of it, if it has them.
-pub fn bare(expr: &str) -> &str {
+pub fn strip_parens(expr: &str) -> &str {
     let Some(inner) = expr.strip_prefix('(').and_then(|rest| rest.strip_suffix(')')) else {
         return expr;
     };
@@ -36,9 +36,9 @@ pub fn bare(expr: &str) -> &str {
     if depth.is_some() { inner } else { expr }
 }
 
-/// The rows that `form` calls, as in `kw_is_nan_f32(..)`.
-pub fn calls(form: &str) -> impl Iterator<Item = (&str, Prim)> {
-    form.split("kw_").skip(1).filter_map(|call| {
+/// The rows that `template` calls, as in `kw_is_nan_f32(..)`.
+pub fn calls(template: &str) -> impl Iterator<Item = (&str, Prim)> {
+    template.split("kw_").skip(1).filter_map(|call| {
         let (name, on) = call.split_once('(')?.0.rsplit_once('_')?;
         Some((name, Prim::named(on)?))
     })

@@ -33,52 +33,30 @@
 // Generated code says `::kernwise`, in this crate too.
 extern crate self as kernwise;
 
-mod argument;
 mod backend;
-mod borrowed;
-mod buffer;
-#[cfg(feature = "candle")]
-pub mod candle;
+mod base;
 mod device;
-mod error;
-mod float;
+mod interop;
 mod kernel;
-mod layout;
-mod memory;
-mod overlap;
-mod plan;
-mod reduction;
-mod scalar;
-mod shaped;
-mod stats;
-mod storage;
-mod tensors;
-mod value;
-mod view;
+mod launch;
+mod tensor;
 
-pub use argument::{Index, Input, Output, Unused, WrappingIndex};
-#[cfg(feature = "wgpu")]
-pub use backend::WgpuRange;
-pub use borrowed::{Borrowed, BorrowedMut};
-pub use buffer::Buffer;
+pub use base::{Error, ErrorKind, Float, Holds, Max, Min, Result, Stats, Storage, Sum, Value};
 /// The version of cudarc that [`Device::from_cuda`] takes.
 #[cfg(feature = "cuda")]
 pub use cudarc;
 pub use device::Device;
-pub use error::{Error, ErrorKind, Result};
-pub use float::Float;
 pub use half::{bf16, f16};
+#[cfg(feature = "wgpu")]
+pub use interop::WgpuRange;
+#[cfg(feature = "candle")]
+pub use interop::candle;
+pub use kernel::{Combine, Reduction};
 #[doc = include_str!("kernel/attribute.md")]
 pub use kernwise_macros::kernel;
-pub use overlap::find_overlap;
-pub use reduction::{Combine, Max, Min, Reduction, Sum};
-pub use scalar::{PerTensor, Scalar};
-pub use shaped::{Shaped, ShapedMut};
-pub use stats::Stats;
-pub use storage::{Holds, Storage};
-pub use tensors::{Tensors, TensorsMut};
-pub use value::Value;
-pub use view::{View, ViewMut};
+pub use launch::{Index, Input, Output, Unused, WrappingIndex};
+pub use tensor::{Borrowed, BorrowedMut, Buffer, PerTensor, Scalar, Shaped, ShapedMut};
+pub use tensor::{Tensors, TensorsMut, View, ViewMut, find_overlap};
 /// The version of wgpu that [`Device::from_wgpu`] takes.
 #[cfg(feature = "wgpu")]
 pub use wgpu;
@@ -116,15 +94,14 @@ pub mod __private {
 
     #[cfg(feature = "__testing")]
     pub use crate::backend::testing;
+    pub use crate::base::{ByField, table_words, words_of};
     #[cfg(feature = "candle")]
-    pub use crate::candle::operation::{Applied, Operand, apply};
+    pub use crate::interop::candle::operation::{Applied, Operand, apply};
     pub use crate::kernel::link::{cuda, wgsl};
-    pub use crate::kernel::{Access, Def, Leaf, ParamDef, Prim, Shape, Source};
+    pub use crate::kernel::{Access, Def, Leaf, ParamDef, Prim, Source, TypeLayout};
     pub use crate::kernel::{
         Backward, Column, Entry, HasBackward, Kernel, TILE, Tangent, confirm, fold,
     };
-    pub use crate::reduction::ByField;
-    pub use crate::value::{table_words, words_of};
     pub use crate::{__first as first, __with_candle as with_candle};
     pub use crate::{Buffer, Combine, Float, Holds, Input, Output, PerTensor, Reduction};
     pub use crate::{Result, Scalar, Value};

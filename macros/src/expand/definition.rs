@@ -135,7 +135,7 @@ fn def(function: &Function, shaders: [Shader; 2], wide: Option<Prim>) -> TokenSt
             true => quote!(Update),
         };
         let (name, shape) = (&function.locals[id.0].name, shape(&param.ty));
-        quote!(#runtime::ParamDef { name: #name, access: #runtime::Access::#access, shape: #shape })
+        quote!(#runtime::ParamDef { name: #name, access: #runtime::Access::#access, layout: #shape })
     });
     let result = shape(&function.signature.result);
     let [wgsl, cuda] = shaders.map(|Shader { support, text, .. }| {
@@ -173,14 +173,14 @@ fn shape(ty: &Type) -> TokenStream {
     let runtime = runtime();
     if let Type::Prim(prim) = ty {
         let name = format_ident!("{}", prim.name().to_uppercase());
-        return quote!(#runtime::Shape::#name);
+        return quote!(#runtime::TypeLayout::#name);
     }
     let (wgsl, cuda, mut leaves) = (Wgsl.type_name(ty), Cuda.type_name(ty), Vec::new());
     add_leaves(ty, String::new(), &mut leaves);
     let leaves = leaves
         .iter()
         .map(|(path, kind)| quote!(#runtime::Leaf { path: #path, prim: #runtime::Prim::#kind }));
-    quote!(#runtime::Shape { wgsl: #wgsl, cuda: #cuda, leaves: &[#(#leaves),*] })
+    quote!(#runtime::TypeLayout { wgsl: #wgsl, cuda: #cuda, leaves: &[#(#leaves),*] })
 }
 
 fn add_leaves(ty: &Type, path: String, leaves: &mut Vec<(String, Ident)>) {

@@ -1,104 +1,34 @@
-//! What a device must do, and one module for each kind of device.
+//! One module for each kind of device, and the devices that are open.
 
-mod cpu;
+pub(crate) mod cpu;
 #[cfg(feature = "cuda")]
-mod cuda;
+pub(crate) mod cuda;
 #[cfg(any(feature = "cuda", feature = "wgpu"))]
 mod gpu;
 #[cfg(feature = "__testing")]
 pub mod testing;
 #[cfg(feature = "wgpu")]
-mod wgpu;
+pub(crate) mod wgpu;
 
-use std::any::Any;
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex};
 
-pub(crate) use self::cpu::{Cpu, TileFn, vectorized};
-#[cfg(feature = "wgpu")]
-pub use self::wgpu::WgpuRange;
-use crate::memory::Region;
-use crate::plan::Plan;
-use crate::stats::Counters;
-use crate::{Error, Result};
+use self::cpu::Cpu;
+use crate::base::{Counters, Error, Result, lock};
+use crate::device::{Backend, Device, OpenDevice};
 
-/// At most this many terms are added in a row, since long f32 sums lose accuracy.
-pub const LONGEST_RUN: usize = 32;
-
-/// Operations take effect in the order that they are called. No size or region is empty.
-pub(crate) trait Backend: Any + Send + Sync {
-    fn hardware(&self) -> String;
-    fn is_gpu(&self) -> bool;
-    fn allocate(&self, request: Request) -> Result<Block>;
-    /// `to` is a whole allocation, which the caller borrows exclusively.
-    fn write(&self, to: Region, bytes: &[u8]) -> Result<()>;
-    /// `from` is a whole allocation.
-    fn read(&self, from: Region, bytes: &mut [u8]) -> Result<()>;
-    fn run(&self, plan: &Plan) -> Result<()>;
-    fn synchronize(&self) -> Result<()>;
-
-    /// The fewest results in a row of a fold that it can work on at speed.
-    fn narrowest_fold(&self) -> usize {
-        1
-    }
-
-    /// Refuses a tensor that a launch with a walk could not reach.
-    fn check_walked(&self, _: Region) -> Result<()> {
-        Ok(())
-    }
-
-    fn propagates_non_finite(&self) -> Result<bool> {
-        Ok(true)
-    }
-
-    /// Whether it can do no more work, but a new one on the same hardware could.
-    fn is_lost(&self) -> bool {
-        false
-    }
-
-    /// Holds back this thread's [`Self::submit`] until the matching [`Self::end_batch`].
-    fn begin_batch(&self) {}
-    fn end_batch(&self) {}
-
-    /// Starts the work that has been recorded, on a back end that records before it runs.
-    fn submit(&self) -> Result<()> {
-        Ok(())
-    }
-}
-
-#[derive(Clone, Copy)]
-#[cfg_attr(not(feature = "wgpu"), allow(dead_code))]
-pub(crate) struct Request {
-    pub bytes: usize,
-    pub contents: Contents,
-    /// Whether it is for a `Scalar` or a `PerTensor`, and not for a tensor.
-    pub holds_values: bool,
-}
-
-/// What new memory must hold.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Contents {
-    Zeros,
-    /// The caller writes all of it.
-    Any,
-}
-
-/// Memory at a 16-byte boundary. Work queued before it is dropped may still use it.
-pub(crate) struct Block {
-    pub address: u64,
-    pub _owner: Box<dyn Send + Sync>,
-}
+static OPENED: Mutex<Vec<(DeviceId, Device)>> = Mutex::new(Vec::new());
 
 /// A device's name, parsed.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Choice {
+enum DeviceId {
     Cpu,
     Cuda(usize),
     Wgpu(usize),
 }
 
-impl Choice {
-    pub fn parse(name: &str) -> Result<Self> {
+impl DeviceId {
+    fn parse(name: &str) -> Result<Self> {
         let (family, number) = name.split_once(':').unwrap_or((name, "0"));
         match (family, number.parse()) {
             ("cpu", Ok(0)) => Ok(Self::Cpu),
@@ -112,7 +42,7 @@ impl Choice {
     }
 }
 
-impl fmt::Display for Choice {
+impl fmt::Display for DeviceId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Cpu => f.write_str("cpu"),
@@ -122,24 +52,72 @@ impl fmt::Display for Choice {
     }
 }
 
-#[cfg_attr(not(any(feature = "cuda", feature = "wgpu")), allow(unused_variables))]
-pub(crate) fn open(choice: Choice, counters: Arc<Counters>) -> Result<Box<dyn Backend>> {
-    match choice {
-        Choice::Cpu => Ok(Box::new(Cpu)),
-        #[cfg(feature = "cuda")]
-        Choice::Cuda(number) => Ok(Box::new(cuda::Cuda::open(number, counters)?)),
-        #[cfg(feature = "wgpu")]
-        Choice::Wgpu(number) => {
-            Ok(Box::new(wgpu::Wgpu::new(wgpu::Driver::open(number, None)?, counters)?))
-        }
-        #[cfg(not(feature = "cuda"))]
-        Choice::Cuda(_) => Err(Error::unavailable("enable kernwise's `cuda` feature")),
-        #[cfg(not(feature = "wgpu"))]
-        Choice::Wgpu(_) => Err(Error::unavailable("enable kernwise's `wgpu` feature")),
-    }
+pub(crate) fn cpu() -> &'static Device {
+    static CPU: LazyLock<Device> = LazyLock::new(|| Device::new("cpu", Cpu, Arc::default()));
+    &CPU
 }
 
-/// Locks, even after a panic elsewhere: no user code runs under this crate's locks.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+/// Where the reduction of an empty list is held. Any device can take its values as inputs.
+pub(crate) fn host() -> &'static Device {
+    static HOST: LazyLock<Device> = LazyLock::new(|| Device::new("host", Cpu, Arc::default()));
+    &HOST
+}
+
+/// The device of this name, which is opened on first use and after it has been lost.
+pub(crate) fn open(name: &str) -> Result<Device> {
+    let id = DeviceId::parse(name)?;
+    if id == DeviceId::Cpu {
+        return Ok(cpu().clone());
+    }
+    let mut opened = lock(&OPENED);
+    opened.retain(|(known, device)| *known != id || !device.backend().is_lost());
+    if let Some((_, device)) = opened.iter().find(|(known, _)| *known == id) {
+        return Ok(device.clone());
+    }
+    let device = match id {
+        #[cfg(feature = "cuda")]
+        DeviceId::Cuda(number) => create(&id.to_string(), |it| cuda::Cuda::open(number, it)),
+        #[cfg(feature = "wgpu")]
+        DeviceId::Wgpu(number) => {
+            create(&id.to_string(), |it| wgpu::Wgpu::new(wgpu::Driver::open(number, None)?, it))
+        }
+        _ => {
+            let feature = if matches!(id, DeviceId::Cuda(_)) { "cuda" } else { "wgpu" };
+            Result::<Device>::Err(Error::unavailable(format!(
+                "enable kernwise's `{feature}` feature"
+            )))
+        }
+    };
+    let device = device.map_err(|error| error.during(format_args!("open `{name}`")))?;
+    opened.push((id, device.clone()));
+    Ok(device)
+}
+
+#[cfg(any(feature = "cuda", feature = "wgpu"))]
+fn create<B: Backend>(name: &str, open: impl FnOnce(Arc<Counters>) -> Result<B>) -> Result<Device> {
+    let counters = Arc::<Counters>::default();
+    Ok(Device::new(name, open(counters.clone())?, counters))
+}
+
+/// The device over a caller's queue: the one in use whose back end `matches`, or else a new one.
+#[cfg(any(feature = "cuda", feature = "wgpu"))]
+pub(crate) fn adopt<B: Backend>(
+    family: &str,
+    matches: impl Fn(&B) -> bool,
+    open: impl FnOnce(Arc<Counters>) -> Result<B>,
+) -> Result<Device> {
+    static ADOPTED: Mutex<Vec<std::sync::Weak<OpenDevice>>> = Mutex::new(Vec::new());
+    static COUNT: Mutex<usize> = Mutex::new(0);
+
+    let (mut adopted, mut count) = (lock(&ADOPTED), lock(&COUNT));
+    adopted.retain(|device| device.strong_count() > 0);
+    let opened: Vec<_> = lock(&OPENED).iter().map(|(_, device)| device.clone()).collect();
+    let mut known = adopted.iter().filter_map(|it| it.upgrade().map(Device)).chain(opened);
+    if let Some(device) = known.find(|device| device.backend_as().is_some_and(&matches)) {
+        return Ok(device);
+    }
+    *count += 1;
+    let device = create(&format!("{family}#{count}"), open)?;
+    adopted.push(Arc::downgrade(&device.0));
+    Ok(device)
 }

@@ -6,12 +6,11 @@ use std::sync::{Arc, Mutex};
 use super::cuda::{self, nvrtc::Nvrtc};
 use super::gpu::Variants;
 use super::wgpu::schedule::{Limits, Pass};
-use super::wgpu::source::{Grain, Program, Quirks};
+use super::wgpu::source::{AccessUnit, Program, Quirks};
 use super::wgpu::{Driver, Wgpu};
-use super::{Backend, Block, Cpu, Request, lock};
-use crate::memory::Region;
-use crate::plan::Plan;
-use crate::{Device, Result};
+use super::{Cpu, create};
+use crate::base::{Result, lock};
+use crate::device::{Backend, Block, Device, Plan, Region, Request};
 
 /// Shows each launch to `observe`, and then runs it on the CPU.
 struct Simulated<F> {
@@ -61,13 +60,13 @@ pub fn simulated_cuda() -> Result<Device> {
         for variant in Variants::of_plan(plan).all {
             if !lock(&compiled).contains(&variant) {
                 nvrtc.compile(&cuda::source::program(&variant)?, target)?;
-                plan.device().counters().compilations.increment();
+                plan.device.counters().compilations.increment();
                 lock(&compiled).insert(variant);
             }
         }
         Ok(())
     };
-    Device::new("nvrtc", |_| Ok(Box::new(Simulated { hardware, observe })))
+    create("nvrtc", |_| Ok(Simulated { hardware, observe }))
 }
 
 /// The WGSL and the CUDA C programs for the launches that `work` makes on the device it is given.
@@ -82,13 +81,11 @@ pub fn programs_of(work: impl FnOnce(&Device) -> Result<()>) -> Result<[Vec<Stri
         wgsl.extend(wgsl_programs(plan)?);
         Ok(())
     };
-    work(&Device::new("programs", |_| {
-        Ok(Box::new(Simulated { hardware: String::new(), observe }))
-    })?)?;
+    work(&create("programs", |_| Ok(Simulated { hardware: String::new(), observe }))?)?;
     Ok(lock(&programs).clone())
 }
 
-/// As on a hardware adapter with all memory in one binding. A reduction's last is that which merges totals.
+/// The programs of a hardware adapter with all memory in one binding, a reduction's merge last.
 fn wgsl_programs(plan: &Plan) -> Result<Vec<String>> {
     let (workgroup_bytes, is_software) = (16 << 10, false);
     let limits = Limits {
@@ -98,20 +95,17 @@ fn wgsl_programs(plan: &Plan) -> Result<Vec<String>> {
         workgroup_bytes,
         is_software,
     };
-    let quirks = Quirks { is_software, workgroup_bytes, rations_loops: false, converts_f16: false };
-    let pass = Pass {
-        variants: Variants::of_plan(plan),
-        streams: plan.streams().collect(),
-        lens: plan.lens(),
-    };
+    let quirks = Quirks { is_software, workgroup_bytes, limits_loops: false, converts_f16: false };
+    let pass =
+        Pass { variants: Variants::of_plan(plan), lists: plan.lists().collect(), lens: plan.lens };
     let mut programs = Vec::from_iter(
-        pass.dispatches(&pass.pieces(limits)?, &[1 << 62], 0, limits, limits.windows)?
+        pass.dispatches(&pass.segments(limits)?, &[1 << 62], 0, limits, limits.windows)?
             .iter()
             .map(|dispatch| dispatch.program(&pass, 1, quirks)),
     );
     if plan.reduction().is_some() {
         let variant = programs[0].variant.merger();
-        programs.push(Program { variant, grain: Grain::Words, ..programs[0] });
+        programs.push(Program { variant, unit: AccessUnit::Words, ..programs[0] });
     }
     programs.iter().map(Program::source).collect()
 }
@@ -121,9 +115,9 @@ fn wgsl_programs(plan: &Plan) -> Result<Vec<String>> {
 pub fn wgpu_with_binding_limit(bytes: u32) -> Result<Device> {
     let limits =
         wgpu::Limits { max_storage_buffer_binding_size: bytes.into(), ..Default::default() };
-    Device::new("wgpu-limited", |counters| {
+    create("wgpu-limited", |counters| {
         let driver = Driver { may_use_fxc: true, ..Driver::open(0, Some(limits))? };
-        Ok(Box::new(Wgpu::new(driver, counters)?.distrusting_f16()))
+        Ok(Wgpu::new(driver, counters)?.distrusting_f16())
     })
 }
 
@@ -135,8 +129,7 @@ pub fn wgpu_reserved_bytes(device: &Device) -> Option<u64> {
 
 /// The first wgpu adapter, as if it had failed the probe for NaNs and infinities.
 pub fn wgpu_with_fast_maths() -> Result<Device> {
-    Device::new("wgpu-fast-maths", |counters| {
-        let backend = Wgpu::new(Driver::open(0, None)?, counters)?;
-        Ok(Box::new(backend.hiding_non_finite()))
+    create("wgpu-fast-maths", |counters| {
+        Ok(Wgpu::new(Driver::open(0, None)?, counters)?.hiding_non_finite())
     })
 }

@@ -3,6 +3,8 @@
 //! The macro calls these from a copy of the kernel that is never run. Each compiles only if the
 //! assumption holds, and its trait has the error that the user sees if not.
 
+pub use crate::base::Absent;
+
 /// Stands for a kernel's signature or a type's layout, as the macro saw it.
 pub struct Id<const HASH: u64>;
 
@@ -151,8 +153,6 @@ impl<T, const LEN: usize> Steps<[T; LEN]> {
 
 /// A step that the receiver does not have. Its own methods win over any trait's.
 pub struct NoStep;
-/// The result of a search that met nothing of the user's.
-pub struct Absent;
 
 pub trait Fallback<T>: Sized {
     fn __split(self) -> (NoStep, T);

@@ -7,7 +7,7 @@ pub struct Def {
     pub symbol: &'static str,
     pub params: &'static [ParamDef],
     /// Has no leaves if the kernel returns nothing.
-    pub result: Shape,
+    pub result: TypeLayout,
     /// A type that the kernel itself uses and that WGSL lacks, or else empty.
     pub wide_type: &'static str,
     pub wgsl: Source,
@@ -23,15 +23,22 @@ impl Def {
         name: "",
         symbol: "",
         params: &[],
-        result: Shape { wgsl: "", cuda: "", leaves: &[] },
+        result: TypeLayout { wgsl: "", cuda: "", leaves: &[] },
         wide_type: "",
         wgsl: Source { support: &[], text: "" },
         cuda: Source { support: &[], text: "" },
         callees: &[],
         constants: |_| {},
     };
+
+    /// The name, use and type of a launch's operand: a parameter, or after those a map's output.
+    pub(crate) fn operand(&self, index: usize) -> (&'static str, Access, &TypeLayout) {
+        let param = self.params.get(index).map(|param| (param.name, param.access, &param.layout));
+        param.unwrap_or(("out", Access::Write, &self.result))
+    }
 }
 
+/// A kernel's text in one language.
 pub struct Source {
     /// The types and helpers that `text` needs, each after those that it needs itself.
     pub support: &'static [&'static str],
@@ -42,7 +49,7 @@ pub struct Source {
 pub struct ParamDef {
     pub name: &'static str,
     pub access: Access,
-    pub shape: Shape,
+    pub layout: TypeLayout,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -64,20 +71,20 @@ impl Access {
 }
 
 /// A type: its name in each language, and the primitives in it.
-pub struct Shape {
+pub struct TypeLayout {
     pub wgsl: &'static str,
     pub cuda: &'static str,
     pub leaves: &'static [Leaf],
 }
 
-macro_rules! primitive_shapes {
+macro_rules! primitives {
     ($($name:ident: $prim:ident, $wgsl:literal, $cuda:literal;)*) => {$(
         pub const $name: Self = Self { wgsl: $wgsl, cuda: $cuda, leaves: &[Leaf { path: "", prim: Prim::$prim }] };
     )*};
 }
 
-impl Shape {
-    primitive_shapes! {
+impl TypeLayout {
+    primitives! {
         F32: F32, "f32", "float";
         F64: F64, "f64", "double";
         U32: U32, "u32", "unsigned";
@@ -92,7 +99,7 @@ impl Shape {
         self.leaves.iter().map(|leaf| leaf.prim.words()).sum()
     }
 
-    /// Each primitive, after the index of its first word.
+    /// The index of each primitive's first word, and that primitive.
     pub(crate) fn placed(&self) -> impl Iterator<Item = (usize, &'static Leaf)> + use<> {
         self.leaves
             .iter()
@@ -108,6 +115,7 @@ impl Shape {
     }
 }
 
+/// One primitive within a type.
 pub struct Leaf {
     /// What follows a variable's name to reach the primitive, in either language: `.gain_0`.
     pub path: &'static str,

@@ -15,14 +15,14 @@ pub fn cuda(instances: &[&'static Def]) -> String {
 
 pub(crate) struct Linked {
     pub text: String,
-    /// What each of the kernels is called there.
+    /// The name that each of the kernels has in `text`.
     #[cfg_attr(not(any(feature = "cuda", feature = "wgpu")), allow(dead_code))]
     pub names: Vec<String>,
 }
 
 pub(crate) fn link(kernels: &[&'static Def], language: fn(&Def) -> &Source) -> Linked {
-    let (text, support, visited, bodies, namesakes) = Default::default();
-    let mut linker = Linker { language, text, support, visited, bodies, namesakes };
+    let (text, support, visited, bodies, name_counts) = Default::default();
+    let mut linker = Linker { language, text, support, visited, bodies, name_counts };
     let names = kernels.iter().map(|def| linker.define(def)).collect();
     Linked { text: linker.text, names }
 }
@@ -34,7 +34,7 @@ struct Linker {
     visited: HashMap<*const Def, String>,
     /// rustc may keep several copies of one const, so functions are also told apart by text.
     bodies: HashMap<(&'static str, String), String>,
-    namesakes: HashMap<&'static str, usize>,
+    name_counts: HashMap<&'static str, usize>,
 }
 
 impl Linker {
@@ -44,7 +44,8 @@ impl Linker {
             return name.clone();
         }
         // A caller takes its number before its callees do, so the first kernel keeps a plain name.
-        let number = *self.namesakes.entry(def.symbol).and_modify(|count| *count += 1).or_insert(1);
+        let number =
+            *self.name_counts.entry(def.symbol).and_modify(|count| *count += 1).or_insert(1);
         let key = (def.symbol, self.body(def));
         let name = self.bodies.get(&key).cloned().unwrap_or_else(|| {
             // A symbol never starts with a digit, so this cannot be another function's name.

@@ -1,4 +1,4 @@
-//! Kernels, as `#[kernel]` hands them over.
+//! What `#[kernel]` emits: definitions, which are linked here, and entry points for the CPU.
 
 #![allow(missing_docs, reason = "public only for generated code")]
 
@@ -6,10 +6,12 @@ pub mod confirm;
 mod def;
 mod entry;
 pub mod link;
+mod reduction;
 mod tile;
 
-pub use def::{Access, Def, Leaf, ParamDef, Prim, Shape, Source};
+pub use def::{Access, Def, Leaf, ParamDef, Prim, Source, TypeLayout};
 pub use entry::Entry;
+pub use reduction::{Combine, Combiner, Reduction};
 pub use tile::{Column, TILE, fold};
 
 /// Marks the form of a `#[kernel(grad)]` that also takes and returns tangents, for its callers.

@@ -1,6 +1,6 @@
 //! The arguments of the loop that `#[kernel]` generates for the CPU.
 
-use crate::Value;
+use crate::base::Value;
 
 /// The elements in a tile. Its columns stay in the first-level cache, and memory is asked for the
 /// next in bursts that are short enough to overlap with the kernel.

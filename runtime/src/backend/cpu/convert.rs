@@ -8,24 +8,24 @@ use half::slice::HalfFloatSliceExt;
 use multiversion::multiversion;
 
 use super::memory::CACHE_LINE;
-use crate::kernel::{Shape, TILE};
-use crate::storage::Format;
+use crate::base::Format;
+use crate::kernel::{TILE, TypeLayout};
 
 /// The words of a column. See `Value::load` for the layout.
-pub struct Staging {
-    shape: &'static Shape,
+pub struct ColumnBuffer {
+    layout: &'static TypeLayout,
     pub stride: usize,
     memory: Vec<u64>,
     /// Where the column lies in `memory`. It starts a cache line, so that no vector spans two.
     column: Range<usize>,
 }
 
-impl Staging {
-    pub fn new(shape: &'static Shape, stride: usize) -> Self {
-        let len = (shape.words() * stride).div_ceil(2);
+impl ColumnBuffer {
+    pub fn new(layout: &'static TypeLayout, stride: usize) -> Self {
+        let len = (layout.words() * stride).div_ceil(2);
         let memory = vec![0; len + CACHE_LINE / 8];
         let start = memory.as_ptr().addr().wrapping_neg() % CACHE_LINE / 8;
-        Self { shape, stride, memory, column: start..start + len }
+        Self { layout, stride, memory, column: start..start + len }
     }
 
     #[inline]
@@ -36,7 +36,7 @@ impl Staging {
     /// For each primitive, its words in one value, and where its lanes start in the column.
     fn primitives(&self) -> impl Iterator<Item = (Range<usize>, usize)> + use<> {
         let stride = self.stride;
-        self.shape.placed().map(move |(at, leaf)| (at..at + leaf.prim.words(), at * stride))
+        self.layout.placed().map(move |(at, leaf)| (at..at + leaf.prim.words(), at * stride))
     }
 
     /// Puts `value` in each of `lanes`.

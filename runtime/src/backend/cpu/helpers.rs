@@ -8,7 +8,7 @@ use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
-use crate::backend::lock;
+use crate::base::lock;
 
 /// A busy pool is sent no more than about this many tasks from one thread, so its queue is bounded.
 const MOST_QUEUED: usize = 256;

@@ -2,9 +2,8 @@
 
 use std::{ptr, slice};
 
-use crate::backend::Block;
-use crate::memory::Region;
-use crate::{Error, Result};
+use crate::base::{Error, Result};
+use crate::device::{Block, Region};
 
 pub const CACHE_LINE: usize = 64;
 

@@ -3,41 +3,30 @@
 
 #![allow(unsafe_code)]
 
+mod column;
 mod convert;
-mod fold;
-#[cfg(feature = "candle")]
 mod helpers;
 mod memory;
-mod native;
-mod stage;
+mod reducer;
 mod strided;
 mod worker;
 
-use multiversion::multiversion;
 use rayon::prelude::*;
 
-use self::convert::Staging;
-use self::fold::Folder;
+use self::convert::ColumnBuffer;
+pub(crate) use self::memory::pointer;
+use self::reducer::Reducer;
 use self::worker::Worker;
-use super::{Backend, Block, LONGEST_RUN, Request};
-use crate::kernel::{Column, Kernel, TILE};
-use crate::memory::Region;
-use crate::plan::Plan;
-use crate::{Error, Result};
+use crate::base::{Error, Result, lock};
+use crate::device::{Backend, Block, LONGEST_RUN, Lock, Mode, Plan, Region, Request};
+use crate::kernel::TILE;
 
 /// The elements in a chunk. It does not depend on the number of threads, so neither do sums.
 const CHUNK: usize = 128 * TILE;
 
-pub(crate) type TileFn = fn(usize, &mut [Column<'_>]);
-
-/// The kernel's loop, compiled for several instruction sets and chosen among at run time.
-#[multiversion(targets("x86_64+avx512f+avx512bw+avx512dq+avx512vl+fma", "x86_64+avx2+fma"))]
-pub(crate) fn vectorized<K: Kernel<F>, F>(len: usize, columns: &mut [Column<'_>]) {
-    K::tile(len, columns);
-}
-
 pub(crate) struct Cpu;
 
+/// Consecutive positions of one tensor: a thread's share of the work, or a tile of that.
 #[derive(Clone, Copy)]
 struct Chunk {
     tensor: usize,
@@ -65,7 +54,7 @@ impl Backend for Cpu {
         false
     }
 
-    fn narrowest_fold(&self) -> usize {
+    fn min_axis_reduction_width(&self) -> usize {
         TILE / 4
     }
 
@@ -86,21 +75,20 @@ impl Backend for Cpu {
     }
 
     fn run(&self, plan: &Plan) -> Result<()> {
-        plan.device().counters().launches.increment();
-        let chunks = chunks(plan.lens(), chunk_len(plan))?;
-        #[cfg(feature = "candle")]
-        let totals =
-            if plan.has_loans() { run_locked(plan, &chunks)? } else { run_chunks(plan, &chunks) };
-        #[cfg(not(feature = "candle"))]
-        let totals = run_chunks(plan, &chunks);
+        plan.device.counters().launches.increment();
+        let chunks = chunks(plan.lens, chunk_len(plan))?;
+        let totals = match plan.summary.lock {
+            Some(locks) => run_locked(plan, locks, &chunks)?,
+            None => run_chunks(plan, &chunks),
+        };
         let Some(reduce) = plan.reduction() else { return Ok(()) };
-        let folder = Folder { combiner: reduce.combiner, shape: &plan.kernel().def().result };
-        let mut room = Staging::new(folder.shape, TILE);
+        let reducer = Reducer { combiner: reduce.combiner, layout: &plan.kernel.def().result };
+        let mut scratch = ColumnBuffer::new(reducer.layout, TILE);
         let mut totals = totals.into_iter();
         let mut results = Vec::new();
         for group in chunks.chunk_by(|a, b| !reduce.each || a.tensor == b.tensor) {
             let values = totals.by_ref().take(group.len()).flatten().collect();
-            results.extend(folder.values(values, &mut room));
+            results.extend(reducer.values(values, &mut scratch));
         }
         self.write(reduce.out, bytemuck::cast_slice(&results))
     }
@@ -110,9 +98,8 @@ impl Backend for Cpu {
     }
 }
 
-/// As [`run_chunks`], holding candle's locks on one tensor of the list at a time.
-#[cfg(feature = "candle")]
-fn run_locked(plan: &Plan, chunks: &[Chunk]) -> Result<Vec<Vec<u32>>> {
+/// As [`run_chunks`], holding another library's locks on one tensor of the list at a time.
+fn run_locked(plan: &Plan, locks: &dyn Lock, chunks: &[Chunk]) -> Result<Vec<Vec<u32>>> {
     // Several batches for each thread even out their speeds.
     const BATCHES_PER_THREAD: usize = 8;
 
@@ -124,10 +111,10 @@ fn run_locked(plan: &Plan, chunks: &[Chunk]) -> Result<Vec<Vec<u32>>> {
         let threads = if own.len() == 1 { 1 } else { rayon::current_num_threads().min(own.len()) };
         let batch = own.len().div_ceil(threads * BATCHES_PER_THREAD);
         let queue = std::sync::Mutex::new(own.chunks(batch).zip(own_totals.chunks_mut(batch)));
-        crate::candle::locks::on_cpu(plan, own[0].tensor, |substitutes| {
+        locks.on_cpu(plan, own[0].tensor, &|substitutes| {
             helpers::run_with_helpers(threads - 1, &|| {
                 let mut worker = Worker::new(plan, substitutes);
-                let batches = std::iter::from_fn(|| super::lock(&queue).next());
+                let batches = std::iter::from_fn(|| lock(&queue).next());
                 for (chunk, total) in batches.flat_map(|(chunks, to)| chunks.iter().zip(to)) {
                     *total = worker.run(*chunk);
                 }
@@ -149,9 +136,9 @@ fn run_chunks(plan: &Plan, chunks: &[Chunk]) -> Vec<Vec<u32>> {
     }
 }
 
-/// Each of a fold's results takes a run of elements.
+/// A reduction along axes counts results, each of which reads a run of elements.
 fn chunk_len(plan: &Plan) -> usize {
-    if plan.walk().is_some_and(|walk| walk.fold.is_some()) { CHUNK / LONGEST_RUN } else { CHUNK }
+    if matches!(plan.mode, Mode::Axes(_)) { CHUNK / LONGEST_RUN } else { CHUNK }
 }
 
 /// An empty tensor gets an empty chunk, whose total is the identity.

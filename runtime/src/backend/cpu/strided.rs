@@ -3,42 +3,41 @@
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 
 use super::{Chunk, memory};
-use crate::memory::Region;
-use crate::plan::walk::{Space, Track};
+use crate::device::{IndexSpace, Region, Strides};
 
-/// Where one operand has its elements.
+/// One operand's strides, and the space that they are in.
 #[derive(Clone, Copy)]
-pub(super) struct Path<'a> {
-    pub space: &'a Space,
-    pub track: &'a Track,
+pub(super) struct StridedOperand<'a> {
+    pub space: &'a IndexSpace,
+    pub strides: &'a Strides,
 }
 
 /// Calls a function that is generic over an integer of the element's size.
 macro_rules! by_size {
-    ($region:expr, $path:ident.$function:ident $args:tt) => {
+    ($region:expr, $strided:ident.$function:ident $args:tt) => {
         match $region.format().size() {
-            1 => $path.$function::<u8> $args,
-            2 => $path.$function::<u16> $args,
-            4 => $path.$function::<u32> $args,
-            _ => $path.$function::<u64> $args,
+            1 => $strided.$function::<u8> $args,
+            2 => $strided.$function::<u16> $args,
+            4 => $strided.$function::<u32> $args,
+            _ => $strided.$function::<u64> $args,
         }
     };
 }
 
-impl Path<'_> {
+impl StridedOperand<'_> {
     /// The first offset of the tile, if its elements lie side by side.
     #[inline]
     pub fn consecutive(self, tile: Chunk) -> Option<usize> {
-        let (offset, row) = self.space.locate(self.track, tile.start);
-        (self.track.inner_stride() == 1 && row >= tile.len).then_some(offset)
+        let (offset, row) = self.space.locate(self.strides, tile.start);
+        (self.strides.inner_stride() == 1 && row >= tile.len).then_some(offset)
     }
 
     /// Calls `visit` with each lane and its offset.
     #[inline(always)]
     pub fn each(self, tile: Chunk, mut visit: impl FnMut(usize, usize)) {
-        let (mut lane, stride) = (0, self.track.inner_stride());
+        let (mut lane, stride) = (0, self.strides.inner_stride());
         while lane < tile.len {
-            let (mut offset, row) = self.space.locate(self.track, tile.start + lane);
+            let (mut offset, row) = self.space.locate(self.strides, tile.start + lane);
             for lane in lane..tile.len.min(lane + row) {
                 visit(lane, offset);
                 offset = offset.wrapping_add_signed(stride);
@@ -49,7 +48,7 @@ impl Path<'_> {
 
     /// # Safety
     ///
-    /// `region` is this path's, on the CPU, and nothing writes the tile's elements meanwhile.
+    /// `region` is this operand's, on the CPU, and nothing writes the tile's elements meanwhile.
     pub unsafe fn gather(self, region: Region, tile: Chunk, bytes: &mut [u8]) {
         // SAFETY: the caller's promises are the same.
         unsafe { by_size!(region, self.gather_as(region, tile, cast_slice_mut(bytes))) }
@@ -57,7 +56,7 @@ impl Path<'_> {
 
     /// # Safety
     ///
-    /// `region` is this path's, on the CPU, and nothing else uses the tile's elements meanwhile.
+    /// `region` is this operand's, on the CPU, and nothing else uses the tile's elements meanwhile.
     pub unsafe fn scatter(self, region: Region, tile: Chunk, bytes: &[u8]) {
         // SAFETY: the caller's promises are the same.
         unsafe { by_size!(region, self.scatter_as(region, tile, cast_slice(bytes))) }
@@ -67,7 +66,7 @@ impl Path<'_> {
 
     unsafe fn gather_as<T: Pod>(self, region: Region, tile: Chunk, lanes: &mut [T]) {
         let start = memory::pointer(region).cast::<T>();
-        // SAFETY: a track's offsets lie within its region, whose elements are `T`s in size.
+        // SAFETY: an operand's offsets lie within its region, whose elements are `T`s in size.
         self.each(tile, |lane, offset| lanes[lane] = unsafe { start.add(offset).read() });
     }
 

@@ -3,84 +3,81 @@
 use std::mem::swap;
 
 use super::Chunk;
-use super::convert::Staging;
-use super::fold::Folder;
-use super::stage::Stage;
-use crate::backend::LONGEST_RUN;
-use crate::kernel::{Column, TILE};
-use crate::memory::Region;
-use crate::plan::Plan;
-use crate::plan::walk::Fold;
-use crate::reduction::Combiner;
+use super::column::OperandColumn;
+use super::convert::ColumnBuffer;
+use super::reducer::Reducer;
+use crate::device::{AxisReduction, LONGEST_RUN, Mode, Plan, Substitute};
+use crate::kernel::{Column, Combiner, TILE};
 
 pub(super) struct Worker<'a> {
     plan: &'a Plan<'a>,
     /// One for each column that the kernel takes.
-    stages: Vec<Stage<'a>>,
+    columns: Vec<OperandColumn<'a>>,
     /// The elements that one call of the kernel's loop can take.
     step: usize,
-    /// With the results so far of a chunk, if the launch is a reduction.
-    folder: Option<(Folder<'a>, Staging)>,
+    /// For a reduction, how to combine results, and the chunk's running totals.
+    reducer: Option<(Reducer<'a>, ColumnBuffer)>,
 }
 
 impl<'a> Worker<'a> {
-    /// Each of `substitutes` is an operand, and a copy of its tensor to use in place of the plan's.
-    pub fn new(plan: &'a Plan<'a>, substitutes: &[(usize, Region<'a>)]) -> Self {
-        let def = plan.kernel().def();
+    pub fn new(plan: &'a Plan<'a>, substitutes: &[Substitute<'a>]) -> Self {
+        let def = plan.kernel.def();
         let columns = def.params.len() + usize::from(def.result.words() > 0);
         let substitute = |column| substitutes.iter().find(|it| it.0 == column).map(|it| it.1);
-        let stages = Vec::from_iter((0..columns).map(|at| Stage::new(plan, at, substitute(at))));
-        let streams = stages.iter().filter(|stage| stage.is_stream());
-        let step = streams.map(|stage| stage.staging.stride).min().unwrap_or(TILE);
-        let folder =
-            plan.reduction().map(|reduce| Folder { combiner: reduce.combiner, shape: &def.result });
-        let folder = folder.map(|folder| (folder, Staging::new(folder.shape, TILE)));
-        Self { plan, stages, step, folder }
+        let columns =
+            Vec::from_iter((0..columns).map(|at| OperandColumn::new(plan, at, substitute(at))));
+        let lists = columns.iter().filter(|column| column.is_list());
+        let step = lists.map(|column| column.buffer.stride).min().unwrap_or(TILE);
+        let reducer = plan
+            .reduction()
+            .map(|reduce| Reducer { combiner: reduce.combiner, layout: &def.result });
+        let reducer = reducer.map(|reducer| (reducer, ColumnBuffer::new(reducer.layout, TILE)));
+        Self { plan, columns, step, reducer }
     }
 
     /// Returns the words of the chunk's total, if the launch is a reduction.
     pub fn run(&mut self, chunk: Chunk) -> Vec<u32> {
-        for stage in &mut self.stages {
-            stage.begin(chunk);
+        for column in &mut self.columns {
+            column.begin(chunk);
         }
-        let (mut totals, walk) = (Vec::new(), self.plan.walk());
-        if let Some(fold) = walk.and_then(|walk| walk.fold.as_ref()) {
-            self.fold(chunk, fold);
+        let mut totals = Vec::new();
+        if let Mode::Axes(axes) = self.plan.mode {
+            self.reduce_axes(chunk, axes);
             return totals;
         }
         for run in chunk.pieces(LONGEST_RUN * self.step) {
             for tile in run.pieces(self.step) {
-                match walk {
+                match self.plan.strides {
                     Some(_) => self.run_tile::<true>(tile),
                     None => self.run_tile::<false>(tile),
                 }
-                let Some(((folder, running), results)) =
-                    self.folder.as_mut().zip(self.stages.last_mut())
+                let Some(((reducer, running), results)) =
+                    self.reducer.as_mut().zip(self.columns.last_mut())
                 else {
                     continue;
                 };
-                match folder.combiner {
+                match reducer.combiner {
                     Combiner::Kernel(..) => {
-                        folder.tile(&mut results.staging, tile.len, &mut totals)
+                        reducer.tile(&mut results.buffer, tile.len, &mut totals)
                     }
-                    _ if tile.start == run.start => swap(running, &mut results.staging),
+                    _ if tile.start == run.start => swap(running, &mut results.buffer),
                     Combiner::ByField(_) => {
-                        folder.accumulate(running, &mut results.staging, tile.len)
+                        reducer.accumulate(running, &mut results.buffer, tile.len)
                     }
                 }
             }
-            if let Some((folder @ Folder { combiner: Combiner::ByField(_), .. }, running)) =
-                &mut self.folder
+            if let Some((reducer @ Reducer { combiner: Combiner::ByField(_), .. }, running)) =
+                &mut self.reducer
             {
-                folder.tile(running, run.len.min(self.step), &mut totals);
+                reducer.tile(running, run.len.min(self.step), &mut totals);
             }
         }
-        let Some((folder, room)) = &mut self.folder else { return totals };
-        folder.values(totals, room)
+        let Some((reducer, scratch)) = &mut self.reducer else { return totals };
+        reducer.values(totals, scratch)
     }
 
-    /// Takes a tile of results from one row at a time, so that each turn is consecutive positions.
-    fn fold(&mut self, chunk: Chunk, &Fold { span, width, .. }: &Fold) {
+    /// Takes a tile of results from one row at a time, so that each load is of consecutive positions.
+    fn reduce_axes(&mut self, chunk: Chunk, &AxisReduction { span, width, .. }: &AxisReduction) {
         let (mut start, end) = (chunk.start, chunk.start + chunk.len);
         while start < end {
             let (row, first) = (start / width, start % width);
@@ -89,15 +86,15 @@ impl<'a> Worker<'a> {
                 let len = results.len.min(span - place);
                 self.run_tile::<true>(Chunk { start: row * span + place, len, ..chunk });
             }
-            self.stages.iter_mut().for_each(|stage| stage.drain(results));
+            self.columns.iter_mut().for_each(|column| column.drain(results));
             start += results.len;
         }
     }
 
-    /// A tile is so short that tests for strides would show in a flat launch's time.
-    fn run_tile<const WALKS: bool>(&mut self, tile: Chunk) {
-        let (count, kernel) = (self.stages.len(), self.plan.kernel().tile);
-        let columns = self.stages.iter_mut().map(|stage| stage.load::<WALKS>(tile));
+    /// It has a copy without strides, since testing for them at each tile would slow a flat launch.
+    fn run_tile<const IS_STRIDED: bool>(&mut self, tile: Chunk) {
+        let (count, kernel) = (self.columns.len(), self.plan.kernel.tile);
+        let columns = self.columns.iter_mut().map(|column| column.load::<IS_STRIDED>(tile));
         // A tile is too short to pay for an allocation.
         let mut few = [const { Column::Shared(&[]) }; 16];
         if count <= few.len() {
@@ -106,8 +103,8 @@ impl<'a> Worker<'a> {
         } else {
             kernel(tile.len, &mut Vec::from_iter(columns));
         }
-        for stage in &mut self.stages {
-            stage.finish::<WALKS>(tile);
+        for column in &mut self.columns {
+            column.finish::<IS_STRIDED>(tile);
         }
     }
 }

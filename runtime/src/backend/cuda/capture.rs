@@ -11,26 +11,26 @@ use std::sync::{Arc, Weak};
 use cudarc::driver::{DriverError, result, sys};
 
 use super::stream::{Memory, Stream};
-use crate::{Error, Result};
+use crate::base::{Error, Result};
 
 /// A capture that is under way.
 pub struct Capture<'a> {
     pub(super) stream: &'a Stream,
 }
 
-/// The addresses that a captured launch uses. The token dies with its graph.
-pub struct Claim {
+/// The addresses that a captured launch uses. The graph holds the only strong count of `token`.
+pub struct GraphMemory {
     token: Weak<()>,
     /// Sorted.
     addresses: Vec<u64>,
-    /// Those of their blocks that have been dropped by now.
-    pub orphans: Vec<Memory>,
+    /// The blocks at those addresses that have been dropped, to be freed after the graph is.
+    pub deferred_frees: Vec<Memory>,
 }
 
-impl Claim {
-    /// One that only puts a free off.
-    pub fn expired(orphan: Memory) -> Self {
-        Self { token: Weak::new(), addresses: Vec::new(), orphans: vec![orphan] }
+impl GraphMemory {
+    /// Holds `memory` for no graph, so that it is freed at the next chance after the capture.
+    pub fn expired(memory: Memory) -> Self {
+        Self { token: Weak::new(), addresses: Vec::new(), deferred_frees: vec![memory] }
     }
 
     pub fn is_alive(&self) -> bool {
@@ -72,7 +72,7 @@ impl Capture<'_> {
     pub fn upload(&self, bytes: &[u8]) -> Result<u64> {
         let memory = self.allocate(bytes.len())?;
         let address = memory.address();
-        self.claim(vec![address])?;
+        self.retain(vec![address])?;
         // SAFETY: the memory is new and as long as `bytes`, and the stream is used only here.
         let copy = || unsafe {
             let side = result::stream::create(result::stream::StreamKind::NonBlocking)?;
@@ -84,7 +84,7 @@ impl Capture<'_> {
     }
 
     /// Keeps the blocks that hold these addresses for as long as the graph, even if they are dropped.
-    pub fn claim(&self, mut addresses: Vec<u64>) -> Result<()> {
+    pub fn retain(&self, mut addresses: Vec<u64>) -> Result<()> {
         unsafe extern "C" fn release(token: *mut c_void) {
             // SAFETY: the driver calls this once, with the pointer from `into_raw` below.
             drop(unsafe { Arc::from_raw(token.cast::<()>()) });
@@ -92,8 +92,9 @@ impl Capture<'_> {
 
         let token = Arc::new(());
         addresses.sort_unstable();
-        let claim = Claim { token: Arc::downgrade(&token), addresses, orphans: Vec::new() };
-        self.stream.claims().push(claim);
+        let retained =
+            GraphMemory { token: Arc::downgrade(&token), addresses, deferred_frees: Vec::new() };
+        self.stream.graph_memory().push(retained);
         let flags = sys::CUuserObject_flags::CU_USER_OBJECT_NO_DESTRUCTOR_SYNC as u32;
         let moves = sys::CUuserObjectRetain_flags::CU_GRAPH_USER_OBJECT_MOVE as u32;
         // SAFETY: the graph is that of the capture under way. It takes over the new object's one
@@ -137,7 +138,7 @@ unsafe fn graph_of(stream: sys::CUstream) -> Result<sys::CUgraph, DriverError> {
         )
     }
     .result()?;
-    let spoilt = DriverError(sys::CUresult::CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
+    let invalidated = DriverError(sys::CUresult::CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
     let is_active = status == sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_ACTIVE as u32;
-    if is_active { Ok(graph) } else { Err(spoilt) }
+    if is_active { Ok(graph) } else { Err(invalidated) }
 }

@@ -23,8 +23,8 @@ KW_INLINE kw_Total kw_round(kw_Row row, kw_Size first, unsigned count, kw_Unifor
     bool aligned = true;
     const unsigned pack_bytes[] = KW_PACK_BYTES;
 #pragma unroll
-    for (int stream = 0; stream < KW_STREAMS; stream++) {
-        aligned &= KW_WIDTH == 1 || row.address[stream] % pack_bytes[stream] == 0;
+    for (int list = 0; list < KW_LISTS; list++) {
+        aligned &= KW_WIDTH == 1 || row.address[list] % pack_bytes[list] == 0;
     }
     const unsigned packed = aligned ? count - count % KW_WIDTH : 0;
 
@@ -92,7 +92,7 @@ KW_INLINE kw_Total kw_gather(const unsigned* totals, kw_Size count) {
     return total;
 }
 
-// Hands in a chunk's total. The last block to do so combines them all, in their fixed order.
+// Stores a chunk's total. The last block to do so combines them all, in their fixed order.
 KW_INLINE void kw_reduce(kw_Launch launch, kw_Row row, unsigned chunk, kw_Total total) {
     const bool each = launch.all_chunks == 0;
     const kw_Size chunk_len = launch.rounds * KW_ROUND;
@@ -105,7 +105,7 @@ KW_INLINE void kw_reduce(kw_Launch launch, kw_Row row, unsigned chunk, kw_Total 
         if (threadIdx.x == 0) {
             reinterpret_cast<kw_TotalWords*>(launch.chunk_totals)[row.first_total + chunk] = kw_to_words(total);
             __threadfence();
-            is_last = atomicInc(launch.arrivals + result, count - 1) == count - 1;
+            is_last = atomicInc(launch.counters + result, count - 1) == count - 1;
         }
         if (!__syncthreads_or(is_last)) return;
         __threadfence();
@@ -122,11 +122,8 @@ extern "C" __global__ void __launch_bounds__(KW_THREADS) KW_NAME(const kw_Launch
         const unsigned found = kw_find_row(launch.table, launch.rows);
         const auto field = [&](unsigned column) { return __ldg(launch.table + column * launch.rows + found); };
         chunk -= field(0);
-        row.len = field(1);
-        row.tensor = field(2);
-        row.first_total = field(3);
 #pragma unroll
-        for (int stream = 0; stream < KW_STREAMS; stream++) row.address[stream] = field(4 + stream);
+        for (int at = 0; at < sizeof(kw_Row) / sizeof(kw_Size); at++) reinterpret_cast<kw_Size*>(&row)[at] = field(1 + at);
     }
     const kw_Uniforms uniforms = kw_uniforms(launch, row.tensor);
 

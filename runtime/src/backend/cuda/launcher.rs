@@ -8,19 +8,17 @@ use rustc_hash::FxHashMap;
 
 use super::cache::Cache;
 use super::nvrtc::{Nvrtc, Target};
-use super::source;
+use super::source::{self, Launch, Row};
 use super::stream::Stream;
 use super::workspace::Workspace;
 use crate::backend::gpu::{self, Geometry, Variant, Variants};
-use crate::plan::Plan;
-use crate::stats::Counters;
-use crate::{Error, ErrorKind, Result};
+use crate::base::{Counters, Error, ErrorKind, Result};
+use crate::device::{ListReduction, Operand, Plan};
 
-/// What every GPU takes as a kernel's parameters.
+/// The size of a kernel's parameters that every GPU accepts.
 const PARAMETER_BYTES: usize = 4096;
-/// The 64-bit fields of `kw_Launch` before `only`, and of `kw_Row` before `address`.
-const LAUNCH_FIELDS: usize = 7;
-const ROW_FIELDS: usize = 3;
+/// A table's columns before its addresses: the first blocks, and the fields of a [`Row`].
+const FIXED_COLUMNS: usize = 1 + Row::FIELDS.len();
 
 pub struct Launcher {
     stream: Stream,
@@ -49,10 +47,10 @@ struct Compiled {
 struct Group {
     compiled: Arc<Compiled>,
     rounds: usize,
-    /// Where it lies in `Launcher::table`: a column of first blocks, and one for each field of `kw_Row`.
+    /// Where its table starts in `Launcher::table`.
     start: usize,
     rows: usize,
-    /// These two grow as the table is filled.
+    /// The rows written so far, and their blocks.
     filled: usize,
     blocks: usize,
 }
@@ -84,38 +82,33 @@ impl Launcher {
     }
 
     pub fn run(&mut self, plan: &Plan) -> Result<()> {
-        let row_fields = ROW_FIELDS + plan.streams().count();
-        let chunks = self.tabulate(plan)?;
+        let columns = FIXED_COLUMNS + plan.lists().count();
+        let chunks = self.build_tables(plan)?;
         if let Some(capture) = self.stream.capture()? {
-            capture.claim(plan.regions().map(|region| region.address()).collect())?;
+            let regions = plan.operands.iter().flat_map(Operand::regions).copied();
+            let regions = regions.chain(plan.reduction().map(|reduce| reduce.out));
+            capture.retain(regions.map(|region| region.address()).collect())?;
         }
-        let reduction = match plan.reduction() {
-            None => [0; 4],
-            Some(reduce) => {
-                let totals_bytes = chunks * reduce.out.format().size();
-                let [totals, arrivals] = self.workspace.scratch(totals_bytes, reduce.out.len())?;
-                [
-                    if reduce.each { 0 } else { chunks as u64 },
-                    totals,
-                    arrivals,
-                    reduce.out.address(),
-                ]
-            }
-        };
+        let mut header = Launch::default();
+        if let Some(ListReduction { each, out, .. }) = plan.reduction() {
+            [header.chunk_totals, header.counters] =
+                self.workspace.scratch(chunks * out.format().size(), out.len())?;
+            (header.all_chunks, header.results) =
+                (if each { 0 } else { chunks as u64 }, out.address());
+        }
         self.arguments.clear();
         gpu::arguments(plan, &mut self.arguments, |region| bytemuck::cast(region.address()));
-        let outcome =
-            (0..self.groups.len()).try_for_each(|at| self.launch(at, row_fields, reduction));
+        let outcome = (0..self.groups.len()).try_for_each(|at| self.launch(at, columns, header));
         if outcome.is_err() {
             // A reduction that stopped halfway has left its count behind.
-            self.workspace.forget_arrivals();
+            self.workspace.reset_counters();
         }
         outcome
     }
 
     /// Compiles all that the plan needs, fills in its groups and tables, and returns its chunks.
-    fn tabulate(&mut self, plan: &Plan) -> Result<usize> {
-        let (variants, lens) = (Variants::of_plan(plan), plan.lens());
+    fn build_tables(&mut self, plan: &Plan) -> Result<usize> {
+        let (variants, lens) = (Variants::of_plan(plan), plan.lens);
         let reduces = plan.reduction().is_some();
         let elements = if reduces { lens.iter().sum() } else { 0 };
         // One tensor can be cut to fill the GPU just once. A list's chunks are uneven.
@@ -127,7 +120,7 @@ impl Launcher {
             let (compiled, rows) = (self.compile(variant)?, runs.map(|run| run.1.len()).sum());
             let rounds = compiled.geometry.rounds(elements, reduces, blocks);
             self.groups.push(Group { compiled, rounds, start, rows, filled: 0, blocks: 0 });
-            start += rows * (1 + ROW_FIELDS + plan.streams().count());
+            start += rows * (FIXED_COLUMNS + plan.lists().count());
         }
         self.table.resize(start, 0);
 
@@ -148,8 +141,10 @@ impl Launcher {
             return Ok(compiled.clone());
         }
         let argument_words = source::argument_words(variant);
-        let bytes =
-            8 * (LAUNCH_FIELDS + ROW_FIELDS + variant.streams().count()) + 4 * argument_words;
+        let bytes = size_of::<Launch>()
+            + size_of::<Row>()
+            + 8 * variant.lists().count()
+            + 4 * argument_words;
         if bytes > PARAMETER_BYTES {
             return Err(Error::new(
                 ErrorKind::Unsupported,
@@ -180,14 +175,15 @@ impl Launcher {
         self.stream.load(code, name)
     }
 
-    fn launch(&mut self, group: usize, row_fields: usize, reduction: [u64; 4]) -> Result<()> {
+    fn launch(&mut self, group: usize, columns: usize, header: Launch) -> Result<()> {
         let Group { ref compiled, rounds, start, rows, blocks, .. } = self.groups[group];
-        let table = &self.table[start..][..rows * (1 + row_fields)];
+        let table = &self.table[start..][..rows * columns];
         let address = if rows == 1 { 0 } else { self.workspace.table(table)? };
 
         let launch = &mut self.parameter;
         launch.clear();
-        launch.extend([address, rows as u64, rounds as u64].iter().chain(&reduction));
+        let header = Launch { table: address, rows: rows as u64, rounds: rounds as u64, ..header };
+        launch.extend_from_slice(bytemuck::cast_slice(&[header]));
         launch.extend(table[rows..].iter().step_by(rows));
         let fixed = launch.len();
         launch.resize(fixed + compiled.argument_words / 2, 0);
@@ -215,24 +211,26 @@ impl Group {
     ) -> usize {
         let columns = table[self.start..].chunks_exact_mut(self.rows);
         let mut columns = columns.map(|column| &mut column[self.filled..][..tensors.len()]);
-        let [first_blocks, lens, numbers, first_totals] =
+        let [first_blocks, mut fields @ ..]: [_; FIXED_COLUMNS] =
             std::array::from_fn(|_| columns.next().unwrap_or_default());
         let chunks_in =
             |len| self.compiled.geometry.chunks(len, self.rounds, plan.reduction().is_some());
 
         let (mut chunks, mut last) = (0, (0, chunks_in(0)));
-        for (row, &len) in plan.lens()[tensors.clone()].iter().enumerate() {
+        for (row, &len) in plan.lens[tensors.clone()].iter().enumerate() {
             // Neighbours often have one length, which saves a division.
             if len != last.0 {
                 last = (len, chunks_in(len));
             }
             // A row of no chunks starts where the next does, and so is never found.
-            (first_blocks[row], lens[row]) = ((self.blocks + chunks) as u64, len as u64);
-            (numbers[row], first_totals[row]) =
-                ((tensors.start + row) as u64, (first_total + chunks) as u64);
+            first_blocks[row] = (self.blocks + chunks) as u64;
+            let [len, tensor, first_total] =
+                [len, tensors.start + row, first_total + chunks].map(|it| it as u64);
+            let words: [u64; FIXED_COLUMNS - 1] = bytemuck::cast(Row { len, tensor, first_total });
+            fields.iter_mut().zip(words).for_each(|(column, word)| column[row] = word);
             chunks += last.1;
         }
-        for (regions, column) in plan.streams().zip(columns) {
+        for (regions, column) in plan.lists().zip(columns) {
             for (address, region) in column.iter_mut().zip(&regions[tensors.clone()]) {
                 *address = region.address();
             }

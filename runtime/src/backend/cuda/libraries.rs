@@ -5,7 +5,7 @@ use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
 use cudarc::driver::sys as driver;
 use libloading::Library;
 
-use crate::{Error, Result};
+use crate::base::{Error, Result};
 
 /// The oldest major version whose driver and NVRTC have every function that we call.
 pub const OLDEST_CUDA: i32 = 12;

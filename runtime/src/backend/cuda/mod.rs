@@ -6,7 +6,6 @@ mod cache;
 mod capture;
 mod launcher;
 mod libraries;
-mod native;
 pub(super) mod nvrtc;
 mod nvrtc_api;
 pub(super) mod source;
@@ -21,11 +20,8 @@ use cudarc::driver::{CudaContext, CudaStream, result};
 use self::launcher::Launcher;
 use self::nvrtc::Nvrtc;
 use self::stream::{Stream, failure};
-use super::{Backend, Block, Request, lock};
-use crate::memory::Region;
-use crate::plan::Plan;
-use crate::stats::Counters;
-use crate::{Error, Result};
+use crate::base::{Counters, Error, Result, lock};
+use crate::device::{Backend, Block, Plan, Region, Request};
 
 pub struct Cuda {
     hardware: String,
@@ -52,13 +48,17 @@ impl Cuda {
         Self::on_stream(stream.map_err(failure)?, counters)
     }
 
-    fn on_stream(stream: Arc<CudaStream>, counters: Arc<Counters>) -> Result<Self> {
+    pub fn on_stream(stream: Arc<CudaStream>, counters: Arc<Counters>) -> Result<Self> {
         let (driver_version, context) = (libraries::driver_version()?, stream.context().clone());
         let (major, minor) = context.compute_capability().map_err(failure)?;
         let (nvrtc, target) = Nvrtc::find(driver_version, major * 10 + minor)?;
         let stream = Stream::new(stream);
         let launcher = Mutex::new(Launcher::new(stream.clone(), nvrtc, target, counters)?);
         Ok(Self { hardware: context.name().map_err(failure)?, stream, launcher })
+    }
+
+    pub fn stream(&self) -> &Arc<CudaStream> {
+        self.stream.native()
     }
 }
 
@@ -96,11 +96,7 @@ impl Backend for Cuda {
 
     fn run(&self, plan: &Plan) -> Result<()> {
         let launch = || lock(&self.launcher).run(plan);
-        #[cfg(feature = "candle-cuda")]
-        if plan.has_loans() {
-            return crate::candle::locks::on_cuda(plan, launch);
-        }
-        launch()
+        plan.summary.lock.map_or_else(launch, |locks| locks.on_stream(plan, &launch))
     }
 
     fn synchronize(&self) -> Result<()> {

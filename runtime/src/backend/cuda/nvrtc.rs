@@ -7,7 +7,7 @@ use libloading::Library;
 
 use super::libraries::OLDEST_CUDA;
 use super::nvrtc_api::{self, Api, GetBytes, GetSize, Handle};
-use crate::{Error, Result};
+use crate::base::{Error, Result};
 
 pub struct Nvrtc {
     api: Api,
@@ -42,11 +42,11 @@ fn advice(driver: i32, capability: i32) -> String {
         _ if driver == 12 || capability < 75 => (12, "nvidia-cuda-nvrtc-cu12".into()),
         _ => (driver, format!("\"nvidia-cuda-nvrtc=={driver}.*\"")),
     };
-    let (folder, variable) =
+    let (reducer, variable) =
         if cfg!(windows) { ("DLLs", "PATH") } else { ("libraries", "LD_LIBRARY_PATH") };
     format!(
-        "install the CUDA {major} toolkit, or `pip install {package}` and put the folder of its \
-         {folder} on `{variable}`, or use the `wgpu` device"
+        "install the CUDA {major} toolkit, or `pip install {package}` and put the reducer of its \
+         {reducer} on `{variable}`, or use the `wgpu` device"
     )
 }
 

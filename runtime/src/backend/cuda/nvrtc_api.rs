@@ -7,7 +7,7 @@ use std::ffi::{CStr, c_char, c_int, c_void};
 
 use libloading::Library;
 
-use crate::{Error, ErrorKind, Result};
+use crate::base::{Error, ErrorKind, Result};
 
 pub type Handle = *mut c_void;
 pub type GetSize = unsafe extern "C" fn(Handle, *mut usize) -> c_int;

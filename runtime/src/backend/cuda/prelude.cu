@@ -11,31 +11,7 @@ template <int N> struct kw_Words {
 
 typedef kw_Words<KW_TOTAL_WORDS> kw_TotalWords;
 
-// One tensor of the list.
-struct kw_Row {
-    kw_Size len;
-    kw_Size tensor;
-    // Where the totals of its chunks go.
-    kw_Size first_total;
-    kw_Size address[KW_STREAMS];
-};
-
-struct kw_Launch {
-    // A column of each row's first block, and then one for each field. A list of one is in `only` instead.
-    const kw_Size* table;
-    kw_Size rows;
-    kw_Size rounds;
-    // The chunks of the whole reduction, or 0 if each tensor has a result of its own.
-    kw_Size all_chunks;
-    unsigned* chunk_totals;
-    // For each result, the chunks that are done. The last one sets it back to 0.
-    unsigned* arrivals;
-    kw_TotalWords* results;
-    kw_Row only;
-    unsigned arguments[KW_ARGUMENT_WORDS];
-};
-
-// Telling the compiler that an address is global memory gives it cheaper instructions.
+$records$// Telling the compiler that an address is global memory gives it cheaper instructions.
 template <class T> KW_INLINE T* kw_global(kw_Size address) {
     return static_cast<T*>(__cvta_global_to_generic(address));
 }

@@ -7,10 +7,10 @@ use std::thread::{self, ThreadId};
 use cudarc::driver::{CudaFunction, CudaStream, DriverError, result, sys};
 use cudarc::nvrtc::Ptx;
 
-use super::capture::{Capture, Claim, refusal, relaxed};
+use super::capture::{Capture, GraphMemory, refusal, relaxed};
 use super::uploads::Uploads;
-use crate::backend::{Block, Contents, lock};
-use crate::{Error, ErrorKind, Result};
+use crate::base::{Error, ErrorKind, Result, lock};
+use crate::device::{Block, Contents};
 
 pub fn failure(error: DriverError) -> Error {
     let kind = match error.0 {
@@ -25,9 +25,9 @@ pub struct Stream(Arc<Shared>);
 
 struct Shared {
     stream: Arc<CudaStream>,
-    /// CUDA's per-thread handle is another stream on each thread. For it, this is the last to call.
+    /// CUDA's per-thread handle is another stream on each thread. This is the last thread to use it.
     last_thread: Option<Mutex<Option<ThreadId>>>,
-    claims: Mutex<Vec<Claim>>,
+    graph_memory: Mutex<Vec<GraphMemory>>,
     uploads: Mutex<Uploads>,
 }
 
@@ -35,7 +35,7 @@ struct Shared {
 pub struct Memory {
     range: Range<u64>,
     is_pooled: bool,
-    /// Weak, since the stream keeps some memory itself. It outlives all other.
+    /// Weak, since the stream owns some memory itself. It outlives all the rest.
     stream: Weak<Shared>,
 }
 
@@ -56,18 +56,18 @@ impl Drop for Memory {
         let Some(stream) = self.stream.upgrade().map(Stream) else { return };
         let (address, is_pooled) = (self.address(), self.is_pooled);
         let is_capturing = stream.is_capturing() == Ok(true);
-        let mut claims = stream.claims();
-        let claim = claims.iter().rposition(|claim| claim.covers(&self.range));
-        if claim.is_some() || is_capturing {
+        let mut graph_memory = stream.graph_memory();
+        let retained = graph_memory.iter().rposition(|retained| retained.covers(&self.range));
+        if retained.is_some() || is_capturing {
             let (range, stream) = (self.range.clone(), std::mem::take(&mut self.stream));
-            let orphan = Self { range, is_pooled, stream };
-            return match claim {
-                Some(index) => claims[index].orphans.push(orphan),
+            let memory = Self { range, is_pooled, stream };
+            return match retained {
+                Some(index) => graph_memory[index].deferred_frees.push(memory),
                 // The free would be captured too, and repeated at each replay.
-                None => claims.push(Claim::expired(orphan)),
+                None => graph_memory.push(GraphMemory::expired(memory)),
             };
         }
-        drop(claims);
+        drop(graph_memory);
         // SAFETY: this is the memory's only owner, and all work on it is ahead on the stream.
         let _ = stream.call(|raw| unsafe {
             if is_pooled {
@@ -87,7 +87,7 @@ impl Stream {
         Self(Arc::new(Shared {
             stream,
             last_thread: is_per_thread.then(Mutex::default),
-            claims: Mutex::default(),
+            graph_memory: Mutex::default(),
             uploads: Mutex::default(),
         }))
     }
@@ -135,7 +135,8 @@ impl Stream {
 
     /// Frees the memory of graphs that have been destroyed.
     pub fn reclaim(&self) {
-        let unused = Vec::from_iter(self.claims().extract_if(.., |claim| !claim.is_alive()));
+        let unused =
+            Vec::from_iter(self.graph_memory().extract_if(.., |retained| !retained.is_alive()));
         drop(unused);
     }
 
@@ -143,8 +144,8 @@ impl Stream {
         self.capture()?.map_or(Ok(()), |_| Err(refusal(what)))
     }
 
-    pub fn claims(&self) -> MutexGuard<'_, Vec<Claim>> {
-        lock(&self.0.claims)
+    pub fn graph_memory(&self) -> MutexGuard<'_, Vec<GraphMemory>> {
+        lock(&self.0.graph_memory)
     }
 
     pub fn allocate(&self, bytes: usize, contents: Contents) -> Result<Block> {

@@ -8,6 +8,7 @@ use std::collections::VecDeque;
 use cudarc::driver::{CudaEvent, DriverError};
 
 use super::capture::relaxed;
+use crate::base::Result;
 
 /// A host that is further ahead than this waits.
 const MOST_BYTES: usize = 64 << 20;

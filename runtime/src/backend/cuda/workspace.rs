@@ -6,24 +6,24 @@
 use std::collections::VecDeque;
 
 use super::stream::Stream;
-use crate::Result;
-use crate::backend::{Block, Contents};
+use crate::base::Result;
+use crate::device::{Block, Contents};
 
 const MOST_TABLES: usize = 16;
 
 pub struct Workspace {
     stream: Stream,
     /// The most recently used comes first.
-    tables: VecDeque<(Vec<u64>, Growing)>,
-    chunk_totals: Growing,
+    tables: VecDeque<(Vec<u64>, GrowableMemory)>,
+    chunk_totals: GrowableMemory,
     /// All zeros between reductions.
-    arrivals: Growing,
+    counters: GrowableMemory,
 }
 
 impl Workspace {
     pub fn new(stream: Stream) -> Self {
-        let (tables, chunk_totals, arrivals) = Default::default();
-        Self { stream, tables, chunk_totals, arrivals }
+        let (tables, chunk_totals, counters) = Default::default();
+        Self { stream, tables, chunk_totals, counters }
     }
 
     /// The address of a copy of `table`, which lasts for the work queued before the next call.
@@ -55,19 +55,19 @@ impl Workspace {
             ]);
         }
         let totals = self.chunk_totals.reserve(&self.stream, totals_bytes)?;
-        Ok([totals, self.arrivals.reserve(&self.stream, counters)?])
+        Ok([totals, self.counters.reserve(&self.stream, counters)?])
     }
 
-    pub fn forget_arrivals(&mut self) {
-        self.arrivals = Growing::default();
+    pub fn reset_counters(&mut self) {
+        self.counters = GrowableMemory::default();
     }
 }
 
 /// Memory that is used again and again. It starts as zeros.
 #[derive(Default)]
-struct Growing(Option<(Block, usize)>);
+struct GrowableMemory(Option<(Block, usize)>);
 
-impl Growing {
+impl GrowableMemory {
     fn reserve(&mut self, stream: &Stream, bytes: usize) -> Result<u64> {
         match &self.0 {
             Some((block, capacity)) if *capacity >= bytes => Ok(block.address),

@@ -4,7 +4,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::PathBuf;
 
 use super::Variant;
-use crate::{Error, Result};
+use crate::base::{Error, Result};
 
 /// Writes `program` as `<kernel>-<hash>.<extension>`, if a folder was asked for.
 pub fn dump(variant: &Variant, program: &str, extension: &str) -> Result<()> {

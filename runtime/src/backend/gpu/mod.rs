@@ -5,22 +5,24 @@
 //! *packs* of consecutive elements, all before it computes, to keep the memory system busy.
 //! With strides, the loop is the same, and only the generated loads and stores differ.
 
+mod access;
 mod dump;
-mod gait;
+mod record;
 mod source;
 mod variant;
 
-pub use dump::dump;
 #[cfg(feature = "wgpu")]
-pub use gait::NARROW;
-pub use gait::Path;
+pub use access::MOST_NARROW_POSITIONS;
+pub use access::PackAccess;
+pub use dump::dump;
+pub(super) use record::record;
+pub use record::{Field, declare};
 pub use source::{Dialect, generate};
-pub use variant::{Slot, Variant, Variants};
+pub use variant::{Epilogue, OperandKind, Variant, Variants};
 
-pub use super::LONGEST_RUN;
-use crate::memory::Region;
-use crate::plan::{Operand, Plan};
+use crate::device::{LONGEST_RUN, Operand, Plan, Region};
 
+/// How a block's threads share a round.
 #[derive(Clone, Copy)]
 pub struct Geometry {
     pub threads: usize,
@@ -28,21 +30,21 @@ pub struct Geometry {
     pub width: usize,
     /// The packs that a thread takes in a round.
     pub unroll: usize,
-    /// In a fold a pack is of results. This many turns of its loop are loaded at once.
+    /// In a reduction along axes, a pack holds results, and this many of their terms load at once.
     pub turns: usize,
 }
 
 impl Geometry {
-    /// A thread has at most `most` packs on their way, unless that is 0.
+    /// A thread has at most `most` packs in flight, but at least one.
     pub fn new(variant: &Variant, threads: usize, width: usize, most: usize) -> Self {
-        let is_fold = variant.gait.as_ref().is_some_and(|gait| gait.combiner.is_some());
-        // The bytes that a thread has on their way. A reduction has no stores to keep memory busy.
-        let in_flight = if variant.combiner.is_some() || is_fold { 64 } else { 32 };
-        let loads = variant.streams().filter(|stream| stream.access.reads());
+        let reduces_axes = matches!(variant.epilogue, Epilogue::Axes(_));
+        // The bytes that a thread has in flight. A reduction has no stores to keep memory busy.
+        let in_flight = if variant.epilogue == Epilogue::Store { 32 } else { 64 };
+        let loads = variant.lists().filter(|list| list.access.reads());
         let loaded: usize = loads.map(|it| (it.format.size() * it.lanes(width)).max(4)).sum();
         let packs =
             1 << (in_flight / loaded.max(1)).min(most).min(variant.most_unroll()).max(1).ilog2();
-        let (unroll, turns) = if is_fold { (1, packs.min(4)) } else { (packs, 1) };
+        let (unroll, turns) = if reduces_axes { (1, packs.min(4)) } else { (packs, 1) };
         Self { threads, width, unroll, turns }
     }
 
@@ -52,8 +54,8 @@ impl Geometry {
         self.threads * self.width * self.unroll
     }
 
-    /// The rounds in a chunk. A block of a reduction is idle while it hands in its total, so it takes
-    /// several: as many as leaves about so many `blocks`.
+    /// The rounds in a chunk. A block of a reduction is idle while it stores its total, so it takes
+    /// several: as many as leave the launch about this many `blocks`.
     pub fn rounds(self, elements: usize, reduces: bool, blocks: usize) -> usize {
         if reduces { elements.div_ceil(self.round() * blocks).clamp(1, LONGEST_RUN) } else { 1 }
     }
@@ -68,15 +70,15 @@ impl Geometry {
 }
 
 /// Appends the words that the generated `kw_uniforms` reads: each host value, and for each value on
-/// the device the two words that `locate` makes of its place, and then the numbers of a walk.
+/// the device the two words that `locate` makes of its place, and then any shapes and strides.
 pub fn arguments(plan: &Plan, words: &mut Vec<u32>, mut locate: impl FnMut(Region) -> [u32; 2]) {
-    for operand in plan.operands() {
+    for operand in &plan.operands {
         match operand {
             Operand::Host(value) => words.extend_from_slice(value),
             Operand::Scalar(region) | Operand::PerTensor(region) => words.extend(locate(*region)),
-            Operand::Stream(_) | Operand::Index | Operand::Unused => {}
+            Operand::List(_) | Operand::Index | Operand::Unused => {}
         }
     }
-    let numbers = plan.walk().into_iter().flat_map(gait::numbers);
+    let numbers = plan.strided().into_iter().flat_map(access::numbers);
     words.extend(numbers.flat_map(|number| [number as u32, (number >> 32) as u32]));
 }

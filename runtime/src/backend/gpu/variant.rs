@@ -1,15 +1,14 @@
 //! The facts about a launch that its compiled code depends on.
 
-use super::gait::{Gait, Path};
-use crate::kernel::{Access, Def, Entry, Shape};
-use crate::plan::{Operand, Plan, role};
-use crate::reduction::Combiner;
-use crate::storage::Format;
+use super::access::{AccessPattern, PackAccess};
+use crate::base::Format;
+use crate::device::{Mode, Operand, Plan};
+use crate::kernel::{Access, Combiner, Def, Entry, TypeLayout};
 
 /// An operand without its data.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Slot {
-    Stream(Format),
+pub enum OperandKind {
+    List(Format),
     PerTensor,
     Scalar,
     Host,
@@ -21,25 +20,36 @@ pub enum Slot {
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Variant {
     kernel: Entry,
-    pub slots: Vec<Slot>,
-    pub combiner: Option<Combiner>,
-    /// Whether the only stream holds results to be combined further, and the kernel is not called.
-    pub merges: bool,
-    pub gait: Option<Gait>,
+    pub operands: Vec<OperandKind>,
+    pub epilogue: Epilogue,
+    pub pattern: Option<AccessPattern>,
 }
 
+/// What a program does with the kernel's results: a [`Mode`] without its data.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum Epilogue {
+    Store,
+    /// Combines them into a total for each chunk.
+    Reduce(Combiner),
+    /// Combines the totals of an earlier pass, which are its only list. It does not call the kernel.
+    #[cfg_attr(not(feature = "wgpu"), allow(dead_code))]
+    Merge(Combiner),
+    Axes(Combiner),
+}
+
+/// An operand that is a list of tensors.
 #[derive(Clone, Copy)]
-pub struct Stream {
+pub struct ListOperand {
     pub operand: usize,
     pub format: Format,
     pub access: Access,
-    pub path: Path,
+    pub pack_access: PackAccess,
 }
 
-impl Stream {
-    /// The elements that it has for a pack.
+impl ListOperand {
+    /// How many elements it loads for a pack.
     pub fn lanes(&self, width: usize) -> usize {
-        if self.path == Path::Repeated { 1 } else { width }
+        if self.pack_access == PackAccess::Repeated { 1 } else { width }
     }
 
     /// GPUs can round two floats into a word with one instruction.
@@ -52,27 +62,36 @@ impl Stream {
 /// The variants that a plan needs, one for each combination of storage types.
 pub struct Variants {
     pub all: Vec<Variant>,
-    /// For each tensor the index of its own, unless there is only one.
+    /// Each tensor's index in `all`. It is empty if no list mixes storage types.
     indices: Vec<usize>,
 }
 
 impl Variants {
     pub fn of_plan(plan: &Plan) -> Self {
-        let slots = |tensor| plan.operands().iter().map(move |operand| slot(operand, tensor));
+        let operands = |tensor| plan.operands.iter().map(move |operand| kind(operand, tensor));
         let variant = |tensor| Variant {
-            kernel: plan.kernel(),
-            slots: slots(tensor).collect(),
-            combiner: plan.reduction().map(|reduce| reduce.combiner.clone()),
-            merges: false,
-            gait: plan.walk().map(|walk| {
-                Gait::of(walk, plan.streams().map(|regions| regions[0].len()).max().unwrap_or(0))
+            kernel: plan.kernel,
+            operands: operands(tensor).collect(),
+            epilogue: match plan.mode {
+                Mode::Elements => Epilogue::Store,
+                Mode::Reduce(reduction) => Epilogue::Reduce(reduction.combiner.clone()),
+                Mode::Axes(axes) => Epilogue::Axes(axes.combiner.clone()),
+            },
+            pattern: plan.strided().map(|strided| {
+                AccessPattern::of(
+                    strided,
+                    plan.lists().map(|regions| regions[0].len()).max().unwrap_or(0),
+                )
             }),
         };
-        let first_filled = plan.lens().iter().position(|&len| len > 0).unwrap_or(0);
+        let first_filled = plan.lens.iter().position(|&len| len > 0).unwrap_or(0);
         let mut variants = Self::only(variant(first_filled));
-        for (tensor, &len) in plan.lens().iter().enumerate().take_while(|_| plan.mixes_formats()) {
+        for (tensor, &len) in
+            plan.lens.iter().enumerate().take_while(|_| plan.summary.mixes_formats)
+        {
             // An empty tensor goes with the first, whatever its types.
-            let fits = |known: &Variant| len == 0 || known.slots.iter().copied().eq(slots(tensor));
+            let fits =
+                |known: &Variant| len == 0 || known.operands.iter().copied().eq(operands(tensor));
             let index = variants.all.iter().position(fits).unwrap_or_else(|| {
                 variants.all.push(variant(tensor));
                 variants.all.len() - 1
@@ -86,7 +105,7 @@ impl Variants {
         Self { all: vec![variant], indices: Vec::new() }
     }
 
-    /// Each run of a list's `len` tensors that share a variant, after its index.
+    /// Cuts a list of `len` tensors into runs with one variant, and gives each its index in `all`.
     #[cfg(feature = "cuda")]
     pub fn runs(&self, len: usize) -> impl Iterator<Item = (usize, std::ops::Range<usize>)> {
         let runs = self.indices.chunk_by(|a, b| a == b).scan(0, |start, run| {
@@ -107,33 +126,53 @@ impl Variant {
     /// The variant that combines this one's totals.
     #[cfg(feature = "wgpu")]
     pub fn merger(&self) -> Self {
-        let totals = Slot::Stream(Format::Words(self.def().result.words() as u32));
-        Self { slots: vec![totals], merges: true, gait: None, ..self.clone() }
+        let totals = OperandKind::List(Format::Words(self.def().result.words() as u32));
+        let epilogue = self.combiner().cloned().map_or(Epilogue::Store, Epilogue::Merge);
+        Self { kernel: self.kernel, operands: vec![totals], epilogue, pattern: None }
     }
 
     pub fn def(&self) -> &'static Def {
         self.kernel.def()
     }
 
+    /// How a chunk's results are combined into its total, if they are.
+    pub fn combiner(&self) -> Option<&Combiner> {
+        if let Epilogue::Reduce(it) | Epilogue::Merge(it) = &self.epilogue {
+            Some(it)
+        } else {
+            None
+        }
+    }
+
+    pub fn axis_combiner(&self) -> Option<&Combiner> {
+        if let Epilogue::Axes(combiner) = &self.epilogue { Some(combiner) } else { None }
+    }
+
+    pub fn merges(&self) -> bool {
+        matches!(self.epilogue, Epilogue::Merge(_))
+    }
+
     /// The kernel, and then its combiner if that is one too.
     pub fn kernels(&self) -> Vec<&'static Def> {
-        match self.combiner.as_ref().or(self.gait.as_ref().and_then(|it| it.combiner.as_ref())) {
+        match self.combiner().or(self.axis_combiner()) {
             Some(Combiner::Kernel(combiner, _)) => vec![self.def(), combiner.def()],
             _ => vec![self.def()],
         }
     }
 
-    pub fn role(&self, operand: usize) -> (Access, &'static Shape) {
-        let (_, access, shape) = role(self.def(), operand);
-        if self.merges { (Access::Read, &self.def().result) } else { (access, shape) }
+    pub fn operand(&self, operand: usize) -> (Access, &'static TypeLayout) {
+        let (_, access, layout) = self.def().operand(operand);
+        if self.merges() { (Access::Read, &self.def().result) } else { (access, layout) }
     }
 
-    pub fn streams(&self) -> impl Iterator<Item = Stream> {
-        self.slots.iter().enumerate().filter_map(|(operand, slot)| match *slot {
-            Slot::Stream(format) => {
-                let path = self.gait.as_ref().and_then(|gait| gait.paths[operand]);
-                let (access, path) = (self.role(operand).0, path.unwrap_or(Path::Packed));
-                Some(Stream { operand, format, access, path })
+    pub fn lists(&self) -> impl Iterator<Item = ListOperand> {
+        self.operands.iter().enumerate().filter_map(|(operand, kind)| match *kind {
+            OperandKind::List(format) => {
+                let pack_access =
+                    self.pattern.as_ref().and_then(|pattern| pattern.accesses[operand]);
+                let (access, pack_access) =
+                    (self.operand(operand).0, pack_access.unwrap_or(PackAccess::Packed));
+                Some(ListOperand { operand, format, access, pack_access })
             }
             _ => None,
         })
@@ -141,30 +180,30 @@ impl Variant {
 
     /// The operands that are given as `Unused`.
     pub fn unused(&self) -> impl Iterator<Item = usize> {
-        (0..self.slots.len()).filter(|&operand| self.slots[operand] == Slot::Unused)
+        (0..self.operands.len()).filter(|&operand| self.operands[operand] == OperandKind::Unused)
     }
 
-    /// Where each operand starts among [`arguments`](super::arguments), then where a walk's numbers
-    /// do, and then their length.
+    /// Where each operand starts among [`arguments`](super::arguments), then where the shapes and
+    /// strides do, and then their length.
     pub fn argument_offsets(&self) -> Vec<usize> {
         let mut offsets = vec![0];
-        for (operand, slot) in self.slots.iter().enumerate() {
-            let words = match slot {
-                Slot::Host => self.role(operand).1.words(),
-                Slot::Scalar | Slot::PerTensor => 2,
-                Slot::Stream(_) | Slot::Index | Slot::Unused => 0,
+        for (operand, kind) in self.operands.iter().enumerate() {
+            let words = match kind {
+                OperandKind::Host => self.operand(operand).1.words(),
+                OperandKind::Scalar | OperandKind::PerTensor => 2,
+                OperandKind::List(_) | OperandKind::Index | OperandKind::Unused => 0,
             };
             offsets.push(offsets[operand] + words);
         }
-        let numbers = self.gait.as_ref().map_or(0, |gait| gait.names().len());
-        offsets.push(offsets[self.slots.len()] + 2 * numbers);
+        let numbers = self.pattern.as_ref().map_or(0, |pattern| pattern.names().len());
+        offsets.push(offsets[self.operands.len()] + 2 * numbers);
         offsets
     }
 
     /// The widest pack that its strides allow.
     #[cfg(feature = "cuda")]
     pub fn most_width(&self) -> usize {
-        self.gait.as_ref().map_or(usize::MAX, |gait| gait.width)
+        self.pattern.as_ref().map_or(usize::MAX, |pattern| pattern.width)
     }
 
     /// The most packs that a thread may take in a round. Each is a copy of the kernel and of the
@@ -174,26 +213,26 @@ impl Variant {
         let largest = def
             .params
             .iter()
-            .map(|param| &param.shape)
+            .map(|param| &param.layout)
             .chain([&def.result])
-            .map(Shape::words)
+            .map(TypeLayout::words)
             .max();
         (64 / largest.unwrap_or(1).max(1)).max(1)
     }
 
     /// The words in a total. A launch that reduces nothing carries one, to share the template.
     pub fn total_words(&self) -> usize {
-        self.combiner.as_ref().map_or(1, |_| self.def().result.words())
+        self.combiner().map_or(1, |_| self.def().result.words())
     }
 }
 
-fn slot(operand: &Operand, tensor: usize) -> Slot {
+fn kind(operand: &Operand, tensor: usize) -> OperandKind {
     match operand {
-        Operand::Stream(regions) => Slot::Stream(regions[tensor].format()),
-        Operand::PerTensor(_) => Slot::PerTensor,
-        Operand::Scalar(_) => Slot::Scalar,
-        Operand::Host(_) => Slot::Host,
-        Operand::Index => Slot::Index,
-        Operand::Unused => Slot::Unused,
+        Operand::List(regions) => OperandKind::List(regions[tensor].format()),
+        Operand::PerTensor(_) => OperandKind::PerTensor,
+        Operand::Scalar(_) => OperandKind::Scalar,
+        Operand::Host(_) => OperandKind::Host,
+        Operand::Index => OperandKind::Index,
+        Operand::Unused => OperandKind::Unused,
     }
 }

@@ -7,7 +7,7 @@ use pollster::block_on;
 use wgpu::{DeviceType, ErrorFilter};
 
 use super::fxc;
-use crate::{Error, ErrorKind, Result};
+use crate::base::{Error, ErrorKind, Result};
 
 #[derive(Clone)]
 pub struct Driver {
@@ -17,7 +17,7 @@ pub struct Driver {
     pub is_software: bool,
     /// Whether shaders may be compiled by FXC. wgpu does not say which compiler DirectX 12 uses.
     pub may_use_fxc: bool,
-    /// Once work that had been promised is lost, nothing after it can be trusted.
+    /// Set when queued work is lost. Every later call returns it, since memory may be wrong.
     pub failure: Arc<OnceLock<Error>>,
 }
 

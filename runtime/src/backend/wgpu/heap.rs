@@ -12,8 +12,8 @@ use std::sync::{Arc, Weak};
 use wgpu::BufferUsages;
 
 use super::driver::Driver;
-use super::gaps::Gaps;
-use crate::{Error, ErrorKind, Result};
+use super::free_list::FreeList;
+use crate::base::{Error, ErrorKind, Result};
 
 const OFFSET_BITS: u32 = 40;
 /// The strictest alignment that an adapter asks of a binding.
@@ -23,12 +23,12 @@ const LARGEST_WINDOW: u64 = 1 << 30;
 
 pub struct Heap {
     driver: Driver,
-    /// Each buffer, with its number of users: a pool, and each borrowed range.
+    /// Each buffer, with its number of users: our pool, or each borrowed range.
     slabs: Vec<Option<(wgpu::Buffer, usize)>>,
     numbers: HashMap<wgpu::Buffer, usize>,
     vacant: Vec<usize>,
     /// For tensors, and for values.
-    pools: [Pools; 2],
+    pools: [Pool; 2],
     /// Commands in callers' encoders, each alive until it has run or been dropped.
     recordings: Vec<Weak<()>>,
     /// Freed ranges, each with the recordings that may still use it.
@@ -39,18 +39,18 @@ pub struct Heap {
     released: u64,
 }
 
-/// The slabs of our own for one kind of memory.
+/// The slabs that we allocated for one kind of memory.
 #[derive(Default)]
-struct Pools {
+struct Pool {
     slabs: Vec<Range<u64>>,
-    gaps: Gaps,
+    free_list: FreeList,
 }
 
 fn size_of_range(range: &Range<u64>) -> u64 {
     range.end - range.start
 }
 
-/// A power of two.
+/// The size of a window, which is a power of two.
 pub fn window_bytes(limits: &wgpu::Limits) -> u64 {
     1 << limits
         .max_storage_buffer_binding_size
@@ -93,7 +93,7 @@ impl Heap {
 
     pub fn allocate(&mut self, bytes: u64, holds_values: bool) -> Result<Range<u64>> {
         let size = bytes.next_multiple_of(ALIGNMENT);
-        // So no slab ends where the next one starts.
+        // Half of a slab's address range stays unused, so that the free list never joins two.
         let limit = self.driver.limits.max_buffer_size.min(1 << (OFFSET_BITS - 1));
         if size > limit {
             return Err(Error::new(
@@ -111,14 +111,14 @@ impl Heap {
             self.reuse(range);
         }
         loop {
-            match self.pools[usize::from(holds_values)].gaps.take(size) {
+            match self.pools[usize::from(holds_values)].free_list.take(size) {
                 Some(range) => return Ok(range),
                 None => self.grow(size, holds_values)?,
             }
         }
     }
 
-    /// Adds a pool with room for `size`. Pools grow with the heap, so that there are few.
+    /// Adds a slab with room for `size`. Slabs grow with the heap, so that there are few.
     fn grow(&mut self, size: u64, holds_values: bool) -> Result<()> {
         let held: u64 = self.pools[usize::from(holds_values)].slabs.iter().map(size_of_range).sum();
         let roomy = (held / 2).next_multiple_of(ALIGNMENT).max(SMALLEST_SLAB);
@@ -126,13 +126,13 @@ impl Heap {
         let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
         let buffer =
             self.driver.buffer(roomy, usage).or_else(|_| self.driver.buffer(size, usage))?;
-        let (start, pools) = (self.enter(&buffer), &mut self.pools[usize::from(holds_values)]);
-        pools.slabs.push(pools.gaps.give(start..start + buffer.size()));
+        let (start, pool) = (self.register(&buffer), &mut self.pools[usize::from(holds_values)]);
+        pool.slabs.push(pool.free_list.give(start..start + buffer.size()));
         Ok(())
     }
 
-    /// The address of a buffer's start, which holds until the matching [`Self::leave`].
-    pub fn enter(&mut self, buffer: &wgpu::Buffer) -> u64 {
+    /// The address of a buffer's start, which holds until the matching [`Self::unregister`].
+    pub fn register(&mut self, buffer: &wgpu::Buffer) -> u64 {
         let number = *self.numbers.entry(buffer.clone()).or_insert_with(|| {
             self.vacant.pop().unwrap_or_else(|| {
                 self.slabs.push(None);
@@ -143,7 +143,7 @@ impl Heap {
         (number as u64) << OFFSET_BITS
     }
 
-    pub fn leave(&mut self, address: u64) {
+    pub fn unregister(&mut self, address: u64) {
         let number = split(address).0;
         let is_last = |(_, users): &mut (_, usize)| {
             *users -= 1;
@@ -176,20 +176,21 @@ impl Heap {
     }
 
     fn reuse(&mut self, range: Range<u64>) {
-        let holds = |pools: &Pools| pools.slabs.iter().any(|slab| slab.contains(&range.start));
-        let Pools { slabs, gaps } = &mut self.pools[usize::from(holds(&self.pools[1]))];
-        let gap = gaps.give(range);
+        let holds = |pool: &Pool| pool.slabs.iter().any(|slab| slab.contains(&range.start));
+        let Pool { slabs, free_list } = &mut self.pools[usize::from(holds(&self.pools[1]))];
+        let gap = free_list.give(range);
         if !slabs.contains(&gap) {
             return;
         }
-        // One empty pool of each kind is kept, for a loop that makes and drops a temporary.
+        // One empty slab of each kind is kept, for a loop that makes and drops a temporary.
         let keeps_this = size_of_range(&gap) <= window_bytes(&self.driver.limits);
-        let is_spare = |slab: &mut Range<u64>| gaps.contains(slab) && (*slab == gap) != keeps_this;
+        let is_spare =
+            |slab: &mut Range<u64>| free_list.contains(slab) && (*slab == gap) != keeps_this;
         let spares = Vec::from_iter(slabs.extract_if(.., is_spare));
-        spares.iter().for_each(|slab| _ = gaps.remove(slab.start));
+        spares.iter().for_each(|slab| _ = free_list.remove(slab.start));
         for slab in spares {
             self.released += size_of_range(&slab);
-            self.leave(slab.start);
+            self.unregister(slab.start);
         }
     }
 

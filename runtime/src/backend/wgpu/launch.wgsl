@@ -50,12 +50,12 @@ fn kw_reduce(launch: kw_Launch, slot: u32, thread: u32, own: kw_Total) {
     }
 }
 
-// Once a thread has spent the driver's allowance of turns, each of its loops ends after one.
+// Sets the flag if the driver has cut loops short. After that, every loop ends in its first turn.
 fn kw_check_loops(launch: kw_Launch) {
-    if KW_LOOPS_ARE_RATIONED {
+    if KW_LIMITS_LOOPS {
         var turns = 0u;
         while turns <= launch.rounds { turns++; }
-        if turns <= launch.rounds { kw_store_value(launch.alarm, 0u, 1u); }
+        if turns <= launch.rounds { kw_store_value(launch.limit_flag, 0u, 1u); }
     }
 }
 
@@ -65,7 +65,7 @@ fn main(
     @builtin(num_workgroups) grid: vec3<u32>,
     @builtin(local_invocation_index) thread: u32,
 ) {
-    let launch = kw_Launch(kw_table[0], kw_table[1], kw_table[2], kw_place(3u), kw_place(5u));
+    let launch = kw_launch(0u);
     let workgroup = id.y * grid.x + id.x;
     if workgroup >= launch.workgroups { return; }
     let found = kw_find_row(launch.rows, workgroup);

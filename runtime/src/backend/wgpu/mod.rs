@@ -1,16 +1,16 @@
 //! Any adapter that wgpu finds, with no optional feature.
 
+mod commands;
 mod driver;
+mod free_list;
 mod fxc;
-mod gaps;
 mod heap;
 mod launcher;
-mod native;
 mod pipelines;
 mod probe;
 mod recorder;
 pub(super) mod schedule;
-mod script;
+mod sharing;
 pub(super) mod source;
 
 use std::ops::Range;
@@ -21,21 +21,17 @@ use wgpu::BufferUsages;
 
 pub use self::driver::Driver;
 use self::heap::Heap;
-pub use self::native::WgpuRange;
 use self::pipelines::Pipelines;
 use self::recorder::Recorder;
-use super::{Backend, Block, Contents, Request, lock};
-use crate::memory::Region;
-use crate::plan::Plan;
-use crate::stats::Counters;
-use crate::{Error, ErrorKind, Result};
+use crate::base::{Counters, Error, ErrorKind, Result, lock};
+use crate::device::{Backend, Block, Contents, Plan, Region, Request};
 
 /// Reads go through a staging buffer of at most this size.
 const READ_BYTES: usize = 64 << 20;
 
-/// No function holds both locks at once.
+/// No function holds the locks of `resources` and `recorder` at once.
 pub struct Wgpu {
-    pub(super) driver: Driver,
+    pub driver: Driver,
     limits: schedule::Limits,
     resources: Arc<Mutex<Resources>>,
     recorder: Mutex<Recorder>,
@@ -43,7 +39,7 @@ pub struct Wgpu {
     is_shared: AtomicBool,
     /// Mesa's software adapter silently ends a thread's loops after 65,535 turns in all. There
     /// each launch checks for that, and sets this word.
-    loop_alarm: Option<Block>,
+    loop_limit_flag: Option<Block>,
     converts_f16: OnceLock<bool>,
     propagates_non_finite: OnceLock<bool>,
 }
@@ -54,9 +50,9 @@ struct Resources {
 }
 
 /// Returns a range of addresses to the heap when it is dropped.
-struct Lease(Range<u64>, Arc<Mutex<Resources>>);
+struct HeapRange(Range<u64>, Arc<Mutex<Resources>>);
 
-impl Drop for Lease {
+impl Drop for HeapRange {
     fn drop(&mut self) {
         let Resources { heap, pipelines } = &mut *lock(&self.1);
         heap.free(self.0.clone());
@@ -81,7 +77,7 @@ impl Wgpu {
         let pipelines = Pipelines::new(driver.clone(), table_layout, counters);
         let resources =
             Arc::new(Mutex::new(Resources { heap: Heap::new(driver.clone()), pipelines }));
-        let rations_loops = driver.device.adapter_info().name.contains("llvmpipe");
+        let limits_loops = driver.device.adapter_info().name.contains("llvmpipe");
         let (recorder, is_shared) = (Mutex::new(recorder), false.into());
         let mut backend = Self {
             driver,
@@ -89,12 +85,12 @@ impl Wgpu {
             resources,
             recorder,
             is_shared,
-            loop_alarm: None,
+            loop_limit_flag: None,
             converts_f16: OnceLock::new(),
             propagates_non_finite: OnceLock::new(),
         };
         let word = Request { bytes: 4, contents: Contents::Zeros, holds_values: true };
-        backend.loop_alarm = rations_loops.then(|| backend.allocate(word)).transpose()?;
+        backend.loop_limit_flag = limits_loops.then(|| backend.allocate(word)).transpose()?;
         Ok(backend)
     }
 
@@ -114,7 +110,7 @@ impl Wgpu {
         *self.converts_f16.get_or_init(|| probe::converts_f16(&self.driver).unwrap_or(false))
     }
 
-    fn locate(&self, address: u64) -> (wgpu::Buffer, u64) {
+    pub fn locate(&self, address: u64) -> (wgpu::Buffer, u64) {
         lock(&self.resources).heap.locate(address)
     }
 
@@ -122,10 +118,10 @@ impl Wgpu {
         if self.is_shared.load(Ordering::Relaxed) { self.submit() } else { Ok(()) }
     }
 
-    fn check_loop_alarm(&self) -> Result<()> {
+    fn check_loop_limit(&self) -> Result<()> {
         let mut word = [0; 4];
-        if let Some(alarm) = &self.loop_alarm {
-            self.read_piece(alarm.address, &mut word)?;
+        if let Some(limit_flag) = &self.loop_limit_flag {
+            self.read_piece(limit_flag.address, &mut word)?;
         }
         if word == [0; 4] {
             return Ok(());
@@ -148,7 +144,7 @@ impl Wgpu {
                     "cannot read inside `record_wgpu`, whose work has not run; read after you submit",
                 ));
             }
-            recorder.script(0)?.download(place, &staging);
+            recorder.commands(0)?.download(place, &staging);
             recorder.submit()?
         };
         self.driver.download(&staging, submission, bytes)
@@ -179,10 +175,10 @@ impl Backend for Wgpu {
             outcome => outcome,
         }?;
         let (address, size) = (range.start, range.end - range.start);
-        let block = Block { address, _owner: Box::new(Lease(range, self.resources.clone())) };
+        let block = Block { address, _owner: Box::new(HeapRange(range, self.resources.clone())) };
         if request.contents == Contents::Zeros {
             let place = self.locate(address);
-            lock(&self.recorder).script(0)?.clear(place, size);
+            lock(&self.recorder).commands(0)?.clear(place, size);
             self.submit_if_shared()?;
         }
         Ok(block)
@@ -197,7 +193,7 @@ impl Backend for Wgpu {
     fn read(&self, from: Region, bytes: &mut [u8]) -> Result<()> {
         let mut pieces = (from.address()..).step_by(READ_BYTES).zip(bytes.chunks_mut(READ_BYTES));
         pieces.try_for_each(|(address, piece)| self.read_piece(address, piece))?;
-        self.check_loop_alarm()
+        self.check_loop_limit()
     }
 
     fn run(&self, plan: &Plan) -> Result<()> {
@@ -211,8 +207,8 @@ impl Backend for Wgpu {
         self.driver.wait(None).and_then(|()| self.driver.require_alive())
     }
 
-    fn check_walked(&self, region: Region) -> Result<()> {
-        self.limits.check_walked(region)
+    fn check_strided(&self, region: Region) -> Result<()> {
+        self.limits.check_strided(region)
     }
 
     fn propagates_non_finite(&self) -> Result<bool> {

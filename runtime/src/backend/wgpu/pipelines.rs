@@ -8,8 +8,7 @@ use rustc_hash::FxHashMap as HashMap;
 use super::driver::Driver;
 use super::heap::{Heap, window_bytes};
 use super::source::Program;
-use crate::Result;
-use crate::stats::Counters;
+use crate::base::{Counters, Result};
 
 const MOST_BIND_GROUPS: usize = 16_384;
 

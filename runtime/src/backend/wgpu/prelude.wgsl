@@ -9,27 +9,7 @@ alias kw_Place = vec2<u32>;
 // The header, then each row's first workgroup, then the rows.
 @group(0) @binding(0) var<storage, read> kw_table: array<u32>;
 
-struct kw_Launch {
-    rows: u32,
-    workgroups: u32,
-    rounds: u32,
-    totals: kw_Place,
-    // A word to set if the driver cut a loop short.
-    alarm: kw_Place,
-}
-
-// The part of one tensor that lies within this dispatch's windows.
-struct kw_Row {
-    len: u32,
-    tensor: u32,
-    // Where the totals of its chunks go.
-    first_total: u32,
-    // The position of its first element in the tensor.
-    first_index: vec2<u32>,
-    place: array<kw_Place, KW_STREAMS>,
-}
-
-fn kw_place(at: u32) -> kw_Place { return kw_Place(kw_table[at], kw_table[at + 1u]); }
+$records$fn kw_place(at: u32) -> kw_Place { return kw_Place(kw_table[at], kw_table[at + 1u]); }
 
 fn kw_argument(launch: kw_Launch, at: u32) -> u32 { return kw_table[KW_FIRST_ARGUMENT + at]; }
 

@@ -3,7 +3,7 @@
 use wgpu::BufferUsages;
 
 use super::driver::Driver;
-use crate::Result;
+use crate::base::Result;
 
 /// Each thread tries one f16, the values around its midpoint with the next, and a far-off f32.
 const F16_PROBE: &str = "

@@ -4,14 +4,13 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, OnceLock};
 use std::thread::{self, ThreadId};
 
+use super::commands::{CommandList, Place, ReadyDispatch, TableBuffer};
 use super::driver::{Driver, failure};
 use super::heap::window_bytes;
-use super::script::{Command, Inbox, Place, Script};
-use crate::stats::Counters;
-use crate::{Error, ErrorKind, Result};
+use crate::base::{Counters, Error, ErrorKind, Result};
 
-const INBOX_BYTES: usize = 4 << 20;
-/// What a caller's encoder can be given from the host. Its inbox is one buffer.
+const STAGING_BYTES: usize = 4 << 20;
+/// The most that can be staged for a caller's encoder, which gets one staging buffer.
 const RECORDING_BYTES: usize = 128 << 20;
 /// A host that runs further ahead than this waits, which bounds the memory that the queue holds.
 const MOST_IN_FLIGHT: usize = 64;
@@ -20,26 +19,26 @@ pub struct Recorder {
     driver: Driver,
     counters: Arc<Counters>,
     table_layout: wgpu::BindGroupLayout,
-    inbox: Inbox,
-    last_posted: Vec<u8>,
-    script: Script,
+    staging: TableBuffer,
+    last_staged: Vec<u8>,
+    commands: CommandList,
     /// What each thread is recording for a caller's encoder.
-    recordings: HashMap<ThreadId, Script>,
+    recordings: HashMap<ThreadId, CommandList>,
     /// A thread for each open batch.
     batches: Vec<ThreadId>,
     in_flight: VecDeque<wgpu::SubmissionIndex>,
 }
 
-/// Fails the device if it is dropped while it still holds its failure.
-struct Promise(Option<Arc<OnceLock<Error>>>);
+/// Marks the device as failed if an encoder that holds uploads is dropped and not submitted.
+struct SubmitGuard(Option<Arc<OnceLock<Error>>>);
 
-impl Promise {
-    fn keep(mut self) {
+impl SubmitGuard {
+    fn disarm(mut self) {
         self.0 = None;
     }
 }
 
-impl Drop for Promise {
+impl Drop for SubmitGuard {
     fn drop(&mut self) {
         if let Some(slot) = &self.0 {
             slot.get_or_init(|| {
@@ -63,31 +62,35 @@ impl Recorder {
         table_layout: wgpu::BindGroupLayout,
         counters: Arc<Counters>,
     ) -> Result<Self> {
-        let inbox =
-            Inbox::new(&driver, &table_layout, INBOX_BYTES as u64, table_bytes(&driver.limits))?;
-        let (last_posted, script, recordings, batches, in_flight) = Default::default();
+        let staging = TableBuffer::new(
+            &driver,
+            &table_layout,
+            STAGING_BYTES as u64,
+            table_bytes(&driver.limits),
+        )?;
+        let (last_staged, commands, recordings, batches, in_flight) = Default::default();
         Ok(Self {
             driver,
             counters,
             table_layout,
-            inbox,
-            last_posted,
-            script,
+            staging,
+            last_staged,
+            commands,
             recordings,
             batches,
             in_flight,
         })
     }
 
-    /// This thread's script, with room for `bytes` more in its inbox.
-    pub fn script(&mut self, bytes: usize) -> Result<&mut Script> {
-        let is_full = self.script.posted.len() + bytes > INBOX_BYTES || self.script.is_long();
+    /// This thread's command list, with room to stage `bytes` more.
+    pub fn commands(&mut self, bytes: usize) -> Result<&mut CommandList> {
+        let is_full = self.commands.staged.len() + bytes > STAGING_BYTES || self.commands.is_long();
         if is_full && !self.is_recording() {
             self.submit()?;
         }
         match self.recordings.get_mut(&thread::current().id()) {
-            None => Ok(&mut self.script),
-            Some(script) if script.posted.len() + bytes <= RECORDING_BYTES => Ok(script),
+            None => Ok(&mut self.commands),
+            Some(commands) if commands.staged.len() + bytes <= RECORDING_BYTES => Ok(commands),
             Some(_) => Err(Error::new(
                 ErrorKind::Unsupported,
                 "a recording holds at most 128 MiB from the host; upload before `record_wgpu`",
@@ -97,17 +100,19 @@ impl Recorder {
 
     pub fn write(&mut self, (buffer, offset): Place, bytes: &[u8]) -> Result<()> {
         if self.is_recording() {
-            return self.script(bytes.len()).map(|script| script.upload((buffer, offset), bytes));
+            return self
+                .commands(bytes.len())
+                .map(|commands| commands.upload((buffer, offset), bytes));
         }
-        for (offset, piece) in (offset..).step_by(INBOX_BYTES).zip(bytes.chunks(INBOX_BYTES)) {
-            self.script(piece.len())?.upload((buffer.clone(), offset), piece);
+        for (offset, piece) in (offset..).step_by(STAGING_BYTES).zip(bytes.chunks(STAGING_BYTES)) {
+            self.commands(piece.len())?.upload((buffer.clone(), offset), piece);
         }
         Ok(())
     }
 
-    pub fn dispatch(&mut self, command: Command) -> Result<()> {
+    pub fn dispatch(&mut self, command: ReadyDispatch) -> Result<()> {
         let widest = self.driver.limits.max_compute_workgroups_per_dimension;
-        self.script(4 * command.table.len())?.dispatch(command, widest);
+        self.commands(4 * command.table.len())?.dispatch(command, widest);
         self.counters.launches.increment();
         Ok(())
     }
@@ -132,43 +137,47 @@ impl Recorder {
     }
 
     pub fn begin_recording(&mut self) {
-        self.recordings.insert(thread::current().id(), Script::default());
+        self.recordings.insert(thread::current().id(), CommandList::default());
     }
 
-    pub fn end_recording(&mut self) -> Script {
+    pub fn end_recording(&mut self) -> CommandList {
         self.recordings.remove(&thread::current().id()).unwrap_or_default()
     }
 
-    /// Encodes a recording, with an inbox of its own. What we hold is submitted, to run before it.
-    pub fn hand_over(&mut self, script: Script, encoder: &mut wgpu::CommandEncoder) -> Result<()> {
-        let (bytes, table_bytes) = (script.posted.len() as u64, script.longest_table.max(4));
-        let inbox = Inbox::new(&self.driver, &self.table_layout, bytes, table_bytes);
-        let inbox = inbox.inspect_err(|error| {
-            if script.sets_memory() {
+    /// Encodes a recording, with a staging buffer of its own. Our list is submitted, to run first.
+    pub fn encode_recording(
+        &mut self,
+        commands: CommandList,
+        encoder: &mut wgpu::CommandEncoder,
+    ) -> Result<()> {
+        let (bytes, table_bytes) = (commands.staged.len() as u64, commands.longest_table.max(4));
+        let staging = TableBuffer::new(&self.driver, &self.table_layout, bytes, table_bytes);
+        let staging = staging.inspect_err(|error| {
+            if commands.sets_memory() {
                 self.driver.failure.get_or_init(|| failure(format!("uploads were lost: {error}")));
             }
         })?;
         self.submit()?;
-        let promise = Promise(script.sets_memory().then(|| self.driver.failure.clone()));
-        encoder.on_submitted_work_done(move || promise.keep());
+        let guard = SubmitGuard(commands.sets_memory().then(|| self.driver.failure.clone()));
+        encoder.on_submitted_work_done(move || guard.disarm());
         self.driver.checked(|_| {
-            self.driver.queue.write_buffer(&inbox.buffer, 0, &script.posted);
-            script.encode(&inbox, encoder);
+            self.driver.queue.write_buffer(&staging.buffer, 0, &commands.staged);
+            commands.encode(&staging, encoder);
         })
     }
 
     /// Submits what has been recorded, and returns the latest submission.
     pub fn submit(&mut self) -> Result<Option<wgpu::SubmissionIndex>> {
-        if !self.script.is_empty() {
-            let (script, queue) = (std::mem::take(&mut self.script), &self.driver.queue);
+        if !self.commands.is_empty() {
+            let (commands, queue) = (std::mem::take(&mut self.commands), &self.driver.queue);
             let submitted = self.driver.checked(|device| {
                 let mut encoder = device.create_command_encoder(&Default::default());
                 // A loop that repeats its launches finds their tables already there.
-                if script.posted != self.last_posted {
-                    queue.write_buffer(&self.inbox.buffer, 0, &script.posted);
+                if commands.staged != self.last_staged {
+                    queue.write_buffer(&self.staging.buffer, 0, &commands.staged);
                 }
-                script.encode(&self.inbox, &mut encoder);
-                self.last_posted = script.posted;
+                commands.encode(&self.staging, &mut encoder);
+                self.last_staged = commands.staged;
                 queue.submit([encoder.finish()])
             });
             self.counters.submits.increment();

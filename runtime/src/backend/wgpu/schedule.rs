@@ -1,14 +1,14 @@
 //! Packs the tensors of a launch into as few dispatches as the limit on bindings allows.
 
-use super::source::{Grain, LAUNCH_WORDS, Program, Quirks, geometry, row_words};
-use crate::backend::gpu::{Geometry, LONGEST_RUN, NARROW, Variant, Variants};
-use crate::memory::Region;
-use crate::storage::Format;
-use crate::{Error, ErrorKind, Result};
+use super::source::{AccessUnit, LAUNCH_WORDS, Launch, Program, Quirks, Row, geometry, row_words};
+use crate::backend::gpu::{Geometry, MOST_NARROW_POSITIONS, Variant, Variants};
+use crate::base::{Error, ErrorKind, Format, Result};
+use crate::device::{LONGEST_RUN, Region};
 
-/// How many of the latest dispatches a piece tries to join.
+/// How many of the latest dispatches a segment tries to join.
 const OPEN_DISPATCHES: usize = 16;
 
+/// What the adapter allows a dispatch.
 #[derive(Clone, Copy)]
 pub struct Limits {
     pub window_bytes: u64,
@@ -21,24 +21,25 @@ pub struct Limits {
 /// One pass over a list.
 pub struct Pass<'a> {
     pub variants: Variants,
-    pub streams: Vec<&'a [Region<'a>]>,
+    pub lists: Vec<&'a [Region<'a>]>,
     pub lens: &'a [usize],
 }
 
-/// The part of a tensor in which every stream stays within one window.
-pub struct Piece {
+/// The part of a tensor in which every list stays within one window.
+pub struct Segment {
     pub tensor: usize,
     pub chunks: usize,
     start: usize,
     len: usize,
     first_total: usize,
     rounds: usize,
-    grain: Grain,
+    unit: AccessUnit,
 }
 
+/// Segments that share a program and a bind group.
 pub struct Dispatch {
     variant: usize,
-    grain: Grain,
+    unit: AccessUnit,
     rounds: usize,
     /// The address at which each window starts.
     pub windows: Vec<u64>,
@@ -48,8 +49,8 @@ pub struct Dispatch {
 }
 
 impl Limits {
-    fn geometry(self, variant: &Variant, grain: Grain) -> Geometry {
-        geometry(variant, grain, self.is_software, self.workgroup_bytes)
+    fn geometry(self, variant: &Variant, unit: AccessUnit) -> Geometry {
+        geometry(variant, unit, self.is_software, self.workgroup_bytes)
     }
 
     fn window_of(self, address: u64) -> u64 {
@@ -76,10 +77,10 @@ impl Limits {
         }
     }
 
-    pub fn check_walked(self, region: Region) -> Result<()> {
+    pub fn check_strided(self, region: Region) -> Result<()> {
         match self.within_window(region) {
             within if within == region.len() => Ok(()),
-            within => Err(cannot_walk(format!(
+            within => Err(too_large_for_strides(format!(
                 "each tensor must lie within one binding of {} bytes, and one that spans {} \
                  elements leaves its binding after {within}",
                 self.window_bytes,
@@ -89,7 +90,7 @@ impl Limits {
     }
 }
 
-fn cannot_walk(limit: String) -> Error {
+fn too_large_for_strides(limit: String) -> Error {
     let message = format!(
         "with strides or broadcasting on wgpu, {limit}; `narrow` the outermost axis, and launch \
          for each part"
@@ -102,71 +103,74 @@ pub fn too_large(what: &str) -> Error {
     Error::new(ErrorKind::Unsupported, message)
 }
 
-/// The coarsest grain that can reach a region and nothing beside it.
-fn grain(region: Region) -> Grain {
+/// The widest unit that can access a region without touching its neighbours.
+fn unit(region: Region) -> AccessUnit {
     // Only our own allocations are padded to whole vectors.
-    let ends_well = region.loan().is_none() || region.bytes().is_multiple_of(16);
+    let ends_well = region.borrow().is_none() || region.bytes().is_multiple_of(16);
     // A vector of bytes would take 16 copies of the kernel.
     let suits = region.format().size() > 1 && !matches!(region.format(), Format::Words(_));
     match region.address() % 16 {
-        0 if ends_well && suits => Grain::Vectors,
-        offset if offset % 4 == 0 => Grain::Words,
-        _ => Grain::Ragged,
+        0 if ends_well && suits => AccessUnit::Vectors,
+        offset if offset % 4 == 0 => AccessUnit::Words,
+        _ => AccessUnit::Unaligned,
     }
 }
 
 impl Pass<'_> {
-    /// The grain of a launch with strides. That cannot be cut into pieces.
-    fn walked_grain(&self, limits: Limits) -> Result<Option<Grain>> {
+    /// The unit of a launch with strides. Such a launch cannot be cut into segments.
+    fn strided_unit(&self, limits: Limits) -> Result<Option<AccessUnit>> {
         let variant = &self.variants.all[0];
-        let Some(gait) = &variant.gait else { return Ok(None) };
-        let regions = self.streams.iter().map(|regions| regions[0]);
-        regions.clone().try_for_each(|region| limits.check_walked(region))?;
-        if gait.is_wide {
-            return Err(cannot_walk(format!("a launch has at most {NARROW} elements")));
+        let Some(pattern) = &variant.pattern else { return Ok(None) };
+        let regions = self.lists.iter().map(|regions| regions[0]);
+        regions.clone().try_for_each(|region| limits.check_strided(region))?;
+        if pattern.is_wide {
+            return Err(too_large_for_strides(format!(
+                "a launch has at most {MOST_NARROW_POSITIONS} elements"
+            )));
         }
-        let finest = regions.map(grain).min().unwrap_or(Grain::Ragged);
-        let fits =
-            |&grain: &Grain| grain <= finest && limits.geometry(variant, grain).width <= gait.width;
-        Ok([Grain::Vectors, Grain::Words, Grain::Ragged].into_iter().find(fits))
+        let finest = regions.map(unit).min().unwrap_or(AccessUnit::Unaligned);
+        let fits = |&unit: &AccessUnit| {
+            unit <= finest && limits.geometry(variant, unit).width <= pattern.width
+        };
+        Ok([AccessUnit::Vectors, AccessUnit::Words, AccessUnit::Unaligned].into_iter().find(fits))
     }
 
-    /// The pieces, in the list's order. Their totals are numbered so too, wherever they lie.
-    pub fn pieces(&self, limits: Limits) -> Result<Vec<Piece>> {
+    /// The segments, in the list's order. Their chunks' totals are numbered in that order too.
+    pub fn segments(&self, limits: Limits) -> Result<Vec<Segment>> {
         let lens = self.lens.iter().copied();
         let elements: usize = lens.clone().sum();
         let shapes = self.variants.all.iter().map(|variant| {
-            [Grain::Ragged, Grain::Words, Grain::Vectors].map(|grain| {
-                let geometry = limits.geometry(variant, grain);
+            [AccessUnit::Unaligned, AccessUnit::Words, AccessUnit::Vectors].map(|unit| {
+                let geometry = limits.geometry(variant, unit);
                 (geometry, rounds(variant, geometry, elements))
             })
         });
         let shapes: Vec<_> = shapes.collect();
-        let (reduces, walked) =
-            (self.variants.all[0].combiner.is_some(), self.walked_grain(limits)?);
+        let (reduces, strided_unit) =
+            (self.variants.all[0].combiner().is_some(), self.strided_unit(limits)?);
 
-        let (mut pieces, mut first_total) = (Vec::with_capacity(lens.len()), 0);
+        let (mut segments, mut first_total) = (Vec::with_capacity(lens.len()), 0);
         for (tensor, whole) in lens.enumerate() {
             let mut start = 0;
             loop {
-                let rests = self.streams.iter().map(|regions| regions[tensor].part(start, whole));
-                let (len, finest) = match walked {
-                    Some(grain) => (whole, grain),
-                    None => rests.fold((whole, Grain::Vectors), |(len, finest), rest| {
-                        (len.min(limits.within_window(rest)), finest.min(grain(rest)))
+                let rests = self.lists.iter().map(|regions| regions[tensor].part(start, whole));
+                let (len, finest) = match strided_unit {
+                    Some(unit) => (whole, unit),
+                    None => rests.fold((whole, AccessUnit::Vectors), |(len, finest), rest| {
+                        (len.min(limits.within_window(rest)), finest.min(unit(rest)))
                     }),
                 };
                 let (geometry, rounds) = shapes[self.variants.index_of(tensor)][finest as usize];
                 let chunks = geometry.chunks(len, rounds, reduces);
                 if chunks > 0 {
-                    pieces.push(Piece {
+                    segments.push(Segment {
                         tensor,
                         chunks,
                         start,
                         len,
                         first_total,
                         rounds,
-                        grain: finest,
+                        unit: finest,
                     });
                 }
                 (start, first_total) = (start + len, first_total + chunks);
@@ -177,47 +181,47 @@ impl Pass<'_> {
                 }
             }
         }
-        Ok(pieces)
+        Ok(segments)
     }
 
     /// Every dispatch binds `common` first, and has `argument_words` in its table. It binds more than
     /// `usual` windows only if one tensor needs that.
     pub fn dispatches(
         &self,
-        pieces: &[Piece],
+        segments: &[Segment],
         common: &[u64],
         argument_words: usize,
         limits: Limits,
         usual: usize,
     ) -> Result<Vec<Dispatch>> {
         let room = limits.table_words.saturating_sub(LAUNCH_WORDS + argument_words);
-        let most_rows = room / (1 + row_words(self.streams.len()));
+        let most_rows = room / (1 + row_words(self.lists.len()));
         let mut dispatches: Vec<Dispatch> = Vec::new();
         let (mut addresses, mut needed) = (Vec::new(), Vec::new());
-        for piece in pieces {
-            let variant = self.variants.index_of(piece.tensor);
+        for segment in segments {
+            let variant = self.variants.index_of(segment.tensor);
             addresses.clear();
             needed.clear();
             // An empty tensor has no memory, and so no window.
-            for regions in self.streams.iter().filter(|_| piece.len > 0) {
-                addresses.push(regions[piece.tensor].part(piece.start, piece.len).address());
+            for regions in self.lists.iter().filter(|_| segment.len > 0) {
+                addresses.push(regions[segment.tensor].part(segment.start, segment.len).address());
                 limits.place(addresses[addresses.len() - 1], &mut needed);
             }
 
             let fits = |dispatch: &Dispatch| {
                 let new = needed.iter().filter(|window| !dispatch.windows.contains(window)).count();
-                (dispatch.variant, dispatch.grain) == (variant, piece.grain)
+                (dispatch.variant, dispatch.unit) == (variant, segment.unit)
                     && (new == 0 || dispatch.windows.len() + new <= usual.min(limits.windows))
                     && dispatch.first_workgroups.len() < most_rows
-                    && dispatch.workgroups + piece.chunks <= i32::MAX as usize
+                    && dispatch.workgroups + segment.chunks <= i32::MAX as usize
             };
             let open = dispatches.len().saturating_sub(OPEN_DISPATCHES);
             let index = dispatches[open..].iter().rposition(fits).map(|index| open + index);
             let index = index.unwrap_or_else(|| {
                 dispatches.push(Dispatch {
                     variant,
-                    grain: piece.grain,
-                    rounds: piece.rounds,
+                    unit: segment.unit,
+                    rounds: segment.rounds,
                     windows: common.to_vec(),
                     workgroups: 0,
                     first_workgroups: Vec::new(),
@@ -229,11 +233,14 @@ impl Pass<'_> {
             let Dispatch { windows, workgroups, first_workgroups, rows, .. } =
                 &mut dispatches[index];
             first_workgroups.push(*workgroups as u32);
-            *workgroups += piece.chunks;
-            rows.extend([piece.len, piece.tensor, piece.first_total].map(|field| field as u32));
-            rows.extend(bytemuck::cast::<_, [u32; 2]>(piece.start as u64));
-            for stream in 0..self.streams.len() {
-                rows.extend(addresses.get(stream).map_or([0; 2], |&at| limits.place(at, windows)));
+            *workgroups += segment.chunks;
+            let [len, tensor, first_total] =
+                [segment.len, segment.tensor, segment.first_total].map(|it| it as u32);
+            let row =
+                Row { len, tensor, first_total, first_index: bytemuck::cast(segment.start as u64) };
+            rows.extend_from_slice(bytemuck::cast_slice(&[row]));
+            for list in 0..self.lists.len() {
+                rows.extend(addresses.get(list).map_or([0; 2], |&at| limits.place(at, windows)));
             }
             if windows.len() > limits.windows {
                 return Err(Error::new(
@@ -253,10 +260,10 @@ impl Pass<'_> {
 fn rounds(variant: &Variant, geometry: Geometry, elements: usize) -> usize {
     // wgpu does not tell a GPU's size, and 2,048 workgroups fill any.
     // A merge of totals is small, and another pass would cost more than its idle threads do.
-    if variant.merges {
+    if variant.merges() {
         LONGEST_RUN
     } else {
-        geometry.rounds(elements, variant.combiner.is_some(), 2048)
+        geometry.rounds(elements, variant.combiner().is_some(), 2048)
     }
 }
 
@@ -264,13 +271,14 @@ impl Dispatch {
     /// The first `common` windows hold values.
     pub fn program(&self, pass: &Pass, common: usize, quirks: Quirks) -> Program {
         let variant = pass.variants.all[self.variant].clone();
-        Program { variant, windows: self.windows.len(), common, grain: self.grain, quirks }
+        Program { variant, windows: self.windows.len(), common, unit: self.unit, quirks }
     }
 
-    /// The contents of `kw_table`. `places` are those of the totals and of the alarm.
-    pub fn table(&self, places: [[u32; 2]; 2], arguments: &[u32]) -> Vec<u32> {
-        let header =
+    /// The contents of `kw_table`. `header` has the fields that all dispatches of a pass share.
+    pub fn table(&self, header: Launch, arguments: &[u32]) -> Vec<u32> {
+        let [rows, workgroups, rounds] =
             [self.first_workgroups.len(), self.workgroups, self.rounds].map(|field| field as u32);
-        [&header[..], places.as_flattened(), arguments, &self.first_workgroups, &self.rows].concat()
+        let header = [Launch { rows, workgroups, rounds, ..header }];
+        [bytemuck::cast_slice(&header), arguments, &self.first_workgroups, &self.rows].concat()
     }
 }

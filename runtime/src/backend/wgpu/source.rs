@@ -2,18 +2,39 @@
 
 use std::collections::HashSet;
 
-use crate::backend::gpu::{self, Dialect, Geometry, Variant};
-use crate::kernel::{Def, Shape, Source};
-use crate::{Error, ErrorKind, Result};
+use crate::backend::gpu::{self, Dialect, Field, Geometry, Variant, declare, record};
+use crate::base::{Error, ErrorKind, Result};
+use crate::kernel::{Def, Source, TypeLayout};
 
-/// Each is a copy of the kernel, for the driver to compile.
+/// The most elements that a thread takes in a round. Each is a copy of the kernel to compile.
 const MOST_LANES: usize = 16;
-/// The words in `kw_Launch`.
-pub const LAUNCH_WORDS: usize = 7;
+pub const LAUNCH_WORDS: usize = size_of::<Launch>() / 4;
 
-/// The words in a `kw_Row` that has the places of so many streams.
-pub fn row_words(streams: usize) -> usize {
-    5 + 2 * streams
+record! {
+    /// The start of a dispatch's table. The arguments follow it.
+    struct Launch {
+        rows: u32 as "u32",
+        workgroups: u32 as "u32",
+        rounds: u32 as "u32",
+        totals: [u32; 2] as "kw_Place",
+        /// A word to set if the driver cut a loop short.
+        limit_flag: [u32; 2] as "kw_Place",
+    }
+
+    /// The part of a tensor that lies in a dispatch's windows. Its place in each list follows.
+    struct Row {
+        len: u32 as "u32",
+        tensor: u32 as "u32",
+        /// The index of its first chunk's total.
+        first_total: u32 as "u32",
+        /// The position of its first element in the tensor.
+        first_index: [u32; 2] as "vec2<u32>",
+    }
+}
+
+/// The words in a row that has the places of this many lists.
+pub fn row_words(lists: usize) -> usize {
+    size_of::<Row>() / 4 + 2 * lists
 }
 
 /// The key under which a pipeline is cached.
@@ -24,39 +45,40 @@ pub struct Program {
     pub windows: usize,
     /// How many of them, from the first, hold values and totals.
     pub common: usize,
-    pub grain: Grain,
+    pub unit: AccessUnit,
     pub quirks: Quirks,
 }
 
 /// The units in which a dispatch reaches its tensors.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Grain {
+pub enum AccessUnit {
     /// A tensor starts inside a word. Threads then share words, and store with atomics.
-    Ragged,
+    Unaligned,
     Words,
     /// 16 bytes. Writing part of one may rewrite it all, so no two tensors may share one.
     Vectors,
 }
 
+/// What a program needs to know of its adapter.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Quirks {
     pub is_software: bool,
     pub workgroup_bytes: usize,
     /// Whether the driver may end a loop early, which the program must then report.
-    pub rations_loops: bool,
+    pub limits_loops: bool,
     /// Whether its own f16 conversions are exact.
     pub converts_f16: bool,
 }
 
 pub fn geometry(
     variant: &Variant,
-    grain: Grain,
+    unit: AccessUnit,
     is_software: bool,
     workgroup_bytes: usize,
 ) -> Geometry {
-    // A pack fills one unit of the narrowest stream.
-    let narrowest = variant.streams().map(|stream| stream.format.size()).min().unwrap_or(4);
-    let width = ([0, 4, 16][grain as usize] / narrowest).max(1);
+    // A pack fills one unit of the narrowest list.
+    let narrowest = variant.lists().map(|list| list.format.size()).min().unwrap_or(4);
+    let width = ([0, 4, 16][unit as usize] / narrowest).max(1);
     let room = (workgroup_bytes / (4 * variant.total_words())).clamp(1, 256);
     // A software adapter gains nothing from more copies, and is slow to compile them.
     let lanes = if is_software { 1 } else { MOST_LANES };
@@ -68,15 +90,15 @@ impl Program {
         let variant = &self.variant;
         require_wgsl(variant.kernels())?;
         let Quirks { is_software, workgroup_bytes, .. } = self.quirks;
-        let geometry = geometry(variant, self.grain, is_software, workgroup_bytes);
-        let streams = variant.streams().count();
+        let geometry = geometry(variant, self.unit, is_software, workgroup_bytes);
+        let lists = variant.lists().count();
         let constants = [
             ("THREADS", geometry.threads),
             ("WIDTH", geometry.width),
             ("UNROLL", geometry.unroll),
-            ("STREAMS", streams),
+            ("LISTS", lists),
             ("FIRST_ARGUMENT", LAUNCH_WORDS),
-            ("ROW_WORDS", row_words(streams)),
+            ("ROW_WORDS", row_words(lists)),
             ("ARGUMENT_WORDS", variant.argument_offsets().pop().unwrap_or(0)),
             ("TOTAL_WORDS", variant.total_words()),
         ];
@@ -84,14 +106,13 @@ impl Program {
             .iter()
             .map(|(name, value)| format!("const KW_{name} = {value}u;\n"))
             .collect();
-        text += &format!("const KW_LOOPS_ARE_RATIONED = {};\n", self.quirks.rations_loops);
+        text += &format!("const KW_LIMITS_LOOPS = {};\n", self.quirks.limits_loops);
         text += &format!("const KW_CONVERTS_F16 = {};\n", self.quirks.converts_f16);
-        text += &format!("const KW_REDUCES = {};\n\n", variant.combiner.is_some());
+        text += &format!("const KW_REDUCES = {};\n\n", variant.combiner().is_some());
         text += &self.windows();
-        text += include_str!("prelude.wgsl");
+        text += &include_str!("prelude.wgsl").replace("$records$", &records(lists));
         text += include_str!("half.wgsl");
         text += &gpu::generate::<Wgsl>(variant, geometry);
-        text += &row(streams);
         text += &turns(geometry);
         text += include_str!("launch.wgsl");
         gpu::dump(variant, &text, "wgsl")?;
@@ -101,11 +122,12 @@ impl Program {
     /// The bindings, and accessors that pick one at run time, since WGSL cannot point at them.
     fn windows(&self) -> String {
         // Neighbouring values are written by different threads, so they are never in vectors.
-        let grain =
-            |window| if window < self.common { self.grain.min(Grain::Words) } else { self.grain };
+        let unit = |window| {
+            if window < self.common { self.unit.min(AccessUnit::Words) } else { self.unit }
+        };
         let mut text = String::new();
         for window in 0..self.windows {
-            let unit = ["atomic<u32>", "u32", "vec4<u32>"][grain(window) as usize];
+            let unit = ["atomic<u32>", "u32", "vec4<u32>"][unit(window) as usize];
             text += &format!("@group(1) @binding({window}) ");
             text += &format!("var<storage, read_write> kw_window{window}: array<{unit}>;\n");
         }
@@ -116,7 +138,7 @@ impl Program {
             for window in 0..count {
                 let label = if window == 0 { "default".into() } else { format!("case {window}u") };
                 let statement =
-                    forms[grain(window) as usize].replace('@', &format!("kw_window{window}"));
+                    forms[unit(window) as usize].replace('@', &format!("kw_window{window}"));
                 text += &format!("        {label} {{ {statement} }}\n");
             }
             text += "    }\n}\n";
@@ -130,7 +152,7 @@ const READ: [&str; 3] =
 const WRITE: [&str; 3] =
     ["atomicStore(&@[at], word);", "@[at] = word;", "@[at / 4u][at % 4u] = word;"];
 
-/// Each with its statement for a window of each [`Grain`]. `at` counts words.
+/// The signature of each accessor, and its statement for a window of each [`AccessUnit`]. `at` counts words.
 const ACCESSORS: [(&str, [&str; 3]); 7] = [
     ("kw_read_value(window: u32, at: u32) -> u32", READ),
     ("kw_write_value(window: u32, at: u32, word: u32)", WRITE),
@@ -186,15 +208,29 @@ fn require_wgsl(mut kernels: Vec<&'static Def>) -> Result<()> {
     Ok(())
 }
 
-// These two are written out: naga's guard against endless loops keeps a driver from unrolling.
+// The next two write no loops: naga's guard against endless loops keeps a driver from unrolling.
 
-fn row(streams: usize) -> String {
-    let places = (0..streams).map(|stream| format!("kw_place(at + {}u)", row_words(stream)));
-    let places = places.collect::<Vec<_>>().join(", ");
-    let fields = "kw_table[at], kw_table[at + 1u], kw_table[at + 2u], kw_place(at + 3u)";
-    format!(
-        "fn kw_row(at: u32) -> kw_Row {{\n    return kw_Row({fields}, array({places}));\n}}\n\n"
-    )
+/// Declares `kw_Launch` and `kw_Row`, and the functions that read them from the table.
+fn records(lists: usize) -> String {
+    let reader = |name: &str, fields: &[Field], tail: Option<String>| {
+        let fields = fields.iter().scan(0, |at, &(_, _, bytes)| {
+            let word = std::mem::replace(at, *at + bytes / 4);
+            Some(if bytes == 4 {
+                format!("kw_table[at + {word}u]")
+            } else {
+                format!("kw_place(at + {word}u)")
+            })
+        });
+        let (function, fields) =
+            (name.to_lowercase(), Vec::from_iter(fields.chain(tail)).join(", "));
+        format!("fn {function}(at: u32) -> {name} {{ return {name}({fields}); }}\n\n")
+    };
+    let places =
+        Vec::from_iter((0..lists).map(|list| format!("kw_place(at + {}u)", row_words(list))));
+    declare::<Wgsl>("kw_Launch", Launch::FIELDS, &[])
+        + &declare::<Wgsl>("kw_Row", Row::FIELDS, &[("place", "array<kw_Place, KW_LISTS>")])
+        + &reader("kw_Launch", Launch::FIELDS, None)
+        + &reader("kw_Row", Row::FIELDS, Some(format!("array({})", places.join(", "))))
 }
 
 /// A full round: every load, and then every computation.
@@ -220,8 +256,8 @@ impl Dialect for Wgsl {
         &def.wgsl
     }
 
-    fn type_name(shape: &Shape) -> &'static str {
-        shape.wgsl
+    fn type_name(layout: &TypeLayout) -> &'static str {
+        layout.wgsl
     }
 
     fn words(count: usize) -> String {
@@ -251,8 +287,8 @@ impl Dialect for Wgsl {
         format!("fn {name}({}){result}", params.join(", "))
     }
 
-    fn load(words: &str, stream: usize, at: &str, size: usize, width: usize) -> Vec<String> {
-        let start = |word: usize| format!("row.place[{stream}], {at} * {size}u + {}u", word * 4);
+    fn load(words: &str, list: usize, at: &str, size: usize, width: usize) -> Vec<String> {
+        let start = |word: usize| format!("row.place[{list}], {at} * {size}u + {}u", word * 4);
         let count = size * width / 4;
         if count == 0 {
             return vec![format!("{words}[0] = kw_load_narrow({});", start(0))];
@@ -266,8 +302,8 @@ impl Dialect for Wgsl {
         fours.chain(ones).collect()
     }
 
-    fn store(words: &str, stream: usize, at: &str, size: usize, width: usize) -> Vec<String> {
-        let start = |word: usize| format!("row.place[{stream}], {at} * {size}u + {}u", word * 4);
+    fn store(words: &str, list: usize, at: &str, size: usize, width: usize) -> Vec<String> {
+        let start = |word: usize| format!("row.place[{list}], {at} * {size}u + {}u", word * 4);
         let count = size * width / 4;
         if count == 0 {
             return vec![format!("kw_store_narrow({}, {words}[0], {}u);", start(0), size * 8)];

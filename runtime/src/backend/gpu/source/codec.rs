@@ -1,10 +1,9 @@
 //! Statements that take values to and from words, and combine them, by the prelude's functions.
 
-use crate::kernel::{Prim, Shape};
-use crate::reduction::{Combiner, Fieldwise};
-use crate::storage::Format;
+use crate::base::{Fieldwise, Format};
+use crate::kernel::{Combiner, Prim, TypeLayout};
 
-/// The ending of the prelude's functions for a primitive, which a tensor may store in a `format`.
+/// The suffix of the prelude's functions for a primitive, which a tensor may store in a `format`.
 pub fn codec(prim: Prim, format: Option<Format>) -> String {
     match (format, prim) {
         (Some(format), _) if !matches!(format, Format::Words(_)) => {
@@ -18,11 +17,11 @@ pub fn codec(prim: Prim, format: Option<Format>) -> String {
 /// Statements that set `variable` from its words.
 pub fn decode(
     variable: &str,
-    shape: &Shape,
+    layout: &TypeLayout,
     format: Option<Format>,
     word: impl Fn(usize) -> String,
 ) -> Vec<String> {
-    let lines = shape.placed().map(|(at, leaf)| {
+    let lines = layout.placed().map(|(at, leaf)| {
         let words: Vec<_> = (at..at + leaf.prim.words()).map(&word).collect();
         format!(
             "{variable}{} = kw_decode_{}({});",
@@ -37,12 +36,12 @@ pub fn decode(
 /// A statement for each word of `variable`, which `store` makes from the word's index and bits.
 pub fn encode(
     variable: &str,
-    shape: &Shape,
+    layout: &TypeLayout,
     format: Option<Format>,
     store: impl Fn(usize, String) -> String,
 ) -> Vec<String> {
     let mut lines = Vec::new();
-    for (at, leaf) in shape.placed() {
+    for (at, leaf) in layout.placed() {
         for (word, half) in (at..).zip(["", "high_"]).take(leaf.prim.words()) {
             lines.push(store(
                 word,
@@ -57,7 +56,7 @@ pub fn encode(
 pub fn combine(
     combiner: &Combiner,
     kernel: &str,
-    shape: &Shape,
+    layout: &TypeLayout,
     [result, a, b]: [&str; 3],
 ) -> Vec<String> {
     let operation = match combiner {
@@ -66,7 +65,7 @@ pub fn combine(
         Combiner::ByField(Fieldwise::Max) => "greatest",
         Combiner::ByField(Fieldwise::Min) => "least",
     };
-    let lines = shape.leaves.iter().map(|leaf| {
+    let lines = layout.leaves.iter().map(|leaf| {
         let (path, prim) = (leaf.path, codec(leaf.prim, None));
         format!("{result}{path} = kw_{operation}_{prim}({a}{path}, {b}{path});")
     });
@@ -74,7 +73,7 @@ pub fn combine(
 }
 
 /// Statements that set `variable` to the value that leaves any other unchanged.
-pub fn identity(combiner: &Combiner, shape: &Shape, variable: &str) -> Vec<String> {
-    let words = combiner.identity(shape);
-    decode(variable, shape, None, |word| format!("{:#x}u", words[word]))
+pub fn identity(combiner: &Combiner, layout: &TypeLayout, variable: &str) -> Vec<String> {
+    let words = combiner.identity(layout);
+    decode(variable, layout, None, |word| format!("{:#x}u", words[word]))
 }

@@ -9,21 +9,21 @@
 
 mod codec;
 mod pack;
-mod walk;
+mod strided;
 
 use std::marker::PhantomData;
 
 use self::codec::{decode, encode};
-use super::{Geometry, Slot, Variant};
+use super::{Geometry, OperandKind, Variant};
 use crate::kernel::link::{Linked, link};
-use crate::kernel::{Def, Shape, Source};
+use crate::kernel::{Def, Source, TypeLayout};
 
 /// The syntax in which the two languages differ. Declarations are pairs of a name and a type.
 pub trait Dialect {
     const WORD: &str;
 
     fn source(def: &Def) -> &Source;
-    fn type_name(shape: &Shape) -> &'static str;
+    fn type_name(layout: &TypeLayout) -> &'static str;
     fn words(count: usize) -> String;
     fn pointer(ty: &str) -> String;
     fn alias(name: &str, ty: &str) -> String;
@@ -31,9 +31,9 @@ pub trait Dialect {
     fn variable(name: &str, ty: &str) -> String;
     fn structure(name: &str, fields: &[(String, String)]) -> String;
     fn header(name: &str, params: &[(&str, &str)], result: Option<&str>) -> String;
-    /// Statements that load `width` elements into `words`, from element `at` of `row`'s stream.
-    fn load(words: &str, stream: usize, at: &str, size: usize, width: usize) -> Vec<String>;
-    fn store(words: &str, stream: usize, at: &str, size: usize, width: usize) -> Vec<String>;
+    /// Statements that load `width` elements into `words`, from element `at` of `row`'s list.
+    fn load(words: &str, list: usize, at: &str, size: usize, width: usize) -> Vec<String>;
+    fn store(words: &str, list: usize, at: &str, size: usize, width: usize) -> Vec<String>;
 }
 
 /// The kernel, and the code around it.
@@ -43,19 +43,20 @@ pub fn generate<D: Dialect>(variant: &Variant, geometry: Geometry) -> String {
     let mut code = Code::<D> { variant, kernel, combiner, text, dialect: PhantomData };
     code.totals();
     code.uniforms();
-    variant.gait.iter().for_each(|gait| code.locators(gait));
+    variant.pattern.iter().for_each(|pattern| code.locators(pattern));
     for (name, width) in [("pack", geometry.width), ("one", 1)] {
-        match variant.gait.as_ref().and_then(|gait| gait.combiner.as_ref()) {
-            Some(combiner) => code.fold(name, width, geometry.turns, combiner),
+        match variant.axis_combiner() {
+            Some(combiner) => code.axis_reduction(name, width, geometry.turns, combiner),
             None => code.pack(name, width, "kw_Total"),
         }
     }
     code.text
 }
 
+/// The program's text so far.
 struct Code<'a, D> {
     variant: &'a Variant,
-    /// What the linker has called these two. The second matters only if it is a kernel.
+    /// The linker's names for the kernel and, if that is a kernel too, for its combiner.
     kernel: &'a str,
     combiner: &'a str,
     text: String,
@@ -67,8 +68,8 @@ impl<D: Dialect> Code<'_, D> {
         self.define(D::header(name, params, None), body);
     }
 
-    /// A function whose `body` fills in `result`.
-    fn maker(&mut self, name: &str, params: &[(&str, &str)], ty: &str, mut body: Vec<String>) {
+    /// Defines a function whose `body` fills in the variable `result`, which it returns.
+    fn returning(&mut self, name: &str, params: &[(&str, &str)], ty: &str, mut body: Vec<String>) {
         body.insert(0, D::variable("result", ty));
         body.push("return result;".into());
         self.define(D::header(name, params, Some(ty)), body);
@@ -81,7 +82,7 @@ impl<D: Dialect> Code<'_, D> {
     }
 
     fn totals(&mut self) {
-        let (result, reduction) = (&self.variant.def().result, self.variant.combiner.as_ref());
+        let (result, reduction) = (&self.variant.def().result, self.variant.combiner());
         self.text += &D::alias("kw_Total", reduction.map_or(D::WORD, |_| D::type_name(result)));
 
         let (mut identity, mut combine, mut to_words, mut from_words) = Default::default();
@@ -92,10 +93,10 @@ impl<D: Dialect> Code<'_, D> {
                 encode("total", result, None, |word, bits| format!("result[{word}] = {bits};"));
             combine = codec::combine(reduction, self.combiner, result, ["result", "a", "b"]);
         }
-        self.maker("kw_identity", &[], "kw_Total", identity);
-        self.maker("kw_combine", &[("a", "kw_Total"), ("b", "kw_Total")], "kw_Total", combine);
-        self.maker("kw_to_words", &[("total", "kw_Total")], "kw_TotalWords", to_words);
-        self.maker("kw_from_words", &[("words", "kw_TotalWords")], "kw_Total", from_words);
+        self.returning("kw_identity", &[], "kw_Total", identity);
+        self.returning("kw_combine", &[("a", "kw_Total"), ("b", "kw_Total")], "kw_Total", combine);
+        self.returning("kw_to_words", &[("total", "kw_Total")], "kw_TotalWords", to_words);
+        self.returning("kw_from_words", &[("words", "kw_TotalWords")], "kw_Total", from_words);
     }
 
     fn uniforms(&mut self) {
@@ -103,24 +104,24 @@ impl<D: Dialect> Code<'_, D> {
         let mut fields = vec![("unused".to_owned(), D::WORD.to_owned())];
         let mut body = Vec::new();
         let offsets = self.variant.argument_offsets();
-        for (operand, slot) in self.variant.slots.iter().enumerate() {
-            let (shape, at) = (self.variant.role(operand).1, offsets[operand]);
-            let words = shape.words();
-            let word = |word: usize| match slot {
-                Slot::Host => format!("kw_argument(launch, {}u)", at + word),
-                Slot::Scalar => format!("kw_fetch(launch, {at}u, 0u, {words}u, {word}u)"),
+        for (operand, kind) in self.variant.operands.iter().enumerate() {
+            let (layout, at) = (self.variant.operand(operand).1, offsets[operand]);
+            let words = layout.words();
+            let word = |word: usize| match kind {
+                OperandKind::Host => format!("kw_argument(launch, {}u)", at + word),
+                OperandKind::Scalar => format!("kw_fetch(launch, {at}u, 0u, {words}u, {word}u)"),
                 _ => format!("kw_fetch(launch, {at}u, tensor, {words}u, {word}u)"),
             };
-            if matches!(slot, Slot::Host | Slot::Scalar | Slot::PerTensor) {
-                fields.push((format!("p{operand}"), D::type_name(shape).to_owned()));
-                body.extend(decode(&format!("result.p{operand}"), shape, None, word));
+            if matches!(kind, OperandKind::Host | OperandKind::Scalar | OperandKind::PerTensor) {
+                fields.push((format!("p{operand}"), D::type_name(layout).to_owned()));
+                body.extend(decode(&format!("result.p{operand}"), layout, None, word));
             }
         }
-        if let Some(gait) = &self.variant.gait {
-            self.numbers(gait, offsets[self.variant.slots.len()], &mut fields, &mut body);
+        if let Some(pattern) = &self.variant.pattern {
+            self.numbers(pattern, offsets[self.variant.operands.len()], &mut fields, &mut body);
         }
         self.text += &D::structure("kw_Uniforms", &fields);
         let params = [("launch", "kw_Launch"), ("tensor", D::WORD)];
-        self.maker("kw_uniforms", &params, "kw_Uniforms", body);
+        self.returning("kw_uniforms", &params, "kw_Uniforms", body);
     }
 }

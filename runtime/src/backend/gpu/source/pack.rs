@@ -2,54 +2,60 @@
 
 use super::codec::{self, codec, decode, encode};
 use super::{Code, Dialect};
-use crate::backend::gpu::variant::Stream;
-use crate::backend::gpu::{Path, Slot};
-use crate::kernel::{Prim, Shape};
+use crate::backend::gpu::variant::ListOperand;
+use crate::backend::gpu::{OperandKind, PackAccess};
+use crate::kernel::{Prim, TypeLayout};
 
-/// The word of `data` that holds a word of a lane's element, and the field in that.
-fn place(stream: &Stream, lane: usize, word: usize) -> (String, String) {
-    let size = stream.format.size();
+/// Locates a word of a lane's element: the word of `data`, and its shift and width in bits there.
+fn place(list: &ListOperand, lane: usize, word: usize) -> (String, String) {
+    let size = list.format.size();
     let (byte, bits) = (lane * size + word * 4, size.min(4) * 8);
-    (format!("data.p{}[{}]", stream.operand, byte / 4), format!("{}u, {bits}u", byte % 4 * 8))
+    (format!("data.p{}[{}]", list.operand, byte / 4), format!("{}u, {bits}u", byte % 4 * 8))
 }
 
 impl<D: Dialect> Code<'_, D> {
-    /// Defines the type `kw_{name}`, and the functions that load and run one. Results and sinks'
-    /// values are combined into a `total` of this type.
+    /// Defines the type `kw_{name}`, and the functions that load and run one. Results and reduced
+    /// outputs are combined into a variable of the type `total`.
     pub(super) fn pack(&mut self, name: &str, width: usize, total: &str) {
         let (mut fields, mut body) = (Vec::new(), Vec::new());
-        if self.variant.gait.is_some() {
+        if self.variant.pattern.is_some() {
             fields.push(("offsets".to_owned(), "kw_Offsets".to_owned()));
             body.push("result.offsets = kw_locate0(kw_Offset(at), uniforms);".to_owned());
         }
-        for (index, stream) in self.variant.streams().enumerate() {
-            let (operand, size, lanes) =
-                (stream.operand, stream.format.size(), stream.lanes(width));
+        for (index, list) in self.variant.lists().enumerate() {
+            let (operand, size, lanes) = (list.operand, list.format.size(), list.lanes(width));
             fields.push((format!("p{operand}"), D::words((size * lanes).div_ceil(4))));
-            if stream.access.reads() {
+            if list.access.reads() {
                 let at = self.position("result", operand);
                 body.extend(D::load(&format!("result.p{operand}"), index, &at, size, lanes));
             }
         }
-        self.loader(name, &fields, body);
+        self.define_load(name, &fields, body);
 
         let mut body = self.variables(&format!("kw_{name}"), width);
         body.push("data = loaded;".into());
         (0..width).for_each(|lane| self.lane(&mut body, lane, width));
         body.extend(
-            self.stores(width, |stream| stream.access.writes() && stream.path != Path::Sink),
+            self.stores(width, |list| {
+                list.access.writes() && list.pack_access != PackAccess::Reduced
+            }),
         );
-        self.runner(name, total, body);
+        self.define_run(name, total, body);
     }
 
-    pub(super) fn loader(&mut self, name: &str, fields: &[(String, String)], body: Vec<String>) {
+    pub(super) fn define_load(
+        &mut self,
+        name: &str,
+        fields: &[(String, String)],
+        body: Vec<String>,
+    ) {
         let ty = format!("kw_{name}");
         self.text += &D::structure(&ty, fields);
         let params = [("row", "kw_Row"), ("at", "kw_Size"), ("uniforms", "kw_Uniforms")];
-        self.maker(&format!("kw_load_{name}"), &params, &ty, body);
+        self.returning(&format!("kw_load_{name}"), &params, &ty, body);
     }
 
-    pub(super) fn runner(&mut self, name: &str, total: &str, body: Vec<String>) {
+    pub(super) fn define_run(&mut self, name: &str, total: &str, body: Vec<String>) {
         let params = [
             ("row", "kw_Row"),
             ("at", "kw_Size"),
@@ -62,7 +68,7 @@ impl<D: Dialect> Code<'_, D> {
 
     /// Where a pack's first element lies in an operand.
     fn position(&self, pack: &str, operand: usize) -> String {
-        match self.variant.gait {
+        match self.variant.pattern {
             Some(_) => format!("kw_Size({pack}.offsets.p{operand})"),
             None => "at".into(),
         }
@@ -71,18 +77,22 @@ impl<D: Dialect> Code<'_, D> {
     /// Declares the pack `data`, and room for one lane's values.
     pub(super) fn variables(&self, pack: &str, width: usize) -> Vec<String> {
         let variant = self.variant;
-        let operands = variant.streams().map(|stream| stream.operand).chain(variant.unused());
+        let operands = variant.lists().map(|list| list.operand).chain(variant.unused());
         let values =
-            operands.map(|at| D::variable(&format!("p{at}"), D::type_name(variant.role(at).1)));
-        let paired = variant.streams().filter(|stream| stream.is_stored_in_pairs(width));
-        let evens =
-            paired.map(|it| D::variable(&format!("even{}", it.operand), D::type_name(&Shape::F32)));
+            operands.map(|at| D::variable(&format!("p{at}"), D::type_name(variant.operand(at).1)));
+        let paired = variant.lists().filter(|list| list.is_stored_in_pairs(width));
+        let evens = paired
+            .map(|it| D::variable(&format!("even{}", it.operand), D::type_name(&TypeLayout::F32)));
         [D::variable("data", pack)].into_iter().chain(values).chain(evens).collect()
     }
 
-    pub(super) fn stores(&self, width: usize, wanted: impl Fn(&Stream) -> bool) -> Vec<String> {
-        let streams = self.variant.streams().enumerate().filter(|(_, stream)| wanted(stream));
-        let stores = streams.flat_map(|(index, Stream { operand, format, .. })| {
+    pub(super) fn stores(
+        &self,
+        width: usize,
+        wanted: impl Fn(&ListOperand) -> bool,
+    ) -> Vec<String> {
+        let lists = self.variant.lists().enumerate().filter(|(_, list)| wanted(list));
+        let stores = lists.flat_map(|(index, ListOperand { operand, format, .. })| {
             let at = self.position("data", operand);
             D::store(&format!("data.p{operand}"), index, &at, format.size(), width)
         });
@@ -92,50 +102,52 @@ impl<D: Dialect> Code<'_, D> {
     /// Runs the kernel on one element of `data`.
     fn lane(&self, body: &mut Vec<String>, lane: usize, width: usize) {
         let variant = self.variant;
-        for stream in variant.streams().filter(|stream| stream.access.reads()) {
-            let (variable, shape) =
-                (format!("p{}", stream.operand), variant.role(stream.operand).1);
-            body.extend(decode(&variable, shape, Some(stream.format), |word| {
-                let (word, field) = place(&stream, lane % stream.lanes(width), word);
+        for list in variant.lists().filter(|list| list.access.reads()) {
+            let (variable, layout) =
+                (format!("p{}", list.operand), variant.operand(list.operand).1);
+            body.extend(decode(&variable, layout, Some(list.format), |word| {
+                let (word, field) = place(&list, lane % list.lanes(width), word);
                 format!("kw_bits({word}, {field})")
             }));
         }
         for operand in variant.unused() {
-            body.extend(decode(&format!("p{operand}"), variant.role(operand).1, None, |_| {
+            body.extend(decode(&format!("p{operand}"), variant.operand(operand).1, None, |_| {
                 "0u".into()
             }));
         }
 
         let (call, params) = (self.call(lane), variant.def().params.len());
-        body.push(match &variant.combiner {
+        body.push(match variant.combiner() {
             Some(_) => format!("*total = kw_combine(*total, {call});"),
-            None if variant.slots.len() > params => format!("p{params} = {call};"),
+            None if variant.operands.len() > params => format!("p{params} = {call};"),
             None => format!("{call};"),
         });
 
-        let fold = variant.gait.as_ref().and_then(|gait| gait.combiner.as_ref());
-        for stream in variant.streams().filter(|stream| stream.access.writes()) {
-            let (value, shape) = (format!("p{}", stream.operand), variant.role(stream.operand).1);
+        let axis_combiner = variant.axis_combiner();
+        for list in variant.lists().filter(|list| list.access.writes()) {
+            let (value, layout) = (format!("p{}", list.operand), variant.operand(list.operand).1);
             let sum = format!("(*total).{value}_{lane}");
-            body.extend(match fold.filter(|_| stream.path == Path::Sink) {
+            body.extend(match axis_combiner.filter(|_| list.pack_access == PackAccess::Reduced) {
                 Some(combiner) => {
-                    codec::combine(combiner, self.combiner, shape, [&sum, &sum, &value])
+                    codec::combine(combiner, self.combiner, layout, [&sum, &sum, &value])
                 }
-                None => self.put(&stream, lane, width),
+                None => self.put(&list, lane, width),
             });
         }
     }
 
     fn call(&self, lane: usize) -> String {
-        if self.variant.merges {
+        if self.variant.merges() {
             return "p0".into();
         }
-        let params = self.variant.slots.iter().zip(self.variant.def().params).enumerate();
-        let args = params.map(|(operand, (slot, param))| match slot {
-            Slot::Stream(_) | Slot::Unused if param.access.writes() => format!("&p{operand}"),
-            Slot::Stream(_) | Slot::Unused => format!("p{operand}"),
-            Slot::Index => {
-                let (bits, at) = (32 * param.shape.words(), self.position("data", operand));
+        let params = self.variant.operands.iter().zip(self.variant.def().params).enumerate();
+        let args = params.map(|(operand, (kind, param))| match kind {
+            OperandKind::List(_) | OperandKind::Unused if param.access.writes() => {
+                format!("&p{operand}")
+            }
+            OperandKind::List(_) | OperandKind::Unused => format!("p{operand}"),
+            OperandKind::Index => {
+                let (bits, at) = (32 * param.layout.words(), self.position("data", operand));
                 format!("kw_index{bits}(row, {at} + {lane}u)")
             }
             _ => format!("uniforms.p{operand}"),
@@ -143,22 +155,21 @@ impl<D: Dialect> Code<'_, D> {
         format!("{}({})", self.kernel, Vec::from_iter(args).join(", "))
     }
 
-    /// Puts a stream's value into one lane of `data`. The lanes must come in order.
-    pub(super) fn put(&self, stream: &Stream, lane: usize, width: usize) -> Vec<String> {
-        let (variable, shape) =
-            (format!("p{}", stream.operand), self.variant.role(stream.operand).1);
-        if !stream.is_stored_in_pairs(width) {
-            return encode(&variable, shape, Some(stream.format), |word, bits| {
-                let (word, field) = place(stream, lane, word);
+    /// Puts a list's value into one lane of `data`. The lanes must come in order.
+    pub(super) fn put(&self, list: &ListOperand, lane: usize, width: usize) -> Vec<String> {
+        let (variable, layout) =
+            (format!("p{}", list.operand), self.variant.operand(list.operand).1);
+        if !list.is_stored_in_pairs(width) {
+            return encode(&variable, layout, Some(list.format), |word, bits| {
+                let (word, field) = place(list, lane, word);
                 format!("{word} = kw_with_bits({word}, {bits}, {field});")
             });
         }
-        let (even, codec) =
-            (format!("even{}", stream.operand), codec(Prim::F32, Some(stream.format)));
+        let (even, codec) = (format!("even{}", list.operand), codec(Prim::F32, Some(list.format)));
         vec![match lane % 2 {
             0 => format!("{even} = {variable};"),
             _ => {
-                format!("{} = kw_encode_two_{codec}({even}, {variable});", place(stream, lane, 0).0)
+                format!("{} = kw_encode_two_{codec}({even}, {variable});", place(list, lane, 0).0)
             }
         }]
     }

@@ -1,0 +1,200 @@
+//! One column of the kernel's loop: memory itself where that will do, or else a copy.
+
+use std::mem::swap;
+
+use bytemuck::{cast_slice, cast_slice_mut};
+
+use super::convert::{ColumnBuffer, count_from};
+use super::reducer::Reducer;
+use super::strided::StridedOperand;
+use super::{Chunk, memory};
+use crate::base::Format;
+use crate::device::{AxisReduction, Operand, Plan, Region};
+use crate::kernel::{Access, Column, TILE};
+
+/// How many elements ahead of the tile to prefetch.
+const PREFETCH_DISTANCE: usize = 4 * TILE;
+
+pub(super) struct OperandColumn<'a> {
+    /// None for a result that is reduced or dropped.
+    operand: Option<&'a Operand<'a>>,
+    /// A copy to write in place of the operand's tensor, which another thread is reading.
+    substitute: Option<Region<'a>>,
+    access: Access,
+    pub buffer: ColumnBuffer,
+    /// The chunk's tensor, if this is a list, and whether it is stored as a column is.
+    tensor: Option<(Region<'a>, bool)>,
+    strided: Option<StridedOperand<'a>>,
+    accumulator: Option<Accumulator<'a>>,
+}
+
+/// The running results of a reduction along axes.
+struct Accumulator<'a> {
+    reducer: Reducer<'a>,
+    running: ColumnBuffer,
+    identity: Vec<u32>,
+}
+
+/// Where a tile's elements are.
+enum Place<'a> {
+    /// Laid out as a column is, so the kernel uses them in place.
+    Column(Region<'a>),
+    Consecutive(Region<'a>),
+    Scattered(Region<'a>, StridedOperand<'a>),
+}
+
+impl<'a> OperandColumn<'a> {
+    pub fn new(plan: &'a Plan<'a>, column: usize, substitute: Option<Region<'a>>) -> Self {
+        let (def, spaces) = (plan.kernel.def(), plan.strided());
+        let (_, access, layout) = def.operand(column);
+        let stride = if layout.is_primitive() || column == def.params.len() { TILE } else { 1 };
+        let strided = spaces
+            .and_then(|it| it.strides_of(column))
+            .map(|(space, strides)| StridedOperand { space, strides });
+        let axes = spaces.filter(|it| it.is_reduced(column)).and_then(|it| it.axes);
+        let accumulator = axes.map(|&AxisReduction { combiner, .. }| {
+            let (mut running, identity) =
+                (ColumnBuffer::new(layout, TILE), combiner.identity(layout));
+            running.fill(0..TILE, &identity);
+            Accumulator { reducer: Reducer { combiner, layout }, running, identity }
+        });
+        let (operand, buffer) = (plan.operands.get(column), ColumnBuffer::new(layout, stride));
+        Self { operand, substitute, access, buffer, tensor: None, strided, accumulator }
+    }
+
+    pub fn is_list(&self) -> bool {
+        matches!(self.operand, Some(Operand::List(_)))
+    }
+
+    /// Finds the chunk's tensor, or fills the column if it is the same for the whole chunk.
+    pub fn begin(&mut self, chunk: Chunk) {
+        // SAFETY: a plan writes only its lists and totals, which share no element with a value.
+        let stored = |region| cast_slice(unsafe { memory::shared(region) });
+        let value: &[u32] = match self.operand {
+            Some(Operand::Host(words)) => words,
+            Some(Operand::Scalar(value)) => stored(*value),
+            Some(Operand::PerTensor(values)) => stored(values.part(chunk.tensor, 1)),
+            Some(Operand::List(regions)) => {
+                let region = self.substitute.unwrap_or(regions[chunk.tensor]);
+                let format = region.format();
+                let is_words = !matches!(format, Format::Words(_)) && format.size() >= 4;
+                self.tensor = Some((region, is_words));
+                return;
+            }
+            _ => return,
+        };
+        self.buffer.fill(0..chunk.len.min(self.buffer.stride), value);
+    }
+
+    #[inline(always)]
+    fn place<const IS_STRIDED: bool>(&self, tile: Chunk, prefetches: bool) -> Option<Place<'a>> {
+        let (whole, is_words) = self.tensor?;
+        let start = match self
+            .strided
+            .filter(|_| IS_STRIDED)
+            .map(|strided| (strided, strided.consecutive(tile)))
+        {
+            None => tile.start,
+            Some((_, Some(start))) => start,
+            Some((strided, None)) => return Some(Place::Scattered(whole, strided)),
+        };
+        if prefetches {
+            memory::prefetch(whole.part(start + PREFETCH_DISTANCE, tile.len));
+        }
+        let region = whole.part(start, tile.len);
+        Some(if is_words && tile.len == TILE {
+            Place::Column(region)
+        } else {
+            Place::Consecutive(region)
+        })
+    }
+
+    #[inline(always)]
+    pub fn load<const IS_STRIDED: bool>(&mut self, tile: Chunk) -> Column<'_> {
+        let is_reduced = IS_STRIDED && self.accumulator.is_some();
+        let place = if is_reduced { None } else { self.place::<IS_STRIDED>(tile, true) };
+        // SAFETY, throughout: an element that is written is in no other list, and this tile is ours
+        // alone. Lists may interleave, so a slice covers only a tile's own elements.
+        // Only `store` could write them, and that runs after the kernel.
+        match (place, self.operand) {
+            (Some(Place::Column(region)), _) if self.access.writes() => {
+                // SAFETY: see above.
+                return Column::Exclusive(cast_slice_mut(unsafe { memory::exclusive(region) }));
+            }
+            _ if !self.access.reads() => {}
+            (Some(Place::Column(region)), _) => {
+                // SAFETY: see above.
+                return Column::Shared(cast_slice(unsafe { memory::shared(region) }));
+            }
+            (Some(Place::Consecutive(region)), _) => {
+                // SAFETY: see above.
+                self.buffer.decode(region.format(), unsafe { memory::shared(region) });
+            }
+            (Some(Place::Scattered(region, strided)), _) => with_scratch(region, tile, |bytes| {
+                // SAFETY: see above.
+                unsafe { strided.gather(region, tile, bytes) };
+                self.buffer.decode(region.format(), bytes);
+            }),
+            (None, Some(Operand::Index)) => self.fill_indices(tile),
+            (None, Some(Operand::Unused)) if self.access.writes() => self.buffer.words().fill(0),
+            (None, _) => {}
+        }
+        Column::Exclusive(self.buffer.words())
+    }
+
+    fn fill_indices(&mut self, tile: Chunk) {
+        let column = self.buffer.words();
+        match self.strided {
+            None => count_from(tile.start, column),
+            Some(strided) if column.len() == TILE => {
+                strided.each(tile, |lane, at| column[lane] = at as u32)
+            }
+            Some(strided) => {
+                strided.each(tile, |lane, at| cast_slice_mut(column)[lane] = at as u64)
+            }
+        }
+    }
+
+    /// Stores or accumulates the values that the kernel has left in the column.
+    #[inline(always)]
+    pub fn finish<const IS_STRIDED: bool>(&mut self, tile: Chunk) {
+        match &mut self.accumulator {
+            Some(accumulator) if IS_STRIDED => {
+                accumulator.reducer.accumulate(&mut accumulator.running, &mut self.buffer, tile.len)
+            }
+            _ if self.access.writes() => self.store::<IS_STRIDED>(tile, false),
+            _ => {}
+        }
+    }
+
+    /// Stores the accumulator's results, and resets it.
+    pub fn drain(&mut self, results: Chunk) {
+        let Some(accumulator) = &mut self.accumulator else { return };
+        swap(&mut accumulator.running, &mut self.buffer);
+        accumulator.running.fill(0..TILE, &accumulator.identity);
+        self.store::<true>(results, true);
+    }
+
+    #[inline(always)]
+    fn store<const IS_STRIDED: bool>(&mut self, tile: Chunk, is_in_buffer: bool) {
+        match self.place::<IS_STRIDED>(tile, false) {
+            Some(Place::Column(_)) if !is_in_buffer => {}
+            Some(Place::Column(region) | Place::Consecutive(region)) => {
+                // SAFETY: these elements are in no other list, and this tile is ours alone.
+                self.buffer.encode(region.format(), unsafe { memory::exclusive(region) });
+            }
+            Some(Place::Scattered(region, strided)) => with_scratch(region, tile, |bytes| {
+                self.buffer.encode(region.format(), bytes);
+                // SAFETY: as above.
+                unsafe { strided.scatter(region, tile, bytes) };
+            }),
+            None => {}
+        }
+    }
+}
+
+/// Lends `work` as many bytes as a tile of `region` has.
+#[inline(never)]
+fn with_scratch(region: Region, tile: Chunk, work: impl FnOnce(&mut [u8])) {
+    work(&mut cast_slice_mut(&mut [0_u64; TILE])[..tile.len * region.format().size()]);
+}

@@ -1,0 +1,120 @@
+//! Reductions. Runs of tiles are combined lane by lane, and the rest is a tree: a column's
+//! upper half is combined into its lower until one lane is left.
+
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use multiversion::multiversion;
+
+use super::convert::ColumnBuffer;
+use crate::base::{Fieldwise, Format};
+use crate::kernel::{Column, Combiner, Prim, TILE, TypeLayout};
+
+#[derive(Clone, Copy)]
+pub struct Reducer<'a> {
+    pub combiner: &'a Combiner,
+    pub layout: &'static TypeLayout,
+}
+
+impl Reducer<'_> {
+    /// Combines the first `len` lanes of `results`, and appends the total's words.
+    pub fn tile(self, results: &mut ColumnBuffer, len: usize, totals: &mut Vec<u32>) {
+        match self.combiner {
+            Combiner::Kernel(kernel, _) => (kernel.fold)(len, results.words()),
+            Combiner::ByField(operation) => {
+                for (at, leaf) in self.layout.placed() {
+                    fold(
+                        *operation,
+                        leaf.prim,
+                        &mut results.words()[at * TILE..][..len * leaf.prim.words()],
+                        None,
+                    );
+                }
+            }
+        }
+        let start = totals.len();
+        totals.resize(start + self.layout.words(), 0);
+        results.get(0, &mut totals[start..]);
+    }
+
+    /// Combines the first `len` lanes of `results` into those of `running`, lane by lane.
+    /// A combiner that is a kernel must be over a primitive.
+    pub fn accumulate(self, running: &mut ColumnBuffer, results: &mut ColumnBuffer, len: usize) {
+        let operation = match self.combiner {
+            Combiner::ByField(operation) => *operation,
+            Combiner::Kernel(kernel, _) => {
+                let (running, mut before) = (running.words(), [0; 2 * TILE]);
+                before[..running.len()].copy_from_slice(running);
+                let (a, b) = (Column::Shared(&before), Column::Shared(results.words()));
+                return (kernel.tile)(len, &mut [a, b, Column::Exclusive(running)]);
+            }
+        };
+        for (at, leaf) in self.layout.placed() {
+            let lanes = at * TILE..at * TILE + len * leaf.prim.words();
+            fold(
+                operation,
+                leaf.prim,
+                &mut running.words()[lanes.clone()],
+                Some(&results.words()[lanes]),
+            );
+        }
+    }
+
+    /// Combines any number of values, given one after another. `scratch` is overwritten.
+    pub fn values(self, mut values: Vec<u32>, scratch: &mut ColumnBuffer) -> Vec<u32> {
+        let words = self.layout.words();
+        while values.len() > words {
+            let mut totals = Vec::new();
+            for tile in values.chunks(words * TILE) {
+                scratch.decode(Format::Words(words as u32), cast_slice(tile));
+                self.tile(scratch, tile.len() / words, &mut totals);
+            }
+            values = totals;
+        }
+        if values.is_empty() { self.combiner.identity(self.layout) } else { values }
+    }
+}
+
+/// Combines `other` into `column`, or without one `column` into its first lane.
+#[multiversion(targets("x86_64+avx512f", "x86_64+avx2"))]
+fn fold(operation: Fieldwise, prim: Prim, column: &mut [u32], other: Option<&[u32]>) {
+    match prim {
+        Prim::F32 => fold_as(operation, column, other, |a: f32, b| a + b),
+        Prim::F64 => fold_as(operation, column, other, |a: f64, b| a + b),
+        Prim::U32 | Prim::Bool => fold_as(operation, column, other, u32::wrapping_add),
+        Prim::I32 => fold_as(operation, column, other, i32::wrapping_add),
+        Prim::U64 | Prim::Usize => fold_as(operation, column, other, u64::wrapping_add),
+        Prim::I64 => fold_as(operation, column, other, i64::wrapping_add),
+    }
+}
+
+#[inline(always)]
+#[allow(clippy::eq_op, reason = "only a NaN differs from itself")]
+fn fold_as<T: Pod + PartialOrd>(
+    operation: Fieldwise,
+    column: &mut [u32],
+    other: Option<&[u32]>,
+    add: impl Fn(T, T) -> T,
+) {
+    match operation {
+        Fieldwise::Sum => fold_with(column, other, add),
+        Fieldwise::Max => fold_with(column, other, |a: T, b| if a > b || a != a { a } else { b }),
+        Fieldwise::Min => fold_with(column, other, |a: T, b| if a < b || a != a { a } else { b }),
+    }
+}
+
+#[inline(always)]
+fn fold_with<T: Pod>(column: &mut [u32], other: Option<&[u32]>, combine: impl Fn(T, T) -> T) {
+    let merge = |into: &mut [T], from: &[T]| {
+        for (a, b) in into.iter_mut().zip(from) {
+            *a = combine(*a, *b);
+        }
+    };
+    let mut live: &mut [T] = cast_slice_mut(column);
+    if let Some(other) = other {
+        return merge(live, cast_slice(other));
+    }
+    while live.len() > 1 {
+        let (lower, upper) = live.split_at_mut(live.len().div_ceil(2));
+        merge(lower, upper);
+        live = lower;
+    }
+}

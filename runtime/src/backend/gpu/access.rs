@@ -1,0 +1,96 @@
+//! A [`StridedLoop`] as a GPU takes it: the facts that are compiled in, and the numbers that are passed.
+
+use crate::device::{StridedLoop, Strides};
+
+/// Below this, positions and offsets fit in 32 bits, even a few steps beyond the end.
+pub const MOST_NARROW_POSITIONS: usize = 1 << 30;
+
+/// What a program needs to know of strides when it is compiled.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct AccessPattern {
+    /// The number of axes in the elements' space, and then in the results' if axes are reduced.
+    pub ranks: Vec<usize>,
+    /// `None` for an operand without strides.
+    pub accesses: Vec<Option<PackAccess>>,
+    /// The widest pack that stays in a row and is aligned, for every operand.
+    pub width: usize,
+    /// Whether it needs 64-bit arithmetic.
+    pub is_wide: bool,
+}
+
+/// Where an operand has the elements of a pack.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum PackAccess {
+    /// Consecutive elements.
+    Packed,
+    /// One element serves a whole pack.
+    Repeated,
+    /// An output of a reduction along axes.
+    Reduced,
+}
+
+impl AccessPattern {
+    /// No region is longer than `longest`.
+    pub fn of(strided: StridedLoop, longest: usize) -> Self {
+        let access = |operand| {
+            strided.strides_of(operand).map(|(_, strides)| match strides.inner_stride() {
+                _ if strided.is_reduced(operand) => PackAccess::Reduced,
+                0 => PackAccess::Repeated,
+                _ => PackAccess::Packed,
+            })
+        };
+        Self {
+            ranks: strided.spaces().map(|space| space.shape.len()).collect(),
+            accesses: (0..strided.elements.operands.len()).map(access).collect(),
+            width: widest_pack(strided),
+            is_wide: longest.max(strided.elements.shape.iter().product()) > MOST_NARROW_POSITIONS,
+        }
+    }
+
+    /// The operands that have strides in the elements' space, number 0, or else in the results'.
+    pub fn operands_in(&self, space: usize) -> impl Iterator<Item = usize> {
+        let is_in = move |access: PackAccess| usize::from(access == PackAccess::Reduced) == space;
+        (0..self.accesses.len()).filter(move |&operand| self.accesses[operand].is_some_and(is_in))
+    }
+
+    /// What the generated code calls each of the [`numbers`].
+    pub fn names(&self) -> Vec<String> {
+        let mut names = Vec::new();
+        for (space, &rank) in self.ranks.iter().enumerate() {
+            names.extend((1..rank).map(|axis| format!("len{space}_{axis}")));
+            for operand in self.operands_in(space) {
+                names.push(format!("origin{operand}"));
+                names.extend((0..rank).map(|axis| format!("stride{operand}_{axis}")));
+            }
+        }
+        names.extend(self.ranks[1..].iter().flat_map(|_| ["span".into(), "width".into()]));
+        names
+    }
+}
+
+/// The shapes and strides to pass. A negative stride wraps, and so does the arithmetic on it.
+pub fn numbers(strided: StridedLoop) -> impl Iterator<Item = u64> {
+    let of_spaces = strided.spaces().flat_map(|space| {
+        let operands = space.operands.iter().flatten().flat_map(|Strides { origin, strides }| {
+            [*origin as u64].into_iter().chain(strides.iter().map(|&it| it as u64))
+        });
+        space.shape[1..].iter().map(|&len| len as u64).chain(operands)
+    });
+    of_spaces.chain(strided.axes.into_iter().flat_map(|it| [it.span as u64, it.width as u64]))
+}
+
+fn widest_pack(strided: StridedLoop) -> usize {
+    // All of these must be multiples of it.
+    let mut bits = 16 | strided.axes.map_or(0, |axes| axes.span | axes.width);
+    for space in strided.spaces() {
+        bits |= space.inner_len();
+        for Strides { origin, strides } in space.operands.iter().flatten() {
+            bits |= match strides[..] {
+                [.., 0] => 0,
+                [ref outer @ .., 1] => outer.iter().fold(*origin, |all, &it| all | it as usize),
+                _ => 1,
+            };
+        }
+    }
+    1 << bits.trailing_zeros()
+}

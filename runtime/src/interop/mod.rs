@@ -1,0 +1,12 @@
+//! Memory that other libraries own: slices, wgpu buffers, CUDA allocations and candle's tensors.
+
+#[cfg(feature = "candle")]
+pub mod candle;
+#[cfg(feature = "cuda")]
+mod cuda;
+mod slices;
+#[cfg(feature = "wgpu")]
+mod wgpu;
+
+#[cfg(feature = "wgpu")]
+pub use self::wgpu::WgpuRange;

@@ -1,0 +1,168 @@
+//! Reductions along axes, as a few [`AxisReduction`]s that each combine short runs.
+//!
+//! The runs depend only on the shapes and strides, so the results have the same bits every time.
+
+use kernwise_macros::kernel;
+
+use super::broadcast::ReducedOutputs;
+use super::planner::Planner;
+use super::signature;
+use super::{Argument, ArgumentKind};
+use crate::base::{Format, Layout, Result};
+use crate::device::{
+    Allocation, AxisReduction, Contents, IndexSpace, LONGEST_RUN, Mode, Operand, Plan, Region,
+    Strides,
+};
+use crate::kernel::{Combiner, Entry};
+
+/// A multiple of the number of floats that a thread loads at once, on every GPU.
+const PACK: usize = 8;
+
+/// Runs a launch whose `reduced` outputs may be broadcast, and combines all the values that fall on
+/// each of their elements. Outputs that are reduced along different axes take a pass each.
+pub(super) fn run(planner: Planner, reduced: ReducedOutputs, combiner: &Combiner) -> Result<()> {
+    let def = planner.kernel.def();
+    signature::combiner(combiner, &def.result)?;
+    let Some(space) = &planner.space else { return planner.run(Mode::Elements) };
+    let mut outputs =
+        reduced.indices(space.operands.len()).filter(|&at| space.operands[at].is_some());
+    if planner.lens == [0] {
+        return outputs.try_for_each(|at| {
+            let identity = Argument::new(ArgumentKind::Host(combiner.identity(def.operand(at).2)));
+            fill(planner.operands[at].regions()[0], space, at, identity)
+        });
+    }
+
+    let mut outputs = Vec::from_iter(outputs.map(|at| (reduced_axes(space, at), at)));
+    outputs.retain(|(axes, _)| !axes.is_empty());
+    outputs.sort();
+    if outputs.is_empty() {
+        return planner.run(Mode::Elements);
+    }
+    // Check every tensor first, since a later pass must not fail after an earlier one has written.
+    let mut tensors = planner.operands.iter().filter(|it| matches!(it, Operand::List(_)));
+    tensors.try_for_each(|it| planner.device.backend().check_strided(it.regions()[0]))?;
+    planner.device.batch(|| {
+        for (number, group) in outputs.chunk_by(|a, b| a.0 == b.0).enumerate() {
+            let group = Vec::from_iter(group.iter().map(|(_, at)| *at));
+            let mut operands = planner.operands.clone();
+            // The first pass also writes the tensors that are not broadcast.
+            for at in (0..operands.len()).filter(|at| !group.contains(at)) {
+                let is_repeat = number > 0 && def.operand(at).1.writes();
+                if is_repeat || outputs.iter().any(|(_, other)| *other == at) {
+                    operands[at] = Operand::Unused;
+                }
+            }
+            reduce(&planner, space, operands, &group, combiner)?;
+        }
+        Ok(())
+    })
+}
+
+/// The axes along which an output is broadcast.
+fn reduced_axes(space: &IndexSpace, operand: usize) -> Vec<usize> {
+    let strides = space.operands[operand].iter().flat_map(|it| it.strides.iter().enumerate());
+    strides.filter(|&(axis, &by)| by == 0 && space.shape[axis] > 1).map(|(axis, _)| axis).collect()
+}
+
+/// Reduces into `outputs`, which are all broadcast along the same axes. If those axes are longer
+/// than one run, the runs' partial results go to new memory, which is then reduced in turn.
+fn reduce<'a>(
+    planner: &'a Planner,
+    space: &IndexSpace,
+    operands: Vec<Operand<'a>>,
+    outputs: &[usize],
+    combiner: &Combiner,
+) -> Result<()> {
+    let is_strided = |at| !outputs.contains(&at) && !matches!(operands[at], Operand::Unused);
+    let order = space.memory_order((0..operands.len()).filter(|&at| is_strided(at)));
+    let axes = reduced_axes(space, outputs[0]);
+    let inner_start = order.iter().rposition(|axis| axes.contains(axis)).map_or(0, |at| at + 1);
+    let (reduced, mut outer): (Vec<_>, Vec<_>) =
+        order[..inner_start].iter().partition(|axis| axes.contains(axis));
+    let mut inner = order[inner_start..].to_vec();
+
+    let parts = space.count(&reduced).div_ceil(LONGEST_RUN);
+    let parts = if parts > PACK { parts.next_multiple_of(PACK) } else { parts };
+    if parts * space.count(&inner) < planner.device.backend().min_axis_reduction_width() {
+        inner.splice(..0, outer.drain(..));
+    }
+    let elements = space.along(&[&outer[..], &reduced, &inner].concat(), is_strided);
+    let (span, width) = (space.count(&reduced) * space.count(&inner), parts * space.count(&inner));
+    let (count, kept) = (space.count(&outer) * width, [&outer[..], &inner].concat());
+    let run_pass = |operands, results| {
+        let axes = AxisReduction { span, width, combiner, results };
+        let pass = planner.pass(operands, Mode::Axes(&axes));
+        Plan { lens: &[count], strides: Some(&elements), ..pass }.run()
+    };
+    if parts == 1 {
+        return run_pass(operands, space.along(&kept, |at| outputs.contains(&at)));
+    }
+
+    let regions = Vec::from_iter(outputs.iter().flat_map(|&at| operands[at].regions()).copied());
+    let allocate =
+        |it: &Region| Allocation::new(planner.device, it.format().computed(), count, Contents::Any);
+    let memory = regions.iter().map(allocate).collect::<Result<Vec<_>>>()?;
+    let partials = Vec::from_iter(memory.iter().map(Allocation::region));
+    let (mut operands, mut strides) = (operands, vec![None; space.operands.len()]);
+    for (&at, partial) in outputs.iter().zip(&partials) {
+        operands[at] = Operand::List(std::slice::from_ref(partial));
+        strides[at] = Some(Strides::consecutive());
+    }
+    run_pass(operands, IndexSpace { shape: vec![count], operands: strides })?;
+
+    // The partial results have an axis for the parts, where the reduced ones were.
+    let shape_with =
+        |parts| with_middle(kept.iter().map(|&axis| space.shape[axis]), outer.len(), parts);
+    let layout = Layout::row_major(&shape_with(parts))?;
+    for ((&output, region), &partial) in outputs.iter().zip(regions).zip(&partials) {
+        let strides =
+            space.operands[output].iter().flat_map(|it| kept.iter().map(|&at| it.strides[at]));
+        let totals = Layout { shape: shape_with(1), strides: with_middle(strides, outer.len(), 0) };
+        let partial = [Argument::new(ArgumentKind::Shaped(partial, &layout))];
+        let out = Argument::new(ArgumentKind::Shaped(region, &totals)).exclusive();
+        let next =
+            Planner::new(copier(region.format()), &partial, Some(&out), ReducedOutputs::Result)?;
+        run(next, ReducedOutputs::Result, combiner)?;
+    }
+    Ok(())
+}
+
+/// Sets all elements of an output to `value`. They are the reductions of no terms.
+fn fill(region: Region, space: &IndexSpace, output: usize, value: Argument) -> Result<()> {
+    let strides = Vec::from_iter(space.operands[output].iter().flat_map(|it| it.strides.clone()));
+    let shape = space.shape.iter().zip(&strides).map(|(&len, &by)| if by == 0 { 1 } else { len });
+    let layout = Layout { shape: shape.collect(), strides };
+    let out = Argument::new(ArgumentKind::Shaped(region, &layout)).exclusive();
+    match region.len() {
+        0 => Ok(()),
+        _ => copier(region.format()).map_into(out, &mut [value]),
+    }
+}
+
+fn with_middle<T>(items: impl Iterator<Item = T>, place: usize, middle: T) -> Vec<T> {
+    let mut items = Vec::from_iter(items);
+    items.insert(place, middle);
+    items
+}
+
+/// A kernel that returns its argument, which a tensor of this format can hold.
+fn copier(format: Format) -> Entry {
+    macro_rules! copiers {
+        ($($format:pat => $ty:ident),*) => {
+            match format.computed() {$(
+                $format => {
+                    #[kernel]
+                    fn partial(results: $ty) -> $ty {
+                        results
+                    }
+                    partial::__entry()
+                }
+            )*}
+        };
+    }
+    copiers!(
+        Format::F32 => f32, Format::F64 => f64, Format::I32 => i32, Format::I64 => i64,
+        Format::U64 => u64, Format::Bool => bool, _ => u32
+    )
+}

@@ -1,0 +1,18 @@
+//! The public tensor types: buffers, views, lists and values on a device.
+
+mod borrowed;
+mod buffer;
+mod calls;
+mod device;
+mod list;
+mod list_items;
+mod scalar;
+mod shaped;
+mod view;
+
+pub use borrowed::{Borrowed, BorrowedMut, find_overlap};
+pub use buffer::Buffer;
+pub use list::{Tensors, TensorsMut};
+pub use scalar::{PerTensor, Scalar};
+pub use shaped::{Shaped, ShapedMut};
+pub use view::{View, ViewMut};

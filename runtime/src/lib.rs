@@ -56,7 +56,7 @@ pub use kernel::{Combine, Reduction};
 pub use kernwise_macros::kernel;
 pub use launch::{Index, Input, Output, Unused, WrappingIndex};
 pub use tensor::{Borrowed, BorrowedMut, Buffer, PerTensor, Scalar, Shaped, ShapedMut};
-pub use tensor::{Tensors, TensorsMut, View, ViewMut, find_overlap};
+pub use tensor::{BoundList, BoundListMut, Tensors, TensorsMut, View, ViewMut, find_overlap};
 /// The version of wgpu that [`Device::from_wgpu`] takes.
 #[cfg(feature = "wgpu")]
 pub use wgpu;

@@ -1,7 +1,7 @@
 //! What the process holds and wakes. It watches the whole process, so it is one test.
 //! `KERNWISE_TURNS` makes the search for leaks longer.
 
-use kernwise::{Device, Index, Max, Result, bf16, kernel};
+use kernwise::{BoundListMut, Device, Index, Max, Result, Sum, bf16, kernel};
 use kernwise_kernels::math::cast;
 use kernwise_kernels::optim::{
     Adagrad, Adam, AdamW, Lamb, Lars, Lion, LossScale, Optimizer, Param, RmsProp, Rule, Sgd,
@@ -41,6 +41,22 @@ fn cost_of_a_list(device: &Device, count: usize) -> Result<usize> {
         assert_eq!(cast::reduce::<f32>(Max, &weights)?.read()?, -1.0);
         Ok(())
     })
+}
+
+/// The host memory that a repeated launch on `count` bound tensors takes. Any pass over the list
+/// would allocate a table or a list of lengths.
+fn cost_of_a_bound_run(device: &Device, count: usize) -> Result<usize> {
+    let mut tensors = (0..count).map(|_| device.upload(&[1.0_f32])).collect::<Result<Vec<_>>>()?;
+    let mut list = BoundListMut::from_iter(tensors.iter_mut().map(Into::into));
+    let mut total = device.scalar(0.0)?;
+    let mut run = |factor| {
+        scale(&mut list, factor)?;
+        cast::reduce_into::<f32>(&mut total, Sum, &list)
+    };
+    [2.0, 0.5, 2.0].into_iter().try_for_each(&mut run)?;
+    let peak = METER.host_peak(|| run(3.0))?;
+    assert_eq!(total.read()?, 6.0 * count as f32);
+    Ok(peak)
 }
 
 /// Compares the most memory in the last tenth of the turns with the first half's. Nothing is read.
@@ -117,6 +133,13 @@ fn memory_is_lean_and_flat_and_tiny_launches_wake_no_thread() -> Result<()> {
         let (few, many) = (few?, many?);
         println!("10,000 tensors take {few} bytes of the host, and 100,000 take {many}");
         assert!(many <= 20 * few);
+
+        if device.name() != "cpu" {
+            let (few, many) =
+                (cost_of_a_bound_run(device, 10)?, cost_of_a_bound_run(device, 10_000)?);
+            println!("a bound run on 10 tensors takes {few} bytes, and on 10,000 it takes {many}");
+            assert!(many < few + 40_000);
+        }
         Ok(())
     });
     Ok(())

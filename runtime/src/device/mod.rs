@@ -4,6 +4,7 @@ mod backend;
 mod handle;
 mod memory;
 mod plan;
+mod prepared;
 mod strided;
 
 pub(crate) use backend::{Backend, Block, Contents, LONGEST_RUN, Request};
@@ -11,4 +12,5 @@ pub use handle::Device;
 pub(crate) use handle::OpenDevice;
 pub(crate) use memory::{Allocation, Borrow, ExternalMemory, Lock, Region, Substitute, within};
 pub(crate) use plan::{ListReduction, Mode, Operand, Plan, Summary};
+pub(crate) use prepared::Prepared;
 pub(crate) use strided::{AxisReduction, IndexSpace, StridedLoop, Strides};

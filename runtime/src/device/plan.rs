@@ -10,7 +10,7 @@
 use std::borrow::Cow;
 use std::mem::discriminant;
 
-use super::{AxisReduction, Device, IndexSpace, Lock, Region, StridedLoop};
+use super::{AxisReduction, Device, IndexSpace, Lock, Prepared, Region, StridedLoop};
 use crate::base::Result;
 use crate::kernel::{Combiner, Entry};
 
@@ -26,6 +26,8 @@ pub(crate) struct Plan<'a> {
     /// tensor, whose length counts positions or, in [`Mode::Axes`], results.
     pub strides: Option<&'a IndexSpace>,
     pub summary: Summary<'a>,
+    /// Set if all its lists are bound, and so the same as in its earlier runs.
+    pub prepared: Option<&'a Prepared>,
 }
 
 /// What a launch does with the kernel's results.

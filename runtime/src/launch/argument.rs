@@ -1,5 +1,6 @@
 //! What a launch takes for each parameter.
 
+use super::BoundRegions;
 use crate::base::{Holds, Layout, Value, words_of};
 use crate::device::Region;
 
@@ -67,6 +68,7 @@ pub(crate) enum Regions<'a> {
     One(Region<'a>),
     Many(Vec<Region<'a>>),
     Slice(&'a [Region<'a>]),
+    Bound(&'a BoundRegions<'a>),
 }
 
 impl<'a> Argument<'a> {
@@ -84,6 +86,10 @@ impl<'a> Argument<'a> {
         Self::new(ArgumentKind::Tensors(
             only.map_or_else(|| Regions::Many(regions.collect()), Regions::One),
         ))
+    }
+
+    pub(crate) fn of_bound(list: &'a BoundRegions<'a>) -> Self {
+        Self::new(ArgumentKind::Tensors(Regions::Bound(list)))
     }
 
     pub(crate) fn of_list(regions: &'a [Region<'a>]) -> Self {
@@ -109,12 +115,17 @@ impl ArgumentKind<'_> {
         match self {
             Self::Tensors(Regions::Many(regions)) => regions,
             Self::Tensors(Regions::Slice(regions)) => regions,
+            Self::Tensors(Regions::Bound(list)) => &list.regions,
             Self::Tensors(Regions::One(region))
             | Self::Shaped(region, _)
             | Self::PerTensor(region)
             | Self::Scalar(region) => std::slice::from_ref(region),
             Self::Host(_) | Self::Index { .. } | Self::Unused => &[],
         }
+    }
+
+    pub fn bound(&self) -> Option<&BoundRegions<'_>> {
+        if let Self::Tensors(Regions::Bound(list)) = self { Some(list) } else { None }
     }
 
     pub fn is_shaped(&self) -> bool {

@@ -26,7 +26,7 @@ pub(super) fn run(planner: Planner, reduced: ReducedOutputs, combiner: &Combiner
     let Some(space) = &planner.space else { return planner.run(Mode::Elements) };
     let mut outputs =
         reduced.indices(space.operands.len()).filter(|&at| space.operands[at].is_some());
-    if planner.lens == [0] {
+    if *planner.lens == [0] {
         return outputs.try_for_each(|at| {
             let identity = Argument::new(ArgumentKind::Host(combiner.identity(def.operand(at).2)));
             fill(planner.operands[at].regions()[0], space, at, identity)

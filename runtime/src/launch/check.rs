@@ -1,5 +1,7 @@
 //! Whether a launch's arguments fit together, and what to say when they do not.
 
+use std::borrow::Cow;
+
 use super::ArgumentKind;
 use super::broadcast::ReducedOutputs;
 use super::overlap;
@@ -53,11 +55,12 @@ fn count(number: usize, noun: &str) -> String {
 
 /// What the launch runs over, and the length of each tensor. A launch with shapes passes the
 /// number of positions that they `broadcast` to.
-pub(super) fn extent(
-    args: &[NamedArgument],
+pub(super) fn extent<'a>(
+    args: &[NamedArgument<'a>],
     broadcast: Option<usize>,
     reduced: ReducedOutputs,
-) -> Result<(Domain, Vec<usize>)> {
+    lists_are_checked: bool,
+) -> Result<(Domain, Cow<'a, [usize]>)> {
     let finest = args.iter().rev().max_by_key(|arg| arg.kind.domain());
     let Some((lead, domain)) = finest.and_then(|arg| Some((arg, arg.kind.domain()?))) else {
         return Err(Error::invalid(
@@ -65,12 +68,16 @@ pub(super) fn extent(
              the function directly",
         ));
     };
-    let own_lens = || lead.kind.regions().iter().map(Region::len).collect();
-    let lens: Vec<_> = broadcast.map_or_else(own_lens, |positions| vec![positions]);
+    let lens: Cow<[usize]> = match (broadcast, lead.kind.bound()) {
+        (Some(positions), _) => vec![positions].into(),
+        (None, Some(list)) => list.lens[..].into(),
+        (None, None) => lead.kind.regions().iter().map(Region::len).collect(),
+    };
     for arg in args {
         let (name, leader) = (arg.name, lead.name);
         match arg.kind {
-            kind if kind.domain() == Some(domain) && broadcast.is_some() => {}
+            kind if kind.domain() == Some(domain) && (broadcast.is_some() || lists_are_checked) => {
+            }
             kind if kind.domain() == Some(domain) => same_lengths(arg, lead, domain)?,
             ArgumentKind::Unused => {}
             _ if arg.writes => {
@@ -92,7 +99,9 @@ pub(super) fn extent(
                     count(lens.len(), "tensor"),
                 )));
             }
-            ArgumentKind::Index { may_wrap: false } if arg.layout.words() == 1 => {
+            ArgumentKind::Index { may_wrap: false }
+                if arg.layout.words() == 1 && !lists_are_checked =>
+            {
                 if let Some(long) = lens.iter().position(|&len| len as u64 > 1 << 32) {
                     return Err(Error::invalid(format!(
                         "{} has {} elements, more than the `u32` index `{name}` can count; make \

@@ -2,14 +2,14 @@
 
 mod argument;
 mod axes;
+mod bound;
 mod broadcast;
 mod calls;
 mod check;
 pub(crate) mod overlap;
-mod planner;
+pub(crate) mod planner;
 mod signature;
 
 pub(crate) use argument::ArgumentKind;
 pub use argument::{Argument, Index, Input, Output, Unused, WrappingIndex};
-#[cfg(feature = "candle")]
-pub(crate) use planner::Planner;
+pub(crate) use bound::BoundRegions;

@@ -1,14 +1,16 @@
 //! The one path from a call's arguments to a [`Plan`].
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use super::broadcast::{self, ReducedOutputs};
 use super::check::{self, Domain, NamedArgument};
 use super::signature;
-use super::{Argument, ArgumentKind};
+use super::{Argument, ArgumentKind, BoundRegions};
 use crate::base::Result;
 use crate::device::{
-    Allocation, Contents, Device, IndexSpace, ListReduction, Mode, Operand, Plan, Strides, Summary,
+    Allocation, Contents, Device, IndexSpace, ListReduction, Mode, Operand, Plan, Prepared,
+    Strides, Summary,
 };
 use crate::kernel::{Combiner, Entry};
 
@@ -18,10 +20,11 @@ pub(crate) struct Planner<'a> {
     pub device: &'a Device,
     pub(super) domain: Domain,
     pub(super) operands: Vec<Operand<'a>>,
-    pub(super) lens: Vec<usize>,
+    pub(super) lens: Cow<'a, [usize]>,
     /// What the tensors broadcast to, if any has a shape.
     pub(super) space: Option<IndexSpace>,
     summary: Summary<'a>,
+    prepared: Option<Arc<Prepared>>,
 }
 
 impl<'a> Planner<'a> {
@@ -33,28 +36,27 @@ impl<'a> Planner<'a> {
     ) -> Result<Self> {
         signature::arguments(kernel.def(), args, out, reduced)?;
         let args = args.iter().chain(out).enumerate().map(|(operand, Argument { kind, .. })| {
-            let ((name, access, layout), regions) = (kernel.def().operand(operand), kind.regions());
-            NamedArgument {
-                name,
-                writes: access.writes(),
-                layout,
-                kind,
-                summary: Summary::of(regions),
-            }
+            let (name, access, layout) = kernel.def().operand(operand);
+            let summary = kind.bound().map_or_else(|| Summary::of(kind.regions()), |it| it.summary);
+            NamedArgument { name, writes: access.writes(), layout, kind, summary }
         });
         let args = Vec::from_iter(args);
         let has_shapes = args.iter().any(|arg| arg.kind.is_shaped());
         let space = has_shapes.then(|| broadcast::space(&args, reduced)).transpose()?;
         let positions = space.as_ref().map(|space| space.shape.iter().product());
-        let (domain, lens) = check::extent(&args, positions, reduced)?;
+        // Bound lists that have passed their checks once are not gone through again.
+        let cache = BoundRegions::newest(&args);
+        let known = cache.and_then(|cache| cache.find(kernel, &args));
+        let (domain, lens) = check::extent(&args, positions, reduced, known.is_some())?;
         let device = check::device(&args)?;
         let summary = args.iter().fold(Summary::default(), |all, arg| all.merge(arg.summary));
-        if summary.has_borrows {
+        if summary.has_borrows && known.is_none() {
             check::disjoint(&args, has_shapes)?;
         }
         let operands = args.iter().map(|arg| operand(arg.kind, domain, device));
         let operands = operands.collect::<Result<_>>()?;
-        Ok(Self { kernel, device, domain, operands, lens, space, summary })
+        let prepared = known.or_else(|| Some(cache?.insert(kernel, &args)));
+        Ok(Self { kernel, device, domain, operands, lens, space, summary, prepared })
     }
 
     /// The shape of the launch, unless it is over lists or values.
@@ -73,23 +75,33 @@ impl<'a> Planner<'a> {
             let space = self.space.get_or_insert_with(|| {
                 let varies = |it: &Operand| matches!(it, Operand::List(_) | Operand::Index);
                 let strides = self.operands.iter().map(|it| varies(it).then(Strides::consecutive));
-                IndexSpace { shape: self.lens.clone(), operands: strides.collect() }
+                IndexSpace { shape: self.lens.to_vec(), operands: strides.collect() }
             });
             space.operands.push(Some(Strides::broadcast(layout, space.shape.len())));
         }
         self.operands.push(Operand::List(out.kind.regions()));
-        Ok(Self { summary: self.summary.merge(Summary::of(out.kind.regions())), ..self })
+        let summary = self.summary.merge(Summary::of(out.kind.regions()));
+        Ok(Self { summary, prepared: None, ..self })
     }
 
     /// A pass over these operands, in place of the planner's own.
     pub(super) fn pass<'p>(&'p self, operands: Vec<Operand<'p>>, mode: Mode<'p>) -> Plan<'p> {
         let Self { kernel, device, ref lens, summary, .. } = *self;
-        Plan { kernel, device, mode, operands, lens, strides: None, summary }
+        Plan {
+            kernel,
+            device,
+            mode,
+            operands,
+            lens,
+            strides: None,
+            summary,
+            prepared: self.prepared.as_deref(),
+        }
     }
 
     /// Runs the kernel once for each position, in the order of memory.
     pub fn run(mut self, mode: Mode) -> Result<()> {
-        let space = self.space.as_ref().filter(|_| self.lens != [0]).map(|space| {
+        let space = self.space.as_ref().filter(|_| *self.lens != [0]).map(|space| {
             let all = 0..self.operands.len();
             let written = all.clone().filter(|&at| self.kernel.def().operand(at).1.writes());
             space.along(&space.memory_order(written.chain(all)), |_| true)

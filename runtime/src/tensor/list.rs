@@ -9,7 +9,7 @@ use crate::launch::{Argument, Input, Output};
 ///
 /// One tensor is a `&buffer`, a view, a [`Borrowed`] tensor, or a slice or `&Vec` of numbers, which
 /// is on the CPU. A list is a `Vec`, array or slice of those or of references to them. A single
-/// tensor counts as a list of one.
+/// tensor counts as a list of one. A [`BoundList`](crate::BoundList) makes repeated launches cheaper.
 ///
 /// ```
 #[doc = include_str!("../../examples/with_slices.rs")]

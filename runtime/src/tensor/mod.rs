@@ -1,6 +1,7 @@
 //! The public tensor types: buffers, views, lists and values on a device.
 
 mod borrowed;
+mod bound;
 mod buffer;
 mod calls;
 mod device;
@@ -11,6 +12,7 @@ mod shaped;
 mod view;
 
 pub use borrowed::{Borrowed, BorrowedMut, find_overlap};
+pub use bound::{BoundList, BoundListMut};
 pub use buffer::Buffer;
 pub use list::{Tensors, TensorsMut};
 pub use scalar::{PerTensor, Scalar};

@@ -5,7 +5,7 @@
 use std::sync::{Arc, Mutex};
 
 use kernwise::cudarc::driver::{CudaContext, CudaStream, DevicePtr, result};
-use kernwise::{Buffer, Device, Result};
+use kernwise::{BoundListMut, Buffer, Device, Result};
 use kernwise_kernels::optim::{Lamb, LossScale, Optimizer, Param, Sgd};
 use kernwise_kernels::reduce_sum_sq;
 use kernwise_tests::{assert_refused, assert_same, capture, noise, on_device};
@@ -175,6 +175,25 @@ fn a_graph_keeps_its_memory_and_a_capture_refuses_what_it_would_repeat() {
         assert_eq!(y.to_vec()?, [10.0, 20.0]);
         drop(graph);
         assert_eq!(reduce_sum_sq(&others)?.read()?, 9800.0);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_graph_outlives_the_bound_list_that_it_was_captured_on() {
+    each_capturable_stream(|stream, device| {
+        let mut ys = [device.zeros::<f32>(1)?, device.zeros::<f32>(2)?];
+        let mut y = BoundListMut::from_iter(ys.iter_mut().map(Into::into));
+        (0..2).try_for_each(|_| axpy::launch(&mut y, 1.0, 1.0))?;
+        let (graph, launched) = capture(stream, || axpy::launch(&mut y, 1.0, 10.0));
+        launched.and_then(|()| axpy::launch(&mut y, 1.0, 100.0))?;
+        drop(y);
+        // These push the list's table out of the device's cache.
+        for len in 1..40 {
+            axpy::launch([&mut device.zeros::<f32>(len)?, &mut device.zeros(1)?], 1.0, 1.0)?;
+        }
+        graph.launch().unwrap();
+        assert_eq!(ys[1].to_vec()?, [112.0; 2]);
         Ok(())
     });
 }

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use bytemuck::Pod;
 use kernwise::wgpu::util::{BufferInitDescriptor, DeviceExt};
 use kernwise::wgpu::{self, BufferUsages};
-use kernwise::{Device, Result, Sum, bf16, f16, kernel};
+use kernwise::{BoundList, BoundListMut, Device, Result, Sum, bf16, f16, kernel};
 use kernwise_kernels::optim::{AdamW, Optimizer, Param, Sgd};
 use kernwise_kernels::reduce_sum_sq;
 use kernwise_tests::{assert_refused, noise, on_device, relative_error};
@@ -237,6 +237,28 @@ fn recorded_work_runs_when_the_caller_submits_it() {
 
         let zeros = device.record_wgpu(&mut caller.encoder(), || device.zeros::<f32>(1))?;
         assert!(zeros.to_vec().unwrap_err().to_string().contains("encoder was dropped"));
+        Ok(())
+    });
+}
+
+#[test]
+fn a_recorded_run_on_bound_lists_keeps_its_values_and_overlap_is_always_refused() {
+    as_a_caller(|caller| {
+        let (device, buffer) = (&caller.device, caller.buffer(&[0.0_f32; 2]));
+        let [first, second, again] = [0, 4, 4].map(|at| device.borrow_wgpu::<f32>(&buffer, at, 1));
+        let (mut ys, again) = ([first?, second?], again?);
+        let mut y = BoundListMut::from_iter(ys.iter_mut().map(Into::into));
+        let overlapping = BoundList::from(vec![again.view(); 2]);
+        let mut encoder = caller.encoder();
+        (0..3).try_for_each(|_| axpy::launch(&mut y, 1.0, 1.0))?;
+        device.record_wgpu(&mut encoder, || axpy::launch(&mut y, 1.0, 10.0))?;
+        axpy::launch(&mut y, 1.0, 100.0)?;
+        caller.queue.submit([encoder.finish()]);
+        axpy::launch(&mut y, 1.0, 100.0)?;
+        for _ in 0..2 {
+            assert_refused(axpy::launch(&mut y, &overlapping, 1.0), &["overlap"]);
+        }
+        assert_eq!(caller.read::<f32>(&buffer), [213.0; 2]);
         Ok(())
     });
 }

@@ -1,6 +1,7 @@
 //! Every case runs on every back end that is present.
 
 mod arguments;
+mod bound;
 mod control;
 mod items;
 mod language;

@@ -10,7 +10,7 @@ use super::cache::Cache;
 use super::nvrtc::{Nvrtc, Target};
 use super::source::{self, Launch, Row};
 use super::stream::Stream;
-use super::workspace::Workspace;
+use super::workspace::{Table, Workspace};
 use crate::backend::gpu::{self, Geometry, Variant, Variants};
 use crate::base::{Counters, Error, ErrorKind, Result};
 use crate::device::{ListReduction, Operand, Plan};
@@ -31,7 +31,7 @@ pub struct Launcher {
     compiled: FxHashMap<Variant, Arc<Compiled>>,
     workspace: Workspace,
     // These are kept only so that a launch need not allocate them.
-    groups: Vec<Group>,
+    unbound: Launches,
     arguments: Vec<u32>,
     parameter: Vec<u64>,
     table: Vec<u64>,
@@ -43,16 +43,28 @@ struct Compiled {
     argument_words: usize,
 }
 
+/// A plan's launches, with all that depends on its lists worked out.
+#[derive(Default)]
+struct Launches {
+    /// Empty until it has been prepared.
+    groups: Vec<Group>,
+    /// The first row of each group, one after another.
+    first_rows: Vec<u64>,
+    chunks: usize,
+}
+
 /// The tensors that share a variant.
 struct Group {
     compiled: Arc<Compiled>,
     rounds: usize,
-    /// Where its table starts in `Launcher::table`.
+    /// Where its table starts in `Launcher::table`, while that is being built.
     start: usize,
     rows: usize,
     /// The rows written so far, and their blocks.
     filled: usize,
     blocks: usize,
+    /// `None` for a group of one row.
+    table: Option<Arc<Table>>,
 }
 
 impl Launcher {
@@ -64,7 +76,7 @@ impl Launcher {
     ) -> Result<Self> {
         let resident_blocks = stream.resident_threads()?.div_ceil(source::THREADS).max(1);
         let (cache, workspace) = (Cache::from_environment(), Workspace::new(stream.clone()));
-        let (compiled, groups, arguments, parameter, table) = Default::default();
+        let (compiled, unbound, arguments, parameter, table) = Default::default();
         Ok(Self {
             resident_blocks,
             stream,
@@ -74,7 +86,7 @@ impl Launcher {
             counters,
             compiled,
             workspace,
-            groups,
+            unbound,
             arguments,
             parameter,
             table,
@@ -82,14 +94,26 @@ impl Launcher {
     }
 
     pub fn run(&mut self, plan: &Plan) -> Result<()> {
-        let columns = FIXED_COLUMNS + plan.lists().count();
-        let chunks = self.build_tables(plan)?;
+        // A graph needs tables of its own, which last as long as it does.
         if let Some(capture) = self.stream.capture()? {
             let regions = plan.operands.iter().flat_map(Operand::regions).copied();
             let regions = regions.chain(plan.reduction().map(|reduce| reduce.out));
             capture.retain(regions.map(|region| region.address()).collect())?;
+        } else if let Some(outcome) = plan.with_prepared(|it| self.prepare_and_launch(plan, it)) {
+            return outcome;
         }
-        let mut header = Launch::default();
+        let mut launches = std::mem::take(&mut self.unbound);
+        let outcome = self.prepare_and_launch(plan, &mut launches);
+        launches.groups.clear();
+        self.unbound = launches;
+        outcome
+    }
+
+    fn prepare_and_launch(&mut self, plan: &Plan, launches: &mut Launches) -> Result<()> {
+        if launches.groups.is_empty() {
+            self.prepare(plan, launches).inspect_err(|_| launches.groups.clear())?;
+        }
+        let (mut header, chunks) = (Launch::default(), launches.chunks);
         if let Some(ListReduction { each, out, .. }) = plan.reduction() {
             [header.chunk_totals, header.counters] =
                 self.workspace.scratch(chunks * out.format().size(), out.len())?;
@@ -98,42 +122,47 @@ impl Launcher {
         }
         self.arguments.clear();
         gpu::arguments(plan, &mut self.arguments, |region| bytemuck::cast(region.address()));
-        let outcome = (0..self.groups.len()).try_for_each(|at| self.launch(at, columns, header));
-        if outcome.is_err() {
-            // A reduction that stopped halfway has left its count behind.
-            self.workspace.reset_counters();
-        }
-        outcome
+        let first_rows = launches.first_rows.chunks(Row::FIELDS.len() + plan.lists().count());
+        let mut groups = launches.groups.iter().zip(first_rows);
+        let outcome = groups.try_for_each(|(group, row)| self.launch(group, header, row));
+        // A reduction that stopped halfway has left its count behind.
+        outcome.inspect_err(|_| self.workspace.reset_counters())
     }
 
-    /// Compiles all that the plan needs, fills in its groups and tables, and returns its chunks.
-    fn build_tables(&mut self, plan: &Plan) -> Result<usize> {
+    /// Compiles all that the plan needs, and builds and uploads its tables.
+    fn prepare(&mut self, plan: &Plan, launches: &mut Launches) -> Result<()> {
+        let Launches { groups, first_rows, chunks } = launches;
         let (variants, lens) = (Variants::of_plan(plan), plan.lens);
-        let reduces = plan.reduction().is_some();
+        let (reduces, columns) = (plan.reduction().is_some(), FIXED_COLUMNS + plan.lists().count());
         let elements = if reduces { lens.iter().sum() } else { 0 };
         // One tensor can be cut to fill the GPU just once. A list's chunks are uneven.
         let blocks = self.resident_blocks * lens.len().min(2);
-        self.groups.clear();
         let mut start = 0;
         for (index, variant) in variants.all.iter().enumerate() {
             let runs = variants.runs(lens.len()).filter(|run| run.0 == index);
             let (compiled, rows) = (self.compile(variant)?, runs.map(|run| run.1.len()).sum());
             let rounds = compiled.geometry.rounds(elements, reduces, blocks);
-            self.groups.push(Group { compiled, rounds, start, rows, filled: 0, blocks: 0 });
-            start += rows * (FIXED_COLUMNS + plan.lists().count());
+            groups.push(Group { compiled, rounds, start, rows, filled: 0, blocks: 0, table: None });
+            start += rows * columns;
         }
         self.table.resize(start, 0);
 
         // Totals are numbered in the list's order, across all groups.
-        let mut all_chunks = 0;
+        *chunks = 0;
         for (index, tensors) in variants.runs(lens.len()) {
-            all_chunks += self.groups[index].fill(&mut self.table, plan, tensors, all_chunks);
+            *chunks += groups[index].fill(&mut self.table, plan, tensors, *chunks);
         }
-        if all_chunks > i32::MAX as usize {
+        if *chunks > i32::MAX as usize {
             let message = "it needs more blocks than a CUDA grid holds; launch on part of the list";
             return Err(Error::new(ErrorKind::Unsupported, message));
         }
-        Ok(all_chunks)
+        first_rows.clear();
+        for Group { start, rows, table, .. } in groups {
+            let words = &self.table[*start..][..*rows * columns];
+            first_rows.extend(words[*rows..].iter().step_by(*rows));
+            *table = (*rows > 1).then(|| self.workspace.table(words)).transpose()?;
+        }
+        Ok(())
     }
 
     fn compile(&mut self, variant: &Variant) -> Result<Arc<Compiled>> {
@@ -175,16 +204,15 @@ impl Launcher {
         self.stream.load(code, name)
     }
 
-    fn launch(&mut self, group: usize, columns: usize, header: Launch) -> Result<()> {
-        let Group { ref compiled, rounds, start, rows, blocks, .. } = self.groups[group];
-        let table = &self.table[start..][..rows * columns];
-        let address = if rows == 1 { 0 } else { self.workspace.table(table)? };
+    fn launch(&mut self, group: &Group, header: Launch, first_row: &[u64]) -> Result<()> {
+        let Group { ref compiled, rounds, rows, blocks, .. } = *group;
+        let table = group.table.as_ref().map_or(0, |table| table.address);
+        let header = Launch { table, rows: rows as u64, rounds: rounds as u64, ..header };
 
         let launch = &mut self.parameter;
         launch.clear();
-        let header = Launch { table: address, rows: rows as u64, rounds: rounds as u64, ..header };
         launch.extend_from_slice(bytemuck::cast_slice(&[header]));
-        launch.extend(table[rows..].iter().step_by(rows));
+        launch.extend_from_slice(first_row);
         let fixed = launch.len();
         launch.resize(fixed + compiled.argument_words / 2, 0);
         bytemuck::cast_slice_mut(&mut launch[fixed..])[..self.arguments.len()]

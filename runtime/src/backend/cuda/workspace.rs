@@ -4,6 +4,7 @@
 //! that is being captured gets memory of its own, which lasts as long as the graph.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use super::stream::Stream;
 use crate::base::Result;
@@ -14,10 +15,18 @@ const MOST_TABLES: usize = 16;
 pub struct Workspace {
     stream: Stream,
     /// The most recently used comes first.
-    tables: VecDeque<(Vec<u64>, GrowableMemory)>,
+    tables: VecDeque<Arc<Table>>,
     chunk_totals: GrowableMemory,
     /// All zeros between reductions.
     counters: GrowableMemory,
+}
+
+/// A table on the device. It keeps its contents while anyone but the workspace holds it.
+#[derive(Default)]
+pub struct Table {
+    pub address: u64,
+    words: Vec<u64>,
+    memory: GrowableMemory,
 }
 
 impl Workspace {
@@ -26,23 +35,26 @@ impl Workspace {
         Self { stream, tables, chunk_totals, counters }
     }
 
-    /// The address of a copy of `table`, which lasts for the work queued before the next call.
-    pub fn table(&mut self, table: &[u64]) -> Result<u64> {
-        let bytes: &[u8] = bytemuck::cast_slice(table);
+    /// A copy of `words` on the device.
+    pub fn table(&mut self, words: &[u64]) -> Result<Arc<Table>> {
+        let bytes: &[u8] = bytemuck::cast_slice(words);
         if let Some(capture) = self.stream.capture()? {
-            return capture.upload(bytes);
+            return Ok(Arc::new(Table { address: capture.upload(bytes)?, ..Table::default() }));
         }
-        let known = self.tables.iter().position(|(known, _)| known == table);
-        let index = known.unwrap_or(MOST_TABLES - 1);
-        let (mut copy, mut memory) = self.tables.remove(index).unwrap_or_default();
-        let address = memory.reserve(&self.stream, bytes.len())?;
-        if known.is_none() {
-            // SAFETY: there is room, and the launches that used it before are ahead on the stream.
-            unsafe { self.stream.write(address, bytes) }?;
-            table.clone_into(&mut copy);
-        }
-        self.tables.push_front((copy, memory));
-        Ok(address)
+        let known = self.tables.iter().position(|table| table.words == words);
+        let table = match (known, self.tables.remove(known.unwrap_or(MOST_TABLES - 1))) {
+            (Some(_), Some(table)) => table,
+            (_, oldest) => {
+                let mut table = oldest.and_then(Arc::into_inner).unwrap_or_default();
+                table.address = table.memory.reserve(&self.stream, bytes.len())?;
+                // SAFETY: there is room, and the launches that used it are ahead on the stream.
+                unsafe { self.stream.write(table.address, bytes) }?;
+                words.clone_into(&mut table.words);
+                Arc::new(table)
+            }
+        };
+        self.tables.push_front(table.clone());
+        Ok(table)
     }
 
     /// The addresses of `totals_bytes` of any contents, and of a zeroed counter for each result.

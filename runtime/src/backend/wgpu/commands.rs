@@ -16,7 +16,9 @@ use crate::base::Result;
 pub struct ReadyDispatch {
     pub pipeline: wgpu::ComputePipeline,
     pub bindings: wgpu::BindGroup,
+    /// The whole table, or with a `buffer` the words at its start that must change.
     pub table: Vec<u32>,
+    pub buffer: Option<TableBuffer>,
     pub workgroups: u32,
 }
 
@@ -34,7 +36,8 @@ enum Command {
     Dispatch {
         pipeline: wgpu::ComputePipeline,
         bindings: wgpu::BindGroup,
-        table: u32,
+        /// The table's offset in the staging buffer, unless it has a bind group of its own.
+        table: (Option<wgpu::BindGroup>, u32),
         grid: [u32; 2],
     },
 }
@@ -48,6 +51,7 @@ pub struct CommandList {
 }
 
 /// A buffer of bytes from the host, with the bind group through which dispatches read tables in it.
+#[derive(Clone)]
 pub struct TableBuffer {
     pub buffer: wgpu::Buffer,
     tables: wgpu::BindGroup,
@@ -116,10 +120,21 @@ impl CommandList {
 
     /// `widest` is the most workgroups in one dimension.
     pub fn dispatch(&mut self, command: ReadyDispatch, widest: u32) {
-        let ReadyDispatch { pipeline, bindings, table, workgroups } = command;
-        self.longest_table = self.longest_table.max(4 * table.len() as u64);
-        let (table, height) =
-            (self.stage(bytemuck::cast_slice(&table)) as u32, workgroups.div_ceil(widest));
+        let ReadyDispatch { pipeline, bindings, table, buffer, workgroups } = command;
+        let bytes = bytemuck::cast_slice(&table);
+        let table = match buffer {
+            Some(TableBuffer { buffer, tables }) => {
+                if !bytes.is_empty() {
+                    self.upload((buffer, 0), bytes);
+                }
+                (Some(tables), 0)
+            }
+            None => {
+                self.longest_table = self.longest_table.max(bytes.len() as u64);
+                (None, self.stage(bytes) as u32)
+            }
+        };
+        let height = workgroups.div_ceil(widest);
         let grid = [workgroups.div_ceil(height), height];
         self.commands.push(Command::Dispatch { pipeline, bindings, table, grid });
     }
@@ -143,7 +158,11 @@ impl CommandList {
                             continue;
                         };
                         pass.set_pipeline(pipeline);
-                        pass.set_bind_group(0, &staging.tables, &[*table]);
+                        pass.set_bind_group(
+                            0,
+                            table.0.as_ref().unwrap_or(&staging.tables),
+                            &[table.1],
+                        );
                         pass.set_bind_group(1, bindings, &[]);
                         pass.dispatch_workgroups(grid[0], grid[1], 1);
                     }

@@ -1,7 +1,7 @@
 //! Turns a plan into commands. All that can fail is done before any is recorded.
 
-use super::commands::ReadyDispatch;
-use super::schedule::{Pass, Segment, too_large};
+use super::commands::{ReadyDispatch, TableBuffer};
+use super::schedule::{Dispatch, Pass, Segment, too_large};
 use super::source::{Launch, Quirks};
 use super::{Resources, Wgpu};
 use crate::backend::gpu::{self, Variant, Variants};
@@ -13,57 +13,125 @@ const USUAL_WINDOWS: usize = 7;
 /// A caller's tensors may each have a buffer, and then dispatches cost more than cases do.
 const WINDOWS_FOR_BORROWS: usize = 31;
 
+/// A pass, with all that depends on the plan's lists worked out.
+struct PreparedPass {
+    /// Its chunks' totals, if another pass is to merge them.
+    scratch: Option<Allocation>,
+    merges: bool,
+    /// The windows of the values and totals that it was prepared for.
+    common: Vec<u64>,
+    dispatches: Vec<PreparedDispatch>,
+}
+
+struct PreparedDispatch {
+    dispatch: Dispatch,
+    pipeline: wgpu::ComputePipeline,
+    /// A buffer that keeps the table between runs, and the header that it now holds.
+    kept: Option<(TableBuffer, Vec<u32>)>,
+}
+
+/// What may differ between the runs of a pass.
+struct Values {
+    header: Launch,
+    arguments: Vec<u32>,
+    /// The windows that these two point into.
+    common: Vec<u64>,
+}
+
 struct Launcher<'a> {
     backend: &'a Wgpu,
     plan: &'a Plan<'a>,
-    commands: Vec<ReadyDispatch>,
-    /// Totals on their way to the next pass. They must stay allocated until all is recorded.
-    scratch: Vec<Allocation>,
 }
 
 pub fn run(backend: &Wgpu, plan: &Plan) -> Result<()> {
-    let mut launcher = Launcher { backend, plan, commands: Vec::new(), scratch: Vec::new() };
-    let (variants, lists) = (Variants::of_plan(plan), plan.lists().collect());
-    launcher.pass(&Pass { variants, lists, lens: plan.lens })?;
-    let mut recorder = lock(&backend.recorder);
-    launcher.commands.into_iter().try_for_each(|command| recorder.dispatch(command))
+    let launcher = Launcher { backend, plan };
+    // A caller's encoder runs at an unknown time, so it cannot share a table with later runs.
+    let may_keep = plan.prepared.is_some() && !lock(&backend.recorder).is_recording();
+    let run = |passes: &mut Vec<_>| launcher.run(passes).inspect_err(|_| passes.clear());
+    may_keep.then(|| plan.with_prepared(run)).flatten().unwrap_or_else(|| run(&mut Vec::new()))
 }
 
 impl Launcher<'_> {
-    /// Prepares a pass, and then the passes that combine its chunks' totals.
-    fn pass(&mut self, pass: &Pass) -> Result<()> {
-        let segments = pass.segments(self.backend.limits)?;
-        let Some(reduce) = self.plan.reduction() else {
-            return self.prepare(pass, &segments, None);
+    fn run(&self, passes: &mut Vec<PreparedPass>) -> Result<()> {
+        let values_of = |passes: &[PreparedPass]| {
+            let values = passes.iter().map(|pass| self.values(pass.scratch.as_ref(), pass.merges));
+            values.collect::<Result<Vec<_>>>()
         };
+        let mut values = values_of(passes)?;
+        let is_repeat =
+            !passes.is_empty() && passes.iter().zip(&values).all(|(a, b)| a.common == b.common);
+        if !is_repeat {
+            let (variants, lists) = (Variants::of_plan(self.plan), self.plan.lists().collect());
+            *passes = self.prepare(&Pass { variants, lists, lens: self.plan.lens })?;
+            values = values_of(passes)?;
+        }
+
+        let mut commands = Vec::new();
+        for (pass, values) in passes.iter_mut().zip(&values) {
+            for dispatch in &mut pass.dispatches {
+                commands.push(self.command(dispatch, values, is_repeat)?);
+            }
+        }
+        let mut recorder = lock(&self.backend.recorder);
+        commands.into_iter().try_for_each(|command| recorder.dispatch(command))
+    }
+
+    /// Prepares a pass, and then the passes that combine its chunks' totals.
+    fn prepare(&self, pass: &Pass) -> Result<Vec<PreparedPass>> {
+        let segments = pass.segments(self.backend.limits)?;
+        let last = || Ok(vec![self.prepare_one(pass, &segments, None)?]);
+        let Some(reduce) = self.plan.reduction() else { return last() };
 
         let mut counts = vec![0; reduce.out.len()];
         for segment in &segments {
             counts[if reduce.each { segment.tensor } else { 0 }] += segment.chunks;
         }
         if counts.iter().all(|&count| count == 1) {
-            return self.prepare(pass, &segments, Some(reduce.out));
+            return last();
         }
         let (device, format) = (self.plan.device, reduce.out.format());
         let totals = Allocation::new(device, format, counts.iter().sum(), Contents::Any)?;
-        self.prepare(pass, &segments, Some(totals.region()))?;
-
-        let lists = counts.iter().scan(0, |start, &count| {
+        let lists = Vec::from_iter(counts.iter().scan(0, |start, &count| {
             *start += count;
             Some(totals.region().part(*start - count, count))
-        });
-        let lists: Vec<_> = lists.collect();
-        self.pass(&Pass {
-            variants: Variants::only(pass.variants.all[0].merger()),
-            lists: vec![&lists],
-            lens: &counts,
-        })?;
-        self.scratch.push(totals);
-        Ok(())
+        }));
+        let variants = Variants::only(pass.variants.all[0].merger());
+        let mut passes = self.prepare(&Pass { variants, lists: vec![&lists], lens: &counts })?;
+        passes.insert(0, self.prepare_one(pass, &segments, Some(totals))?);
+        Ok(passes)
     }
 
-    fn prepare(&mut self, pass: &Pass, segments: &[Segment], totals: Option<Region>) -> Result<()> {
-        let limits = self.backend.limits;
+    fn prepare_one(
+        &self,
+        pass: &Pass,
+        segments: &[Segment],
+        scratch: Option<Allocation>,
+    ) -> Result<PreparedPass> {
+        let (limits, merges) = (self.backend.limits, pass.variants.all[0].merges());
+        let Values { arguments, common, .. } = self.values(scratch.as_ref(), merges)?;
+        let usual = if self.plan.summary.has_borrows { WINDOWS_FOR_BORROWS } else { USUAL_WINDOWS };
+        let dispatches = pass.dispatches(segments, &common, arguments.len(), limits, usual)?;
+        let mut lists = pass.variants.all.iter().flat_map(Variant::lists);
+        let has_f16 = lists.any(|list| list.format == Format::F16);
+        let quirks = Quirks {
+            is_software: limits.is_software,
+            workgroup_bytes: limits.workgroup_bytes,
+            limits_loops: self.backend.loop_limit_flag.is_some(),
+            converts_f16: has_f16 && self.backend.converts_f16(),
+        };
+        let dispatches = dispatches.into_iter().map(|dispatch| {
+            let program = dispatch.program(pass, common.len(), quirks);
+            let pipeline = lock(&self.backend.resources).pipelines.pipeline(program)?;
+            Ok(PreparedDispatch { dispatch, pipeline, kept: None })
+        });
+        let dispatches = dispatches.collect::<Result<_>>()?;
+        Ok(PreparedPass { scratch, merges, common, dispatches })
+    }
+
+    /// The values of a pass that puts its totals in `scratch`, or else in the reduction's output.
+    fn values(&self, scratch: Option<&Allocation>, merges: bool) -> Result<Values> {
+        let (limits, out) = (self.backend.limits, self.plan.reduction().map(|it| it.out));
+        let totals = scratch.map(Allocation::region).or(out);
         let per_tensor = self.plan.operands.iter().filter_map(|operand| match operand {
             Operand::PerTensor(values) => Some(*values),
             _ => None,
@@ -72,38 +140,43 @@ impl Launcher<'_> {
             return Err(too_large("the list is"));
         }
 
-        let mut common = Vec::new();
+        let (mut arguments, mut common) = (Vec::new(), Vec::new());
         let mut locate = |address| limits.place(address, &mut common);
-        let limit_flag = self.backend.loop_limit_flag.as_ref().map(|flag| flag.address);
+        let limit_flag = self.backend.loop_limit_flag.as_ref();
         let header = Launch {
-            totals: totals.map_or([0; 2], |totals| locate(totals.address())),
-            limit_flag: limit_flag.map_or([0; 2], &mut locate),
+            totals: totals.as_ref().map(Region::address).map_or([0; 2], &mut locate),
+            limit_flag: limit_flag.map_or([0; 2], |flag| locate(flag.address)),
             ..Launch::default()
         };
-        let mut arguments = Vec::new();
-        if !pass.variants.all[0].merges() {
+        if !merges {
             gpu::arguments(self.plan, &mut arguments, |region| locate(region.address()));
         }
-        let usual = if self.plan.summary.has_borrows { WINDOWS_FOR_BORROWS } else { USUAL_WINDOWS };
-        let dispatches = pass.dispatches(segments, &common, arguments.len(), limits, usual)?;
-        let mut lists = pass.variants.all.iter().flat_map(Variant::lists);
-        let has_f16 = lists.any(|list| list.format == Format::F16);
-        let quirks = Quirks {
-            is_software: limits.is_software,
-            workgroup_bytes: limits.workgroup_bytes,
-            limits_loops: limit_flag.is_some(),
-            converts_f16: has_f16 && self.backend.converts_f16(),
+        Ok(Values { header, arguments, common })
+    }
+
+    /// A first run stages its table with the other commands, since it may be the only one. The
+    /// second gives the table a buffer, and later ones upload only a header that has changed.
+    fn command(
+        &self,
+        PreparedDispatch { dispatch, pipeline, kept }: &mut PreparedDispatch,
+        values: &Values,
+        is_repeat: bool,
+    ) -> Result<ReadyDispatch> {
+        let header = dispatch.header(values.header, &values.arguments);
+        let table = match kept {
+            Some((_, held)) if *held == header => Vec::new(),
+            Some(_) => header.clone(),
+            None => dispatch.table(&header),
         };
+        let buffer = match kept.take() {
+            None if is_repeat => Some(lock(&self.backend.recorder).table_buffer(&table)?),
+            kept => kept.map(|(buffer, _)| buffer),
+        };
+        *kept = buffer.clone().map(|buffer| (buffer, header));
 
         let Resources { heap, pipelines } = &mut *lock(&self.backend.resources);
-        for dispatch in dispatches {
-            self.commands.push(ReadyDispatch {
-                pipeline: pipelines.pipeline(dispatch.program(pass, common.len(), quirks))?,
-                bindings: pipelines.bind_group(&dispatch.windows, heap)?,
-                table: dispatch.table(header, &arguments),
-                workgroups: dispatch.workgroups as u32,
-            });
-        }
-        Ok(())
+        let bindings = pipelines.bind_group(&dispatch.windows, heap)?;
+        let (pipeline, workgroups) = (pipeline.clone(), dispatch.workgroups as u32);
+        Ok(ReadyDispatch { pipeline, bindings, table, buffer, workgroups })
     }
 }

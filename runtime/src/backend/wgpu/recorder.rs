@@ -110,6 +110,11 @@ impl Recorder {
         Ok(())
     }
 
+    /// A buffer with room for just this table.
+    pub fn table_buffer(&self, table: &[u32]) -> Result<TableBuffer> {
+        TableBuffer::new(&self.driver, &self.table_layout, 0, size_of_val(table) as u64)
+    }
+
     pub fn dispatch(&mut self, command: ReadyDispatch) -> Result<()> {
         let widest = self.driver.limits.max_compute_workgroups_per_dimension;
         self.commands(4 * command.table.len())?.dispatch(command, widest);

@@ -274,11 +274,14 @@ impl Dispatch {
         Program { variant, windows: self.windows.len(), common, unit: self.unit, quirks }
     }
 
-    /// The contents of `kw_table`. `header` has the fields that all dispatches of a pass share.
-    pub fn table(&self, header: Launch, arguments: &[u32]) -> Vec<u32> {
+    /// The start of `kw_table`. `shared` has the fields that all dispatches of a pass have in common.
+    pub fn header(&self, shared: Launch, arguments: &[u32]) -> Vec<u32> {
         let [rows, workgroups, rounds] =
             [self.first_workgroups.len(), self.workgroups, self.rounds].map(|field| field as u32);
-        let header = [Launch { rows, workgroups, rounds, ..header }];
-        [bytemuck::cast_slice(&header), arguments, &self.first_workgroups, &self.rows].concat()
+        [bytemuck::cast_slice(&[Launch { rows, workgroups, rounds, ..shared }]), arguments].concat()
+    }
+
+    pub fn table(&self, header: &[u32]) -> Vec<u32> {
+        [header, &self.first_workgroups, &self.rows].concat()
     }
 }

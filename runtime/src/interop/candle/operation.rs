@@ -9,7 +9,8 @@ use super::{failure, format_of, graph, memory_of};
 use crate::base::{Error, Format, Holds, Layout, Result, Value, words_of};
 use crate::device::{ExternalMemory, Mode};
 use crate::kernel::Entry;
-use crate::launch::{Argument, ArgumentKind, Index, Planner, Unused, WrappingIndex};
+use crate::launch::planner::Planner;
+use crate::launch::{Argument, ArgumentKind, Index, Unused, WrappingIndex};
 
 /// An argument of a kernel's `apply`, for a parameter of type `V`: a `&Tensor`, a `&Var`, a `V`,
 /// an [`Index`] or [`WrappingIndex`], [`Unused`], or an `Option` of these.

@@ -1,0 +1,95 @@
+//! Lists that cannot change, so that a launch on them is checked and prepared only once.
+
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+
+use super::ArgumentKind;
+use super::check::NamedArgument;
+use crate::backend;
+use crate::base::lock;
+use crate::device::{Prepared, Region, Summary};
+use crate::kernel::Entry;
+
+/// The launches that one list remembers. Each may hold a table on the device.
+const MOST_LAUNCHES: usize = 16;
+
+pub(crate) struct BoundRegions<'a> {
+    pub regions: Vec<Region<'a>>,
+    pub(super) lens: Vec<usize>,
+    pub(super) summary: Summary<'a>,
+    /// No other list has it, even after this one is dropped. Newer lists have greater ones.
+    id: u64,
+    /// The most recently used comes first.
+    launches: Mutex<VecDeque<CheckedLaunch>>,
+}
+
+struct CheckedLaunch {
+    kernel: Entry,
+    arguments: Vec<ArgumentKey>,
+    prepared: Arc<Prepared>,
+}
+
+/// All that the checks of the lists, or a back end's program and tables, depend on in an argument.
+#[derive(PartialEq, Eq)]
+enum ArgumentKey {
+    List { id: u64 },
+    PerTensor,
+    Scalar,
+    Host,
+    Index { may_wrap: bool },
+    Unused,
+}
+
+fn key(arg: &NamedArgument) -> Option<ArgumentKey> {
+    Some(match *arg.kind {
+        ArgumentKind::Tensors(_) | ArgumentKind::Shaped(..) => {
+            ArgumentKey::List { id: arg.kind.bound()?.id }
+        }
+        ArgumentKind::PerTensor(_) => ArgumentKey::PerTensor,
+        ArgumentKind::Scalar(value) if value.device() != backend::host() => ArgumentKey::Scalar,
+        ArgumentKind::Scalar(_) | ArgumentKind::Host(_) => ArgumentKey::Host,
+        ArgumentKind::Index { may_wrap } => ArgumentKey::Index { may_wrap },
+        ArgumentKind::Unused => ArgumentKey::Unused,
+    })
+}
+
+impl<'a> BoundRegions<'a> {
+    pub fn new(regions: Vec<Region<'a>>) -> Self {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+
+        let (lens, summary) = (regions.iter().map(Region::len).collect(), Summary::of(&regions));
+        let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
+        Self { regions, lens, summary, id, launches: Mutex::default() }
+    }
+
+    /// The list that remembers launches on these arguments, if all their tensors are in bound
+    /// lists. It is the newest, which is usually the first to be dropped.
+    pub(super) fn newest(args: &[NamedArgument<'a>]) -> Option<&'a Self> {
+        let newest = args.iter().filter_map(|arg| arg.kind.bound()).max_by_key(|list| list.id)?;
+        args.iter().all(|arg| key(arg).is_some()).then_some(newest)
+    }
+
+    /// The launch's state, if it has passed its checks before.
+    pub(super) fn find(&self, kernel: Entry, args: &[NamedArgument]) -> Option<Arc<Prepared>> {
+        let mut launches = lock(&self.launches);
+        let index = launches.iter().position(|launch| {
+            let mut keys = launch.arguments.iter().zip(args);
+            launch.kernel == kernel && keys.all(|(known, arg)| key(arg).as_ref() == Some(known))
+        })?;
+        let launch = launches.remove(index)?;
+        let prepared = launch.prepared.clone();
+        launches.push_front(launch);
+        Some(prepared)
+    }
+
+    /// Records that a launch has passed its checks.
+    pub(super) fn insert(&self, kernel: Entry, args: &[NamedArgument]) -> Arc<Prepared> {
+        let (arguments, prepared) =
+            (args.iter().filter_map(key).collect(), Arc::<Prepared>::default());
+        let mut launches = lock(&self.launches);
+        launches.push_front(CheckedLaunch { kernel, arguments, prepared: prepared.clone() });
+        launches.truncate(MOST_LAUNCHES);
+        prepared
+    }
+}

@@ -9,6 +9,7 @@ mod lists;
 mod long_lists;
 mod matrix;
 mod peers;
+mod plain_loops;
 mod results;
 mod steps;
 mod timing;
@@ -103,6 +104,7 @@ fn run() -> Result<()> {
         elementwise::time_copy(&mut bench)?;
         for workload in &lists {
             time_lists::<f32>(&mut bench, workload)?;
+            plain_loops::time(&mut bench, workload)?;
             time_lists::<bf16>(&mut bench, workload)?;
             #[cfg(feature = "candle")]
             candle::time_step(&mut bench, workload)?;

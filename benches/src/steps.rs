@@ -10,7 +10,7 @@ use crate::data::{Element, GRADS, WEIGHTS, Workload, check_tensor, noise, sample
 use crate::timing::{Bench, Case};
 
 /// Large enough for a step to show in bf16.
-const LR: f64 = 0.125;
+pub const LR: f64 = 0.125;
 /// The job whose gradients lie at addresses that the last thousand steps' did not.
 const MOVING: &str = "clip+adamw new gradients";
 

@@ -30,6 +30,9 @@
 //! | `candle` | candle's tensors as arguments |
 //! | `candle-cuda` | the same for tensors on CUDA. candle then needs nvcc to build |
 
+// Some shared code has a use only with one of the GPU back ends.
+#![cfg_attr(not(all(feature = "cuda", feature = "wgpu")), allow(dead_code, unused_imports))]
+
 // Generated code says `::kernwise`, in this crate too.
 extern crate self as kernwise;
 

@@ -93,14 +93,12 @@ pub(crate) fn open(name: &str) -> Result<Device> {
     Ok(device)
 }
 
-#[cfg(any(feature = "cuda", feature = "wgpu"))]
 fn create<B: Backend>(name: &str, open: impl FnOnce(Arc<Counters>) -> Result<B>) -> Result<Device> {
     let counters = Arc::<Counters>::default();
     Ok(Device::new(name, open(counters.clone())?, counters))
 }
 
 /// The device over a caller's queue: the one in use whose back end `matches`, or else a new one.
-#[cfg(any(feature = "cuda", feature = "wgpu"))]
 pub(crate) fn adopt<B: Backend>(
     family: &str,
     matches: impl Fn(&B) -> bool,

@@ -51,7 +51,6 @@ pub(crate) trait Backend: Any + Send + Sync {
 
 /// A request for memory.
 #[derive(Clone, Copy)]
-#[cfg_attr(not(feature = "wgpu"), allow(dead_code))]
 pub(crate) struct Request {
     pub bytes: usize,
     pub contents: Contents,

@@ -58,7 +58,6 @@ impl Device {
         &*self.0.backend
     }
 
-    #[cfg(any(feature = "cuda", feature = "wgpu"))]
     pub(crate) fn backend_as<B: Backend>(&self) -> Option<&B> {
         (self.backend() as &dyn std::any::Any).downcast_ref()
     }

@@ -87,7 +87,6 @@ pub(crate) trait Lock: Any + Send + Sync {
     fn on_cpu(&self, plan: &Plan, tensor: usize, work: &dyn Fn(&[Substitute])) -> Result<()>;
 
     /// Calls `launch`, which queues the plan on a CUDA stream, with the locks for all its tensors.
-    #[cfg(feature = "cuda")]
     fn on_stream(&self, _: &Plan, launch: &dyn Fn() -> Result<()>) -> Result<()> {
         launch()
     }

@@ -1,7 +1,5 @@
 //! What a back end keeps between the runs of a launch on bound lists.
 
-#![cfg_attr(not(any(feature = "cuda", feature = "wgpu")), allow(dead_code))]
-
 use std::any::Any;
 use std::sync::Mutex;
 

@@ -16,7 +16,6 @@ pub fn cuda(instances: &[&'static Def]) -> String {
 pub(crate) struct Linked {
     pub text: String,
     /// The name that each of the kernels has in `text`.
-    #[cfg_attr(not(any(feature = "cuda", feature = "wgpu")), allow(dead_code))]
     pub names: Vec<String>,
 }
 

@@ -28,7 +28,6 @@ pub struct BorrowedMut<'a, V> {
 macro_rules! shared_methods {
     ($($kind:ident)*) => {$(
         impl<'a, V> $kind<'a, V> {
-            #[allow(dead_code, reason = "only features make these")]
             pub(crate) fn new(memory: ExternalMemory<'a>) -> Self {
                 Self { memory, value: PhantomData }
             }

@@ -11,7 +11,6 @@ mod record;
 mod source;
 mod variant;
 
-#[cfg(feature = "wgpu")]
 pub use access::MOST_NARROW_POSITIONS;
 pub use access::PackAccess;
 pub use dump::dump;

@@ -32,7 +32,6 @@ pub enum Epilogue {
     /// Combines them into a total for each chunk.
     Reduce(Combiner),
     /// Combines the totals of an earlier pass, which are its only list. It does not call the kernel.
-    #[cfg_attr(not(feature = "wgpu"), allow(dead_code))]
     Merge(Combiner),
     Axes(Combiner),
 }
@@ -106,7 +105,6 @@ impl Variants {
     }
 
     /// Cuts a list of `len` tensors into runs with one variant, and gives each its index in `all`.
-    #[cfg(feature = "cuda")]
     pub fn runs(&self, len: usize) -> impl Iterator<Item = (usize, std::ops::Range<usize>)> {
         let runs = self.indices.chunk_by(|a, b| a == b).scan(0, |start, run| {
             *start += run.len();
@@ -115,7 +113,6 @@ impl Variants {
         runs.chain(self.indices.is_empty().then_some((0, 0..len)))
     }
 
-    #[cfg(feature = "wgpu")]
     #[inline]
     pub fn index_of(&self, tensor: usize) -> usize {
         self.indices.get(tensor).copied().unwrap_or(0)
@@ -124,7 +121,6 @@ impl Variants {
 
 impl Variant {
     /// The variant that combines this one's totals.
-    #[cfg(feature = "wgpu")]
     pub fn merger(&self) -> Self {
         let totals = OperandKind::List(Format::Words(self.def().result.words() as u32));
         let epilogue = self.combiner().cloned().map_or(Epilogue::Store, Epilogue::Merge);
@@ -201,7 +197,6 @@ impl Variant {
     }
 
     /// The widest pack that its strides allow.
-    #[cfg(feature = "cuda")]
     pub fn most_width(&self) -> usize {
         self.pattern.as_ref().map_or(usize::MAX, |pattern| pattern.width)
     }

@@ -31,7 +31,7 @@ struct CheckedLaunch {
 }
 
 /// All that the checks of the lists, or a back end's program and tables, depend on in an argument.
-#[derive(PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 enum ArgumentKey {
     List { id: u64 },
     PerTensor,
@@ -73,9 +73,10 @@ impl<'a> BoundRegions<'a> {
     /// The launch's state, if it has passed its checks before.
     pub(super) fn find(&self, kernel: Entry, args: &[NamedArgument]) -> Option<Arc<Prepared>> {
         let mut launches = lock(&self.launches);
+        // The keys' number counts too: `map_into` has one more than the same kernel's `reduce`.
+        let keys = args.iter().filter_map(key);
         let index = launches.iter().position(|launch| {
-            let mut keys = launch.arguments.iter().zip(args);
-            launch.kernel == kernel && keys.all(|(known, arg)| key(arg).as_ref() == Some(known))
+            launch.kernel == kernel && launch.arguments.iter().copied().eq(keys.clone())
         })?;
         let launch = launches.remove(index)?;
         let prepared = launch.prepared.clone();

@@ -155,6 +155,34 @@ fn a_mistake_is_refused_on_every_run() {
     });
 }
 
+/// The input is bound last, so that it remembers both the reduction and the map.
+#[test]
+fn an_output_is_checked_after_a_launch_without_one() {
+    each_device(|device| {
+        let mut short = upload(device, &[vec![0.0; 2], vec![0.0]])?;
+        let xs = upload(device, &[vec![1.0; 2], vec![2.0; 2]])?;
+        let mut out: BoundListMut<f32> = short.iter_mut().map(Into::into).collect();
+        let x: BoundList<f32> = xs.iter().map(Into::into).collect();
+        assert_eq!(same::reduce(Sum, &x)?.read()?, 6.0);
+        assert_refused(same::map_into(&mut out, &x), &["`out[1]` has 1"]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_launch_without_an_output_leaves_an_earlier_one_alone() {
+    each_device(|device| {
+        let zeros = [vec![0.0], vec![0.0]];
+        let (mut outs, mut ys) = (upload(device, &zeros)?, upload(device, &zeros)?);
+        let mut out: BoundListMut<f32> = outs.iter_mut().map(Into::into).collect();
+        let mut y: BoundListMut<f32> = ys.iter_mut().map(Into::into).collect();
+        advance::map_into(&mut out, &mut y, 1.0, 1.0, Unused, Unused)?;
+        advance::launch(&mut y, 1.0, 10.0, Unused, Unused)?;
+        assert_eq!([read(out.get(1))?, read(y.get(1))?], [[1.0], [11.0]]);
+        Ok(())
+    });
+}
+
 #[test]
 fn threads_share_a_list() {
     each_device(|device| {

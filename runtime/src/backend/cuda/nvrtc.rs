@@ -42,11 +42,11 @@ fn advice(driver: i32, capability: i32) -> String {
         _ if driver == 12 || capability < 75 => (12, "nvidia-cuda-nvrtc-cu12".into()),
         _ => (driver, format!("\"nvidia-cuda-nvrtc=={driver}.*\"")),
     };
-    let (reducer, variable) =
+    let (files, variable) =
         if cfg!(windows) { ("DLLs", "PATH") } else { ("libraries", "LD_LIBRARY_PATH") };
     format!(
-        "install the CUDA {major} toolkit, or `pip install {package}` and put the reducer of its \
-         {reducer} on `{variable}`, or use the `wgpu` device"
+        "install the CUDA {major} toolkit, or `pip install {package}` and put the folder of its \
+         {files} on `{variable}`, or use the `wgpu` device"
     )
 }
 

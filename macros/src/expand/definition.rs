@@ -134,10 +134,10 @@ fn def(function: &Function, shaders: [Shader; 2], wide: Option<Prim>) -> TokenSt
             true if access::is_write_only(function, id) => quote!(Write),
             true => quote!(Update),
         };
-        let (name, shape) = (&function.locals[id.0].name, shape(&param.ty));
-        quote!(#runtime::ParamDef { name: #name, access: #runtime::Access::#access, layout: #shape })
+        let (name, layout) = (&function.locals[id.0].name, layout(&param.ty));
+        quote!(#runtime::ParamDef { name: #name, access: #runtime::Access::#access, layout: #layout })
     });
-    let result = shape(&function.signature.result);
+    let result = layout(&function.signature.result);
     let [wgsl, cuda] = shaders.map(|Shader { support, text, .. }| {
         quote!(#runtime::Source { support: &[#(#support),*], text: #text })
     });
@@ -169,7 +169,7 @@ fn def(function: &Function, shaders: [Shader; 2], wide: Option<Prim>) -> TokenSt
     }
 }
 
-fn shape(ty: &Type) -> TokenStream {
+fn layout(ty: &Type) -> TokenStream {
     let runtime = runtime();
     if let Type::Prim(prim) = ty {
         let name = format_ident!("{}", prim.name().to_uppercase());

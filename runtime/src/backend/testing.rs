@@ -3,12 +3,12 @@
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 
+use super::Cpu;
 use super::cuda::{self, nvrtc::Nvrtc};
 use super::gpu::Variants;
 use super::wgpu::schedule::{Limits, Pass};
 use super::wgpu::source::{AccessUnit, Program, Quirks};
 use super::wgpu::{Driver, Wgpu};
-use super::{Cpu, create};
 use crate::base::{Result, lock};
 use crate::device::{Backend, Block, Device, Plan, Region, Request};
 
@@ -53,20 +53,19 @@ pub fn simulated_cuda() -> Result<Device> {
     const DRIVER_VERSION: i32 = 13;
     const HOPPER: i32 = 90;
 
-    let ((nvrtc, target), compiled) =
-        (Nvrtc::find(DRIVER_VERSION, HOPPER)?, Mutex::new(HashSet::new()));
-    let hardware = format!("compiled by NVRTC {}, run on the CPU", nvrtc.major_version);
+    let (nvrtc, compiled) = (Nvrtc::find(DRIVER_VERSION, HOPPER)?, Mutex::new(HashSet::new()));
+    let hardware = format!("compiled by NVRTC {}, run on the CPU", nvrtc.version.0);
     let observe = move |plan: &Plan| {
         for variant in Variants::of_plan(plan).all {
             if !lock(&compiled).contains(&variant) {
-                nvrtc.compile(&cuda::source::program(&variant)?, target)?;
+                nvrtc.compile(&cuda::source::program(&variant)?)?;
                 plan.device.counters().compilations.increment();
                 lock(&compiled).insert(variant);
             }
         }
         Ok(())
     };
-    create("nvrtc", |_| Ok(Simulated { hardware, observe }))
+    Ok(Device::new("nvrtc", Simulated { hardware, observe }))
 }
 
 /// The WGSL and the CUDA C programs for the launches that `work` makes on the device it is given.
@@ -81,28 +80,18 @@ pub fn programs_of(work: impl FnOnce(&Device) -> Result<()>) -> Result<[Vec<Stri
         wgsl.extend(wgsl_programs(plan)?);
         Ok(())
     };
-    work(&create("programs", |_| Ok(Simulated { hardware: String::new(), observe }))?)?;
+    work(&Device::new("programs", Simulated { hardware: String::new(), observe }))?;
     Ok(lock(&programs).clone())
 }
 
 /// The programs of a hardware adapter with all memory in one binding, a reduction's merge last.
 fn wgsl_programs(plan: &Plan) -> Result<Vec<String>> {
-    let (workgroup_bytes, is_software) = (16 << 10, false);
-    let limits = Limits {
-        window_bytes: 1 << 62,
-        windows: 7,
-        table_words: 1 << 18,
-        workgroup_bytes,
-        is_software,
-    };
-    let quirks = Quirks { is_software, workgroup_bytes, limits_loops: false, converts_f16: false };
-    let pass =
-        Pass { variants: Variants::of_plan(plan), lists: plan.lists().collect(), lens: plan.lens };
-    let mut programs = Vec::from_iter(
-        pass.dispatches(&pass.segments(limits)?, &[1 << 62], 0, limits, limits.windows)?
-            .iter()
-            .map(|dispatch| dispatch.program(&pass, 1, quirks)),
-    );
+    let quirks = Quirks { workgroup_bytes: 16 << 10, ..Quirks::default() };
+    let limits = Limits { window_bytes: 1 << 62, windows: 7, table_words: 1 << 18, quirks };
+    let (pass, common) = (Pass::of_plan(plan), [1 << 62]);
+    let dispatches =
+        pass.dispatches(&pass.segments(limits)?, &common, 0, limits, limits.windows)?;
+    let mut programs = Vec::from_iter(dispatches.iter().map(|it| it.program(&pass, 1, quirks)));
     if plan.reduction().is_some() {
         let variant = programs[0].variant.merger();
         programs.push(Program { variant, unit: AccessUnit::Words, ..programs[0] });
@@ -115,10 +104,9 @@ fn wgsl_programs(plan: &Plan) -> Result<Vec<String>> {
 pub fn wgpu_with_binding_limit(bytes: u32) -> Result<Device> {
     let limits =
         wgpu::Limits { max_storage_buffer_binding_size: bytes.into(), ..Default::default() };
-    create("wgpu-limited", |counters| {
-        let driver = Driver { may_use_fxc: true, ..Driver::open(0, Some(limits))? };
-        Ok(Wgpu::new(driver, counters)?.distrusting_f16())
-    })
+    let mut wgpu = Wgpu::new(Driver { may_use_fxc: true, ..Driver::open(0, Some(limits))? })?;
+    wgpu.converts_f16 = false.into();
+    Ok(Device::new("wgpu-limited", wgpu))
 }
 
 /// What wgpu's allocator has taken from the driver, where it says.
@@ -129,7 +117,7 @@ pub fn wgpu_reserved_bytes(device: &Device) -> Option<u64> {
 
 /// The first wgpu adapter, as if it had failed the probe for NaNs and infinities.
 pub fn wgpu_with_fast_maths() -> Result<Device> {
-    create("wgpu-fast-maths", |counters| {
-        Ok(Wgpu::new(Driver::open(0, None)?, counters)?.hiding_non_finite())
-    })
+    let mut wgpu = Wgpu::open(0)?;
+    wgpu.propagates_non_finite = false.into();
+    Ok(Device::new("wgpu-fast-maths", wgpu))
 }

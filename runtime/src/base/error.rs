@@ -51,6 +51,10 @@ impl Error {
         Self::new(ErrorKind::Unavailable, message)
     }
 
+    pub(crate) fn unsupported(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Unsupported, message)
+    }
+
     pub(crate) fn out_of_memory(bytes: usize, place: &str) -> Self {
         let message = format!("no room for {bytes} bytes on {place}; free some buffers first");
         Self::new(ErrorKind::OutOfMemory, message)

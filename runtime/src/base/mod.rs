@@ -8,14 +8,15 @@ mod stats;
 mod storage;
 mod value;
 
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use error::{Error, ErrorKind, Result};
 pub use fieldwise::{ByField, Fieldwise, Max, Min, Sum};
 pub use float::{Absent, Float};
 pub(crate) use layout::{Layout, element_count};
-pub(crate) use stats::Counters;
 pub use stats::Stats;
+pub(crate) use stats::{Counter, Counters};
 pub use storage::{Format, Holds, Storage};
 pub(crate) use value::to_words;
 pub use value::{Value, table_words, words_of};
@@ -23,4 +24,15 @@ pub use value::{Value, table_words, words_of};
 /// Locks, even after a panic elsewhere: no user code runs under this crate's locks.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Runs `work`, and then `finish` even if that failed or panicked. The first failure is returned.
+pub(crate) fn finally<T>(
+    work: impl FnOnce() -> Result<T>,
+    finish: impl FnOnce() -> Result<()>,
+) -> Result<T> {
+    let outcome = catch_unwind(AssertUnwindSafe(work));
+    let finished = finish();
+    let value = outcome.unwrap_or_else(|panic| resume_unwind(panic))?;
+    finished.map(|()| value)
 }

@@ -21,22 +21,22 @@ pub struct Stats {
     pub allocated_bytes: u64,
 }
 
+/// The running counts behind [`Stats`]. The back end counts its own submits.
 #[derive(Default)]
 pub(crate) struct Counters {
     pub compilations: Counter,
     pub launches: Counter,
-    pub submits: Counter,
     pub reads: Counter,
     pub allocations: Counter,
     pub allocated_bytes: Counter,
 }
 
 impl Counters {
-    pub fn snapshot(&self) -> Stats {
+    pub fn snapshot(&self, submits: u64) -> Stats {
         Stats {
             compilations: self.compilations.get(),
             launches: self.launches.get(),
-            submits: self.submits.get(),
+            submits,
             reads: self.reads.get(),
             allocations: self.allocations.get(),
             allocated_bytes: self.allocated_bytes.get(),
@@ -56,7 +56,7 @@ impl Counter {
         self.0.fetch_add(count as u64, Ordering::Relaxed);
     }
 
-    fn get(&self) -> u64 {
+    pub fn get(&self) -> u64 {
         self.0.load(Ordering::Relaxed)
     }
 }

@@ -20,7 +20,7 @@ pub(crate) trait Backend: Any + Send + Sync {
     fn run(&self, plan: &Plan) -> Result<()>;
     fn synchronize(&self) -> Result<()>;
 
-    /// The least [`AxisReduction::width`](super::AxisReduction) that it runs at full speed.
+    /// The fewest results in a row of an [`AxisReduction`](super::AxisReduction) for full speed.
     fn min_axis_reduction_width(&self) -> usize {
         1
     }
@@ -39,13 +39,16 @@ pub(crate) trait Backend: Any + Send + Sync {
         false
     }
 
-    /// Holds back this thread's [`Self::submit`] until the matching [`Self::end_batch`].
+    /// Holds back this thread's work until the matching [`Self::end_batch`] submits it.
     fn begin_batch(&self) {}
-    fn end_batch(&self) {}
 
-    /// Starts the work that has been recorded, on a back end that records before it runs.
-    fn submit(&self) -> Result<()> {
+    fn end_batch(&self) -> Result<()> {
         Ok(())
+    }
+
+    /// How many times it has submitted to a queue, if it records work before it runs it.
+    fn submits(&self) -> u64 {
+        0
     }
 }
 
@@ -66,7 +69,7 @@ pub(crate) enum Contents {
     Any,
 }
 
-/// Memory at a 16-byte boundary. Work queued before it is dropped may still use it.
+/// Device memory, aligned to 16 bytes. Dropping it frees it, after the work that is already queued.
 pub(crate) struct Block {
     pub address: u64,
     pub _owner: Box<dyn Send + Sync>,

@@ -1,11 +1,10 @@
 //! The handle to an open back end. `tensor/device.rs` has the methods that open one and fill it.
 
 use std::fmt;
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 
 use super::Backend;
-use crate::base::{Counters, Result};
+use crate::base::{Counters, Result, finally};
 
 /// A place where tensors live and kernels run: a CUDA GPU, a wgpu adapter or the CPU.
 ///
@@ -24,12 +23,12 @@ pub struct Device(pub(crate) Arc<OpenDevice>);
 pub(crate) struct OpenDevice {
     name: String,
     backend: Box<dyn Backend>,
-    counters: Arc<Counters>,
+    counters: Counters,
 }
 
 impl Device {
-    /// `backend` shares `counters`.
-    pub(crate) fn new(name: &str, backend: impl Backend, counters: Arc<Counters>) -> Self {
+    pub(crate) fn new(name: &str, backend: impl Backend) -> Self {
+        let counters = Counters::default();
         Self(Arc::new(OpenDevice { name: name.into(), backend: Box::new(backend), counters }))
     }
 
@@ -46,12 +45,7 @@ impl Device {
     /// that it had already made still run.
     pub fn batch<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         self.backend().begin_batch();
-        let outcome = catch_unwind(AssertUnwindSafe(work));
-        self.backend().end_batch();
-        let submitted = self.backend().submit();
-        outcome
-            .unwrap_or_else(|panic| resume_unwind(panic))
-            .and_then(|value| submitted.map(|()| value))
+        finally(work, || self.backend().end_batch())
     }
 
     pub(crate) fn backend(&self) -> &dyn Backend {

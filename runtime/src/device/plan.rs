@@ -26,7 +26,7 @@ pub(crate) struct Plan<'a> {
     /// tensor, whose length counts positions or, in [`Mode::Axes`], results.
     pub strides: Option<&'a IndexSpace>,
     pub summary: Summary<'a>,
-    /// Set if all its lists are bound, and so the same as in its earlier runs.
+    /// Where a back end may keep work for the next run. Only a launch on bound lists has it.
     pub prepared: Option<&'a Prepared>,
 }
 
@@ -52,8 +52,8 @@ pub(crate) struct ListReduction<'a> {
 /// Where a parameter's values come from, or go to.
 #[derive(Clone)]
 pub(crate) enum Operand<'a> {
-    /// One value for each call of the kernel, in a region for each tensor. In a launch without
-    /// tensors, a `PerTensor` or `Scalar` is such a list, with one region.
+    /// A region for each tensor, whose elements each go to one call of the kernel. In a launch
+    /// without tensors, a `PerTensor` or `Scalar` is such a list, with one region.
     List(&'a [Region<'a>]),
     PerTensor(Region<'a>),
     Scalar(Region<'a>),
@@ -62,7 +62,7 @@ pub(crate) enum Operand<'a> {
     Unused,
 }
 
-/// What one pass over some regions finds, so that later checks need not make their own.
+/// Facts about a list of regions, gathered in one loop so that each check need not make its own.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Summary<'a> {
     pub has_borrows: bool,

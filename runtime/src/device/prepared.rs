@@ -7,8 +7,8 @@ use super::Plan;
 use crate::base::lock;
 use crate::kernel::Combiner;
 
-/// The states of one kernel on the same lists. Its other operands keep their kinds from run to run,
-/// but their values and addresses may change.
+/// A back end's programs and tables for one kernel on the same lists, apart for each reduction. The
+/// other operands keep their kinds from run to run, but their values and addresses may change.
 #[derive(Default)]
 pub(crate) struct Prepared(Mutex<Vec<(ReductionKey, Box<dyn Any + Send>)>>);
 

@@ -31,7 +31,7 @@ impl Device {
         backend::adopt(
             &format!("cuda:{}", stream.context().ordinal()),
             |cuda: &Cuda| is_same(cuda.stream(), stream),
-            |counters| Cuda::on_stream(stream.clone(), counters),
+            || Cuda::on_stream(stream.clone()),
         )
     }
 

@@ -29,7 +29,7 @@ impl Device {
     #[doc = include_str!("../../examples/with_wgpu.rs")]
     /// ```
     pub fn from_wgpu(device: &wgpu::Device, queue: &wgpu::Queue) -> Result<Self> {
-        let open = |counters| Wgpu::on_queue(device, queue, counters);
+        let open = || Wgpu::on_queue(device, queue);
         let adopted = backend::adopt("wgpu", |wgpu: &Wgpu| wgpu.driver.device == *device, open)?;
         adopted.wgpu()?.share()?;
         Ok(adopted)
@@ -72,7 +72,7 @@ impl Device {
         }
 
         let imported = backend.import(buffer);
-        if let Some(Err(error)) = (len > 0).then(|| imported.check_bindable()) {
+        if let Some(Err(error)) = (len > 0).then(|| backend.bind_group(&[imported.address])) {
             return refuse(&format!("it is destroyed, or not of {} ({error})", self.name()));
         }
         let (device, address, format) = (self.clone(), imported.address + offset, S::FORMAT);

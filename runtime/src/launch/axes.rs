@@ -128,7 +128,7 @@ fn reduce<'a>(
     Ok(())
 }
 
-/// Sets all elements of an output to `value`. They are the reductions of no terms.
+/// Sets all elements of an output to `value`, for a reduction that has no terms.
 fn fill(region: Region, space: &IndexSpace, output: usize, value: Argument) -> Result<()> {
     let strides = Vec::from_iter(space.operands[output].iter().flat_map(|it| it.strides.clone()));
     let shape = space.shape.iter().zip(&strides).map(|(&len, &by)| if by == 0 { 1 } else { len });

@@ -14,6 +14,7 @@ use crate::kernel::Entry;
 /// The launches that one list remembers. Each may hold a table on the device.
 const MOST_LAUNCHES: usize = 16;
 
+/// A `BoundList` or `BoundListMut` with its type erased.
 pub(crate) struct BoundRegions<'a> {
     pub regions: Vec<Region<'a>>,
     pub(super) lens: Vec<usize>,

@@ -20,7 +20,8 @@ pub(super) struct NamedArgument<'a> {
     pub summary: Summary<'a>,
 }
 
-/// What the kernel is called once for. A launch takes the greatest among its arguments.
+/// Whether the kernel is called once, for each tensor or for each element. A launch takes the
+/// greatest that any of its arguments needs.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Domain {
     Scalar,
@@ -131,19 +132,16 @@ fn same_lengths(arg: &NamedArgument, lead: &NamedArgument, domain: Domain) -> Re
     if std::ptr::eq(arg, lead) {
         return Ok(());
     }
-    match regions.iter().zip(expected).position(|(ours, theirs)| ours.len() != theirs.len()) {
-        None => Ok(()),
-        Some(index) => Err(Error::invalid(format!(
-            "{} has {} but {} has {}; pass arguments of the same length, in the same order",
-            arg.tensor(index),
-            count(
-                regions[index].len(),
-                if domain == Domain::Elements { "element" } else { "value" }
-            ),
-            lead.tensor(index),
-            expected[index].len(),
-        ))),
-    }
+    let mut pairs = regions.iter().zip(expected);
+    let Some(index) = pairs.position(|(a, b)| a.len() != b.len()) else { return Ok(()) };
+    let noun = if domain == Domain::Elements { "element" } else { "value" };
+    Err(Error::invalid(format!(
+        "{} has {} but {} has {}; pass arguments of the same length, in the same order",
+        arg.tensor(index),
+        count(regions[index].len(), noun),
+        lead.tensor(index),
+        expected[index].len(),
+    )))
 }
 
 /// The one device that holds the arguments. Inputs on [`backend::host`] go with any device.
@@ -196,13 +194,10 @@ pub(super) fn disjoint(args: &[NamedArgument], has_shapes: bool) -> Result<()> {
     )))
 }
 
-fn two_devices(one: (&str, &Device), other: (&str, &Device)) -> Error {
+fn two_devices((one, here): (&str, &Device), (other, there): (&str, &Device)) -> Error {
+    let (here, there) = (here.name(), there.name());
     Error::invalid(format!(
-        "{} is on {} but {} is on {}; put all arguments on one device",
-        one.0,
-        one.1.name(),
-        other.0,
-        other.1.name(),
+        "{one} is on {here} but {other} is on {there}; put all arguments on one device"
     ))
 }
 

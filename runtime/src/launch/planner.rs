@@ -84,19 +84,11 @@ impl<'a> Planner<'a> {
         Ok(Self { summary, prepared: None, ..self })
     }
 
-    /// A pass over these operands, in place of the planner's own.
+    /// The plan for one pass, with these operands in place of the planner's own and no strides.
     pub(super) fn pass<'p>(&'p self, operands: Vec<Operand<'p>>, mode: Mode<'p>) -> Plan<'p> {
         let Self { kernel, device, ref lens, summary, .. } = *self;
-        Plan {
-            kernel,
-            device,
-            mode,
-            operands,
-            lens,
-            strides: None,
-            summary,
-            prepared: self.prepared.as_deref(),
-        }
+        let prepared = self.prepared.as_deref();
+        Plan { kernel, device, mode, operands, lens, strides: None, summary, prepared }
     }
 
     /// Runs the kernel once for each position, in the order of memory.

@@ -9,9 +9,10 @@ use crate::launch::{Argument, BoundRegions, Input, Output};
 /// A list of tensors that stay where they are, for launches that are repeated.
 ///
 /// If all of a launch's tensors are in bound lists, its first run checks them and builds its table,
-/// and the lists keep both. On a GPU, later runs then cost the host the same however many tensors
-/// there are. Host values, [`Scalar`](crate::Scalar)s and [`PerTensor`](crate::PerTensor)s may
-/// differ from run to run. A list remembers its 16 latest launches.
+/// and the lists keep both. Host values, [`Scalar`](crate::Scalar)s and
+/// [`PerTensor`](crate::PerTensor)s may differ from run to run. On a GPU, later runs do no host work
+/// for each tensor, except in a graph capture or `record_wgpu` and to lock candle's tensors.
+/// A list remembers only its latest launches, and prepares an older one again.
 ///
 /// ```
 /// use kernwise::{BoundList, BoundListMut, Device, kernel};

@@ -62,6 +62,6 @@ impl Device {
 
     /// Counts of the launches, compilations and transfers so far.
     pub fn stats(&self) -> Stats {
-        self.counters().snapshot()
+        self.counters().snapshot(self.backend().submits())
     }
 }

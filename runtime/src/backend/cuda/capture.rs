@@ -65,7 +65,7 @@ impl Capture<'_> {
     pub fn allocate(&self, bytes: usize) -> Result<Memory> {
         // SAFETY: the memory is written before it is read.
         let address = self.stream.call(|_| relaxed(|| unsafe { result::malloc_sync(bytes) }))?;
-        Ok(Memory::outside_the_pool(address, bytes, self.stream))
+        Ok(Memory::new(address, bytes, false, self.stream))
     }
 
     /// The address of a copy of `bytes`, which is made now and lives as long as the graph.

@@ -7,13 +7,13 @@ use cudarc::driver::CudaFunction;
 use rustc_hash::FxHashMap;
 
 use super::cache::Cache;
-use super::nvrtc::{Nvrtc, Target};
+use super::nvrtc::Nvrtc;
 use super::source::{self, Launch, Row};
 use super::stream::Stream;
 use super::workspace::{Table, Workspace};
 use crate::backend::gpu::{self, Geometry, Variant, Variants};
-use crate::base::{Counters, Error, ErrorKind, Result};
-use crate::device::{ListReduction, Operand, Plan};
+use crate::base::{Error, Result};
+use crate::device::{Device, ListReduction, Operand, Plan};
 
 /// The size of a kernel's parameters that every GPU accepts.
 const PARAMETER_BYTES: usize = 4096;
@@ -23,27 +23,32 @@ const FIXED_COLUMNS: usize = 1 + Row::FIELDS.len();
 pub struct Launcher {
     stream: Stream,
     nvrtc: Nvrtc,
-    target: Target,
     /// The most blocks that the GPU runs at once.
     resident_blocks: usize,
     cache: Option<Cache>,
-    counters: Arc<Counters>,
     compiled: FxHashMap<Variant, Arc<Compiled>>,
     workspace: Workspace,
-    // These are kept only so that a launch need not allocate them.
+    buffers: HostBuffers,
+}
+
+/// These are kept only so that a launch need not allocate them.
+#[derive(Default)]
+struct HostBuffers {
+    /// For a plan that is not on bound lists.
     unbound: Launches,
     arguments: Vec<u32>,
     parameter: Vec<u64>,
     table: Vec<u64>,
 }
 
+/// A variant's program, loaded on the device.
 struct Compiled {
     function: CudaFunction,
     geometry: Geometry,
     argument_words: usize,
 }
 
-/// A plan's launches, with all that depends on its lists worked out.
+/// The programs and tables for a plan's lists. A bound list keeps them from run to run.
 #[derive(Default)]
 struct Launches {
     /// Empty until it has been prepared.
@@ -53,11 +58,11 @@ struct Launches {
     chunks: usize,
 }
 
-/// The tensors that share a variant.
+/// The tensors that share a variant, and so one CUDA launch.
 struct Group {
     compiled: Arc<Compiled>,
     rounds: usize,
-    /// Where its table starts in `Launcher::table`, while that is being built.
+    /// Where its table starts in `HostBuffers::table`, while that is being built.
     start: usize,
     rows: usize,
     /// The rows written so far, and their blocks.
@@ -68,29 +73,11 @@ struct Group {
 }
 
 impl Launcher {
-    pub fn new(
-        stream: Stream,
-        nvrtc: Nvrtc,
-        target: Target,
-        counters: Arc<Counters>,
-    ) -> Result<Self> {
+    pub fn new(stream: Stream, nvrtc: Nvrtc) -> Result<Self> {
         let resident_blocks = stream.resident_threads()?.div_ceil(source::THREADS).max(1);
         let (cache, workspace) = (Cache::from_environment(), Workspace::new(stream.clone()));
-        let (compiled, unbound, arguments, parameter, table) = Default::default();
-        Ok(Self {
-            resident_blocks,
-            stream,
-            nvrtc,
-            target,
-            cache,
-            counters,
-            compiled,
-            workspace,
-            unbound,
-            arguments,
-            parameter,
-            table,
-        })
+        let (compiled, buffers) = Default::default();
+        Ok(Self { stream, nvrtc, resident_blocks, cache, compiled, workspace, buffers })
     }
 
     pub fn run(&mut self, plan: &Plan) -> Result<()> {
@@ -102,10 +89,10 @@ impl Launcher {
         } else if let Some(outcome) = plan.with_prepared(|it| self.prepare_and_launch(plan, it)) {
             return outcome;
         }
-        let mut launches = std::mem::take(&mut self.unbound);
+        let mut launches = std::mem::take(&mut self.buffers.unbound);
         let outcome = self.prepare_and_launch(plan, &mut launches);
         launches.groups.clear();
-        self.unbound = launches;
+        self.buffers.unbound = launches;
         outcome
     }
 
@@ -120,11 +107,15 @@ impl Launcher {
             (header.all_chunks, header.results) =
                 (if each { 0 } else { chunks as u64 }, out.address());
         }
-        self.arguments.clear();
-        gpu::arguments(plan, &mut self.arguments, |region| bytemuck::cast(region.address()));
+        self.buffers.arguments.clear();
+        gpu::arguments(plan, &mut self.buffers.arguments, |region| {
+            bytemuck::cast(region.address())
+        });
         let first_rows = launches.first_rows.chunks(Row::FIELDS.len() + plan.lists().count());
         let mut groups = launches.groups.iter().zip(first_rows);
-        let outcome = groups.try_for_each(|(group, row)| self.launch(group, header, row));
+        let outcome = groups.try_for_each(|(group, row)| {
+            self.launch(group, header, row).map(|()| plan.device.counters().launches.increment())
+        });
         // A reduction that stopped halfway has left its count behind.
         outcome.inspect_err(|_| self.workspace.reset_counters())
     }
@@ -140,32 +131,33 @@ impl Launcher {
         let mut start = 0;
         for (index, variant) in variants.all.iter().enumerate() {
             let runs = variants.runs(lens.len()).filter(|run| run.0 == index);
-            let (compiled, rows) = (self.compile(variant)?, runs.map(|run| run.1.len()).sum());
+            let (compiled, rows) =
+                (self.compile(variant, plan.device)?, runs.map(|run| run.1.len()).sum());
             let rounds = compiled.geometry.rounds(elements, reduces, blocks);
             groups.push(Group { compiled, rounds, start, rows, filled: 0, blocks: 0, table: None });
             start += rows * columns;
         }
-        self.table.resize(start, 0);
+        self.buffers.table.resize(start, 0);
 
         // Totals are numbered in the list's order, across all groups.
         *chunks = 0;
         for (index, tensors) in variants.runs(lens.len()) {
-            *chunks += groups[index].fill(&mut self.table, plan, tensors, *chunks);
+            *chunks += groups[index].fill(&mut self.buffers.table, plan, tensors, *chunks);
         }
         if *chunks > i32::MAX as usize {
             let message = "it needs more blocks than a CUDA grid holds; launch on part of the list";
-            return Err(Error::new(ErrorKind::Unsupported, message));
+            return Err(Error::unsupported(message));
         }
         first_rows.clear();
         for Group { start, rows, table, .. } in groups {
-            let words = &self.table[*start..][..*rows * columns];
+            let words = &self.buffers.table[*start..][..*rows * columns];
             first_rows.extend(words[*rows..].iter().step_by(*rows));
             *table = (*rows > 1).then(|| self.workspace.table(words)).transpose()?;
         }
         Ok(())
     }
 
-    fn compile(&mut self, variant: &Variant) -> Result<Arc<Compiled>> {
+    fn compile(&mut self, variant: &Variant, device: &Device) -> Result<Arc<Compiled>> {
         if let Some(compiled) = self.compiled.get(variant) {
             return Ok(compiled.clone());
         }
@@ -175,29 +167,26 @@ impl Launcher {
             + 8 * variant.lists().count()
             + 4 * argument_words;
         if bytes > PARAMETER_BYTES {
-            return Err(Error::new(
-                ErrorKind::Unsupported,
-                format!(
-                    "its arguments take {bytes} bytes, and CUDA allows {PARAMETER_BYTES}; pass \
+            return Err(Error::unsupported(format!(
+                "its arguments take {bytes} bytes, and CUDA allows {PARAMETER_BYTES}; pass \
                      large values as a `Scalar`"
-                ),
-            ));
+            )));
         }
         let function = self.load(&source::program(variant)?, &source::entry_point(variant))?;
         let compiled =
             Arc::new(Compiled { function, geometry: source::geometry(variant), argument_words });
         self.compiled.insert(variant.clone(), compiled.clone());
-        self.counters.compilations.increment();
+        device.counters().compilations.increment();
         Ok(compiled)
     }
 
     fn load(&self, source: &str, name: &str) -> Result<CudaFunction> {
-        let key = self.nvrtc.cache_key(source, self.target);
+        let key = self.nvrtc.cache_key(source);
         let cached = self.cache.as_ref().and_then(|cache| cache.get(&key));
         if let Some(function) = cached.and_then(|code| self.stream.load(code, name).ok()) {
             return Ok(function);
         }
-        let code = self.nvrtc.compile(source, self.target)?;
+        let code = self.nvrtc.compile(source)?;
         if let Some(cache) = &self.cache {
             cache.put(&key, &code);
         }
@@ -209,27 +198,25 @@ impl Launcher {
         let table = group.table.as_ref().map_or(0, |table| table.address);
         let header = Launch { table, rows: rows as u64, rounds: rounds as u64, ..header };
 
-        let launch = &mut self.parameter;
+        let launch = &mut self.buffers.parameter;
         launch.clear();
         launch.extend_from_slice(bytemuck::cast_slice(&[header]));
         launch.extend_from_slice(first_row);
         let fixed = launch.len();
         launch.resize(fixed + compiled.argument_words / 2, 0);
-        bytemuck::cast_slice_mut(&mut launch[fixed..])[..self.arguments.len()]
-            .copy_from_slice(&self.arguments);
+        bytemuck::cast_slice_mut(&mut launch[fixed..])[..self.buffers.arguments.len()]
+            .copy_from_slice(&self.buffers.arguments);
 
         let grid = (blocks as u32, compiled.geometry.threads as u32);
         // SAFETY: `launch` is laid out as the `kw_Launch` that this variant was compiled with. The
         // template stays within each row's `len`, which the plan has checked against every region,
         // and within the scratch reserved for it. Frees are ordered on the stream, after this.
-        unsafe { self.stream.launch(&compiled.function, grid, launch) }?;
-        self.counters.launches.increment();
-        Ok(())
+        unsafe { self.stream.launch(&compiled.function, grid, launch) }
     }
 }
 
 impl Group {
-    /// Adds the rows of consecutive tensors, and returns their chunks.
+    /// Adds the rows of consecutive tensors to `table`, and returns the number of their chunks.
     fn fill(
         &mut self,
         table: &mut [u64],

@@ -21,20 +21,16 @@ fn file_names(name: &str) -> Vec<String> {
     [""].into_iter().chain(tags.split(' ')).map(file).chain(versioned).collect()
 }
 
-/// The address of `symbol` in the library that cudarc would load, if both exist.
-fn find_symbol(name: &str, symbol: &str) -> Option<*const ()> {
+/// The address of `symbol` in the driver that cudarc would load, if both exist.
+pub fn driver_symbol(symbol: &str) -> Option<*const ()> {
+    let mut files = ["cuda", "nvcuda"].into_iter().flat_map(file_names);
     // SAFETY: loading runs the library's initialisers. It is the one that cudarc loads too.
-    let library =
-        file_names(name).into_iter().find_map(|file| unsafe { Library::new(file) }.ok())?;
+    let library = files.find_map(|file| unsafe { Library::new(file) }.ok())?;
     // SAFETY: only the address is taken.
     let address = unsafe { library.get::<*const ()>(symbol) }.ok().map(|address| *address);
     // That keeps the address valid, and spares cudarc loading it again.
     std::mem::forget(library);
     address
-}
-
-pub fn driver_symbol(symbol: &str) -> Option<*const ()> {
-    ["cuda", "nvcuda"].iter().find_map(|name| find_symbol(name, symbol))
 }
 
 /// The newest major version of CUDA that the driver supports.

@@ -20,7 +20,7 @@ use cudarc::driver::{CudaContext, CudaStream, result};
 use self::launcher::Launcher;
 use self::nvrtc::Nvrtc;
 use self::stream::{Stream, failure};
-use crate::base::{Counters, Error, Result, lock};
+use crate::base::{Error, Result, lock};
 use crate::device::{Backend, Block, Plan, Region, Request};
 
 pub struct Cuda {
@@ -31,7 +31,7 @@ pub struct Cuda {
 }
 
 impl Cuda {
-    pub fn open(number: usize, counters: Arc<Counters>) -> Result<Self> {
+    pub fn open(number: usize) -> Result<Self> {
         libraries::driver_version()?;
         let count = CudaContext::device_count().map_err(|error| {
             Error::unavailable(format!(
@@ -45,15 +45,15 @@ impl Cuda {
             return Err(Error::unavailable(message));
         }
         let stream = CudaContext::new(number).and_then(|context| context.new_stream());
-        Self::on_stream(stream.map_err(failure)?, counters)
+        Self::on_stream(stream.map_err(failure)?)
     }
 
-    pub fn on_stream(stream: Arc<CudaStream>, counters: Arc<Counters>) -> Result<Self> {
+    pub fn on_stream(stream: Arc<CudaStream>) -> Result<Self> {
         let (driver_version, context) = (libraries::driver_version()?, stream.context().clone());
         let (major, minor) = context.compute_capability().map_err(failure)?;
-        let (nvrtc, target) = Nvrtc::find(driver_version, major * 10 + minor)?;
+        let nvrtc = Nvrtc::find(driver_version, major * 10 + minor)?;
         let stream = Stream::new(stream);
-        let launcher = Mutex::new(Launcher::new(stream.clone(), nvrtc, target, counters)?);
+        let launcher = Mutex::new(Launcher::new(stream.clone(), nvrtc)?);
         Ok(Self { hardware: context.name().map_err(failure)?, stream, launcher })
     }
 

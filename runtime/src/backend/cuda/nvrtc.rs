@@ -9,15 +9,16 @@ use super::libraries::OLDEST_CUDA;
 use super::nvrtc_api::{self, Api, GetBytes, GetSize, Handle};
 use crate::base::{Error, Result};
 
+/// An NVRTC that is known to compile for one GPU.
 pub struct Nvrtc {
     api: Api,
-    pub major_version: i32,
-    minor_version: i32,
+    pub version: (i32, i32),
+    target: Target,
 }
 
 /// What to compile for.
 #[derive(Clone, Copy)]
-pub enum Target {
+enum Target {
     /// Machine code. Unlike PTX, it loads on a driver that is a little older than NVRTC.
     Binary(i32),
     /// PTX, for a GPU that is newer than NVRTC.
@@ -25,6 +26,18 @@ pub enum Target {
 }
 
 impl Target {
+    /// The best that this NVRTC offers for a GPU of this compute capability.
+    fn choose(api: &Api, capability: i32) -> Result<Option<Self>> {
+        let mut count = 0;
+        // SAFETY: it writes one integer.
+        api.check(unsafe { (api.count_architectures)(&raw mut count) })?;
+        let mut architectures = vec![0; count as usize];
+        // SAFETY: it writes the `count` integers that it announced.
+        api.check(unsafe { (api.architectures)(architectures.as_mut_ptr()) })?;
+        let best = architectures.into_iter().filter(|&known| known <= capability).max();
+        Ok(best.map(|it| if it == capability { Self::Binary(it) } else { Self::Portable(it) }))
+    }
+
     fn options(self) -> [String; 3] {
         let architecture = match self {
             Self::Binary(number) => format!("--gpu-architecture=sm_{number}"),
@@ -53,15 +66,14 @@ fn advice(driver: i32, capability: i32) -> String {
 impl Nvrtc {
     /// The first NVRTC that works for a driver of this major version and a GPU of this compute
     /// capability, such as 90. It tries the toolkit's own link, and then goes from newest to oldest.
-    pub fn find(driver: i32, capability: i32) -> Result<(Self, Target)> {
+    pub fn find(driver: i32, capability: i32) -> Result<Self> {
         // The last cannot work, but it is a likely mistake, which the error should name.
         let majors = (OLDEST_CUDA..=driver).rev().chain([driver + 1]).map(Some);
         let files = [None].into_iter().chain(majors).map(nvrtc_api::file_name);
         let mut faults = Vec::new();
         for (library, version) in files.filter_map(|file| nvrtc_api::load(&file)) {
-            let nvrtc = Self::new(library, version, driver);
-            match nvrtc.and_then(|nvrtc| Ok((nvrtc.target(capability)?, nvrtc))) {
-                Ok((target, nvrtc)) => return Ok((nvrtc, target)),
+            match Self::new(library, version, driver, capability) {
+                Ok(nvrtc) => return Ok(nvrtc),
                 Err(error) if faults.contains(&error.to_string()) => {}
                 Err(error) => faults.push(error.to_string()),
             }
@@ -72,54 +84,36 @@ impl Nvrtc {
         Err(Error::unavailable(format!("{}; {}", faults.join("; "), advice(driver, capability))))
     }
 
-    fn new(library: &'static Library, (major, minor): (i32, i32), driver: i32) -> Result<Self> {
-        let fault = if major < OLDEST_CUDA {
-            format!("NVRTC {major}.{minor} is older than {OLDEST_CUDA}.0")
+    fn new(library: &'static Library, version: (i32, i32), driver: i32, gpu: i32) -> Result<Self> {
+        let (major, minor) = version;
+        let refuse = |fault: String| Err(Error::unavailable(fault));
+        if major < OLDEST_CUDA {
+            return refuse(format!("NVRTC {major}.{minor} is older than {OLDEST_CUDA}.0"));
         } else if major > driver {
-            format!("NVRTC is from CUDA {major}, but the driver supports only CUDA {driver}")
-        } else {
-            return Ok(Self {
-                api: Api::new(library)?,
-                major_version: major,
-                minor_version: minor,
-            });
+            return refuse(format!(
+                "NVRTC is from CUDA {major}, but the driver supports only CUDA {driver}"
+            ));
+        }
+        let api = Api::new(library)?;
+        let Some(target) = Target::choose(&api, gpu)? else {
+            return refuse(format!("NVRTC {major} cannot compile for a GPU as old as sm_{gpu}"));
         };
-        Err(Error::unavailable(fault))
-    }
-
-    /// The target for a GPU of this compute capability, once it is known to work.
-    fn target(&self, capability: i32) -> Result<Target> {
-        let (api, mut count) = (&self.api, 0);
-        // SAFETY: it writes one integer.
-        api.check(unsafe { (api.count_architectures)(&raw mut count) })?;
-        let mut architectures = vec![0; count as usize];
-        // SAFETY: it writes the `count` integers that it announced.
-        api.check(unsafe { (api.architectures)(architectures.as_mut_ptr()) })?;
-        let target = match architectures.into_iter().filter(|&known| known <= capability).max() {
-            Some(known) if known == capability => Target::Binary(known),
-            Some(older) => Target::Portable(older),
-            None => {
-                return Err(Error::unavailable(format!(
-                    "NVRTC {} cannot compile for a GPU as old as sm_{capability}",
-                    self.major_version
-                )));
-            }
-        };
+        let nvrtc = Self { api, version, target };
         // NVRTC opens a second library only when it compiles.
-        self.compile("", target).map(|_| target)
+        nvrtc.compile("").map(|_| nvrtc)
     }
 
     /// All that the result of [`Self::compile`] depends on.
-    pub fn cache_key(&self, source: &str, target: Target) -> String {
-        let (major, minor) = (self.major_version, self.minor_version);
-        format!("NVRTC {major}.{minor} {}\n{source}", target.options().join(" "))
+    pub fn cache_key(&self, source: &str) -> String {
+        let (major, minor) = self.version;
+        format!("NVRTC {major}.{minor} {}\n{source}", self.target.options().join(" "))
     }
 
     /// Returns a module's image: machine code, or PTX that ends in a zero byte.
-    pub fn compile(&self, source: &str, target: Target) -> Result<Vec<u8>> {
+    pub fn compile(&self, source: &str) -> Result<Vec<u8>> {
         let text =
             |text: &str| CString::new(text).map_err(|error| Error::invalid(error.to_string()));
-        let owned = target.options().iter().map(|it| text(it)).collect::<Result<Vec<_>>>()?;
+        let owned = self.target.options().iter().map(|it| text(it)).collect::<Result<Vec<_>>>()?;
         let options = Vec::from_iter(owned.iter().map(|option| option.as_ptr()));
         let (api, source, name) = (&self.api, text(source)?, c"kernwise.cu");
         let (mut handle, none) = (ptr::null_mut(), ptr::null());
@@ -136,7 +130,7 @@ impl Nvrtc {
             let log = log.trim_end_matches(['\0', '\n']);
             return Err(Error::new(error.kind(), format!("{error}: {log}")));
         }
-        match target {
+        match self.target {
             Target::Binary(_) => program.output(api.binary_size, api.binary),
             Target::Portable(_) => program.output(api.ptx_size, api.ptx),
         }

@@ -59,8 +59,6 @@ KW_INLINE unsigned kw_with_bits(unsigned word, unsigned value, unsigned shift, u
 KW_INLINE float kw_decode_f32(unsigned bits) { return __uint_as_float(bits); }
 KW_INLINE float kw_decode_bf16(unsigned bits) { return __uint_as_float(bits << 16); }
 KW_INLINE unsigned kw_decode_u32(unsigned bits) { return bits; }
-KW_INLINE unsigned kw_decode_u16(unsigned bits) { return bits; }
-KW_INLINE unsigned kw_decode_u8(unsigned bits) { return bits; }
 KW_INLINE int kw_decode_i32(unsigned bits) { return int(bits); }
 KW_INLINE int kw_decode_i16(unsigned bits) { return short(bits); }
 KW_INLINE int kw_decode_i8(unsigned bits) { return (signed char)bits; }
@@ -77,11 +75,7 @@ KW_INLINE float kw_decode_f16(unsigned bits) {
 
 KW_INLINE unsigned kw_encode_f32(float value) { return __float_as_uint(value); }
 KW_INLINE unsigned kw_encode_u32(unsigned value) { return value; }
-KW_INLINE unsigned kw_encode_u16(unsigned value) { return value; }
-KW_INLINE unsigned kw_encode_u8(unsigned value) { return value; }
 KW_INLINE unsigned kw_encode_i32(int value) { return unsigned(value); }
-KW_INLINE unsigned kw_encode_i16(int value) { return unsigned(value); }
-KW_INLINE unsigned kw_encode_i8(int value) { return unsigned(value); }
 KW_INLINE unsigned kw_encode_bool(bool value) { return value; }
 KW_INLINE unsigned kw_encode_u64(kw_Size value) { return value; }
 KW_INLINE unsigned kw_encode_i64(long long value) { return value; }

@@ -41,13 +41,9 @@ pub fn geometry(variant: &Variant) -> Geometry {
         format => VECTOR_BYTES / format.size(),
     });
     let widest = widths.min().unwrap_or(1);
-    let width = widest.min(variant.most_width());
-    Geometry::new(
-        variant,
-        THREADS,
-        width,
-        if widest == 1 { 1 } else { (LONGEST_RUN / width).min(4) },
-    )
+    let width = variant.pattern.as_ref().map_or(widest, |pattern| widest.min(pattern.width));
+    let most_packs = if widest == 1 { 1 } else { (LONGEST_RUN / width).min(4) };
+    Geometry::new(variant, THREADS, width, most_packs)
 }
 
 /// The name of the `__global__` function, which profilers show.

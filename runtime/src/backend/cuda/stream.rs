@@ -8,7 +8,7 @@ use cudarc::driver::{CudaFunction, CudaStream, DriverError, result, sys};
 use cudarc::nvrtc::Ptx;
 
 use super::capture::{Capture, GraphMemory, refusal, relaxed};
-use super::uploads::Uploads;
+use super::uploads::{MOST_PENDING_BYTES, Uploads};
 use crate::base::{Error, ErrorKind, Result, lock};
 use crate::device::{Block, Contents};
 
@@ -34,15 +34,16 @@ struct Shared {
 /// Freed, in the stream's order, when it is dropped. A `CudaSlice` would also make two events.
 pub struct Memory {
     range: Range<u64>,
+    /// Whether it came from the driver's stream-ordered pool.
     is_pooled: bool,
     /// Weak, since the stream owns some memory itself. It outlives all the rest.
     stream: Weak<Shared>,
 }
 
 impl Memory {
-    pub fn outside_the_pool(address: u64, bytes: usize, stream: &Stream) -> Self {
+    pub fn new(address: u64, bytes: usize, is_pooled: bool, stream: &Stream) -> Self {
         let range = address..address + bytes as u64;
-        Self { range, is_pooled: false, stream: Arc::downgrade(&stream.0) }
+        Self { range, is_pooled, stream: Arc::downgrade(&stream.0) }
     }
 
     pub fn address(&self) -> u64 {
@@ -168,8 +169,7 @@ impl Stream {
             ErrorKind::OutOfMemory => Error::out_of_memory(bytes, "the GPU"),
             _ => error,
         })?;
-        let range = address..address + bytes as u64;
-        let memory = Memory { range, is_pooled, stream: Arc::downgrade(&self.0) };
+        let memory = Memory::new(address, bytes, is_pooled, self);
         if contents == Contents::Zeros {
             // SAFETY: these are the bytes that were just allocated.
             self.call(|raw| unsafe { result::memset_d8_async(address, 0, bytes, raw) })?;
@@ -193,7 +193,7 @@ impl Stream {
         }
         let (source, mut uploads) = (bytes.to_vec(), lock(&self.0.uploads));
         self.call(|raw| {
-            uploads.reclaim()?;
+            uploads.shrink_to(MOST_PENDING_BYTES)?;
             let copied = self.native().context().new_event(None)?;
             upload(&source, raw)?;
             match copied.record(self.native()) {

@@ -11,7 +11,7 @@ use super::capture::relaxed;
 use crate::base::Result;
 
 /// A host that is further ahead than this waits.
-const MOST_BYTES: usize = 64 << 20;
+pub const MOST_PENDING_BYTES: usize = 64 << 20;
 
 #[derive(Default)]
 pub struct Uploads {
@@ -26,12 +26,8 @@ impl Uploads {
         self.pending.push_back((copied, source));
     }
 
-    /// Frees the sources that have been read.
-    pub fn reclaim(&mut self) -> Result<(), DriverError> {
-        self.shrink_to(MOST_BYTES)
-    }
-
-    fn shrink_to(&mut self, most: usize) -> Result<(), DriverError> {
+    /// Frees the sources that have been read, and waits until at most `most` bytes are left.
+    pub fn shrink_to(&mut self, most: usize) -> Result<(), DriverError> {
         // A capture on some other stream would otherwise forbid looking at an event.
         relaxed(|| {
             while let Some((copied, source)) = self.pending.front() {

@@ -1,6 +1,6 @@
 //! A [`StridedLoop`] as a GPU takes it: the facts that are compiled in, and the numbers that are passed.
 
-use crate::device::{StridedLoop, Strides};
+use crate::device::{Plan, StridedLoop, Strides};
 
 /// Below this, positions and offsets fit in 32 bits, even a few steps beyond the end.
 pub const MOST_NARROW_POSITIONS: usize = 1 << 30;
@@ -18,7 +18,7 @@ pub struct AccessPattern {
     pub is_wide: bool,
 }
 
-/// Where an operand has the elements of a pack.
+/// How the elements of a pack lie in an operand's memory.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum PackAccess {
     /// Consecutive elements.
@@ -30,8 +30,9 @@ pub enum PackAccess {
 }
 
 impl AccessPattern {
-    /// No region is longer than `longest`.
-    pub fn of(strided: StridedLoop, longest: usize) -> Self {
+    pub fn of_plan(plan: &Plan) -> Option<Self> {
+        let strided = plan.strided()?;
+        let longest = plan.lists().map(|regions| regions[0].len()).max().unwrap_or(0);
         let access = |operand| {
             strided.strides_of(operand).map(|(_, strides)| match strides.inner_stride() {
                 _ if strided.is_reduced(operand) => PackAccess::Reduced,
@@ -39,12 +40,12 @@ impl AccessPattern {
                 _ => PackAccess::Packed,
             })
         };
-        Self {
+        Some(Self {
             ranks: strided.spaces().map(|space| space.shape.len()).collect(),
             accesses: (0..strided.elements.operands.len()).map(access).collect(),
             width: widest_pack(strided),
             is_wide: longest.max(strided.elements.shape.iter().product()) > MOST_NARROW_POSITIONS,
-        }
+        })
     }
 
     /// The operands that have strides in the elements' space, number 0, or else in the results'.

@@ -22,6 +22,7 @@ pub struct Variant {
     kernel: Entry,
     pub operands: Vec<OperandKind>,
     pub epilogue: Epilogue,
+    /// `None` if the tensors are consecutive elements.
     pub pattern: Option<AccessPattern>,
 }
 
@@ -76,18 +77,14 @@ impl Variants {
                 Mode::Reduce(reduction) => Epilogue::Reduce(reduction.combiner.clone()),
                 Mode::Axes(axes) => Epilogue::Axes(axes.combiner.clone()),
             },
-            pattern: plan.strided().map(|strided| {
-                AccessPattern::of(
-                    strided,
-                    plan.lists().map(|regions| regions[0].len()).max().unwrap_or(0),
-                )
-            }),
+            pattern: AccessPattern::of_plan(plan),
         };
         let first_filled = plan.lens.iter().position(|&len| len > 0).unwrap_or(0);
         let mut variants = Self::only(variant(first_filled));
-        for (tensor, &len) in
-            plan.lens.iter().enumerate().take_while(|_| plan.summary.mixes_formats)
-        {
+        if !plan.summary.mixes_formats {
+            return variants;
+        }
+        for (tensor, &len) in plan.lens.iter().enumerate() {
             // An empty tensor goes with the first, whatever its types.
             let fits =
                 |known: &Variant| len == 0 || known.operands.iter().copied().eq(operands(tensor));
@@ -174,7 +171,7 @@ impl Variant {
         })
     }
 
-    /// The operands that are given as `Unused`.
+    /// The operands whose argument is `Unused`.
     pub fn unused(&self) -> impl Iterator<Item = usize> {
         (0..self.operands.len()).filter(|&operand| self.operands[operand] == OperandKind::Unused)
     }
@@ -196,22 +193,12 @@ impl Variant {
         offsets
     }
 
-    /// The widest pack that its strides allow.
-    pub fn most_width(&self) -> usize {
-        self.pattern.as_ref().map_or(usize::MAX, |pattern| pattern.width)
-    }
-
     /// The most packs that a thread may take in a round. Each is a copy of the kernel and of the
     /// code for its values, and drivers are slow to compile many copies of a large one.
     pub fn most_unroll(&self) -> usize {
         let def = self.def();
-        let largest = def
-            .params
-            .iter()
-            .map(|param| &param.layout)
-            .chain([&def.result])
-            .map(TypeLayout::words)
-            .max();
+        let layouts = def.params.iter().map(|param| &param.layout).chain([&def.result]);
+        let largest = layouts.map(TypeLayout::words).max();
         (64 / largest.unwrap_or(1).max(1)).max(1)
     }
 

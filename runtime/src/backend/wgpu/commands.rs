@@ -59,17 +59,12 @@ pub struct TableBuffer {
 
 impl TableBuffer {
     /// Has room for `bytes`, in which a table of up to `table_bytes` may start anywhere.
-    pub fn new(
-        driver: &Driver,
-        layout: &wgpu::BindGroupLayout,
-        bytes: u64,
-        table_bytes: u64,
-    ) -> Result<Self> {
+    pub fn new(driver: &Driver, bytes: u64, table_bytes: u64) -> Result<Self> {
         let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
         let buffer = driver.buffer(bytes + table_bytes, usage)?;
         let range =
             wgpu::BufferBinding { buffer: &buffer, offset: 0, size: NonZeroU64::new(table_bytes) };
-        let tables = driver.bind_group(layout, [range])?;
+        let tables = driver.bind_group(&driver.layout(1, true)?, [range])?;
         Ok(Self { buffer, tables })
     }
 }
@@ -111,11 +106,8 @@ impl CommandList {
     }
 
     pub fn download(&mut self, (buffer, offset): Place, to: &wgpu::Buffer) {
-        self.commands.push(Command::Copy {
-            from: (Some(buffer), offset),
-            to: (to.clone(), 0),
-            size: to.size(),
-        });
+        let (from, size) = ((Some(buffer), offset), to.size());
+        self.commands.push(Command::Copy { from, to: (to.clone(), 0), size });
     }
 
     /// `widest` is the most workgroups in one dimension.
@@ -139,33 +131,28 @@ impl CommandList {
         self.commands.push(Command::Dispatch { pipeline, bindings, table, grid });
     }
 
-    /// Neighbouring dispatches share a pass.
+    /// Neighbouring dispatches share a compute pass, which ends when it is dropped.
     pub fn encode(&self, staging: &TableBuffer, encoder: &mut wgpu::CommandEncoder) {
-        let is_dispatch = |command: &Command| matches!(command, Command::Dispatch { .. });
-        for run in self.commands.chunk_by(|a, b| is_dispatch(a) && is_dispatch(b)) {
-            match &run[0] {
+        let mut pass = None;
+        for command in &self.commands {
+            match command {
                 Command::Clear((buffer, offset), size) => {
-                    encoder.clear_buffer(buffer, *offset, Some(*size))
+                    pass = None;
+                    encoder.clear_buffer(buffer, *offset, Some(*size));
                 }
                 Command::Copy { from, to, size } => {
+                    pass = None;
                     let source = from.0.as_ref().unwrap_or(&staging.buffer);
                     encoder.copy_buffer_to_buffer(source, from.1, &to.0, to.1, *size);
                 }
-                Command::Dispatch { .. } => {
-                    let mut pass = encoder.begin_compute_pass(&Default::default());
-                    for command in run {
-                        let Command::Dispatch { pipeline, bindings, table, grid } = command else {
-                            continue;
-                        };
-                        pass.set_pipeline(pipeline);
-                        pass.set_bind_group(
-                            0,
-                            table.0.as_ref().unwrap_or(&staging.tables),
-                            &[table.1],
-                        );
-                        pass.set_bind_group(1, bindings, &[]);
-                        pass.dispatch_workgroups(grid[0], grid[1], 1);
-                    }
+                Command::Dispatch { pipeline, bindings, table: (own, offset), grid } => {
+                    let pass = pass.get_or_insert_with(|| {
+                        encoder.begin_compute_pass(&Default::default()).forget_lifetime()
+                    });
+                    pass.set_pipeline(pipeline);
+                    pass.set_bind_group(0, own.as_ref().unwrap_or(&staging.tables), &[*offset]);
+                    pass.set_bind_group(1, bindings, &[]);
+                    pass.dispatch_workgroups(grid[0], grid[1], 1);
                 }
             }
         }

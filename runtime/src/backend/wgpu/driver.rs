@@ -1,14 +1,16 @@
 //! Opens an adapter, and turns wgpu's errors and panics into ours.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, OnceLock, mpsc};
+use std::sync::{Arc, Mutex, OnceLock, mpsc};
 
 use pollster::block_on;
+use rustc_hash::FxHashMap;
 use wgpu::{DeviceType, ErrorFilter};
 
 use super::fxc;
-use crate::base::{Error, ErrorKind, Result};
+use crate::base::{Counter, Error, ErrorKind, Result, lock};
 
+/// A handle to a wgpu device and its queue. Clones share all their state.
 #[derive(Clone)]
 pub struct Driver {
     pub device: wgpu::Device,
@@ -19,6 +21,9 @@ pub struct Driver {
     pub may_use_fxc: bool,
     /// Set when queued work is lost. Every later call returns it, since memory may be wrong.
     pub failure: Arc<OnceLock<Error>>,
+    pub submits: Arc<Counter>,
+    /// The results of [`Self::layout`], by its arguments.
+    pub layouts: Arc<Mutex<FxHashMap<(usize, bool), wgpu::BindGroupLayout>>>,
 }
 
 pub fn failure(cause: impl std::fmt::Display) -> Error {
@@ -56,11 +61,17 @@ impl Driver {
         let (adapter, limits) = (device.adapter_info(), device.limits());
         let is_software = adapter.device_type == DeviceType::Cpu;
         let may_use_fxc = adapter.backend == wgpu::Backend::Dx12;
-        Self { device, queue, limits, is_software, may_use_fxc, failure: Arc::default() }
+        let (failure, submits, layouts) = Default::default();
+        Self { device, queue, limits, is_software, may_use_fxc, failure, submits, layouts }
+    }
+
+    /// Marks the device as failed for good, and returns its first failure.
+    pub fn fail(&self, cause: impl std::fmt::Display) -> Error {
+        self.failure.get_or_init(|| failure(cause)).clone()
     }
 
     pub fn lost(&self) -> Error {
-        self.failure.get_or_init(|| failure("the device was lost; open a new one")).clone()
+        self.fail("the device was lost; open a new one")
     }
 
     /// Runs `calls`, catching the errors that wgpu would otherwise panic with.
@@ -100,7 +111,12 @@ impl Driver {
     }
 
     /// A layout of `count` storage buffers. A table is read-only, and is bound at an offset.
+    /// wgpu refuses one buffer bound both for reading and for writing, so all windows are writable.
     pub fn layout(&self, count: usize, is_table: bool) -> Result<wgpu::BindGroupLayout> {
+        let mut layouts = lock(&self.layouts);
+        if let Some(layout) = layouts.get(&(count, is_table)) {
+            return Ok(layout.clone());
+        }
         let entries = (0..count as u32).map(|binding| wgpu::BindGroupLayoutEntry {
             binding,
             visibility: wgpu::ShaderStages::COMPUTE,
@@ -113,7 +129,8 @@ impl Driver {
         });
         let entries: Vec<_> = entries.collect();
         let descriptor = wgpu::BindGroupLayoutDescriptor { label: None, entries: &entries };
-        self.checked(|device| device.create_bind_group_layout(&descriptor))
+        let layout = self.checked(|device| device.create_bind_group_layout(&descriptor))?;
+        Ok(layouts.entry((count, is_table)).or_insert(layout).clone())
     }
 
     pub fn bind_group<'a>(

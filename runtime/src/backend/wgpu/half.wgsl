@@ -11,7 +11,7 @@ fn kw_encode_bf16(value: f32) -> u32 {
     return select(kw_round_off(bitcast<u32>(value), 16u), 0x7fc0u, kw_holds_nan(value));
 }
 
-fn kw_narrow_f16(value: f32) -> u32 {
+fn kw_encode_f16(value: f32) -> u32 {
     let size = bitcast<u32>(value) & 0x7fffffffu;
     let normal = min(kw_round_off(size - 0x38000000u, 13u), 0x7c00u);
     let subnormal = kw_round_off((size & 0x7fffffu) | 0x800000u, clamp(126u - (size >> 23u), 1u, 25u));
@@ -33,11 +33,9 @@ fn kw_decode_f16(bits: u32) -> f32 {
     return kw_widen_f16(bits);
 }
 
-fn kw_encode_f16(value: f32) -> u32 { return kw_narrow_f16(value); }
-
 fn kw_encode_two_f16(low: f32, high: f32) -> u32 {
     if KW_CONVERTS_F16 { return pack2x16float(vec2(low, high)); }
-    return kw_narrow_f16(low) | (kw_narrow_f16(high) << 16u);
+    return kw_encode_f16(low) | (kw_encode_f16(high) << 16u);
 }
 
 fn kw_decode_bf16(bits: u32) -> f32 { return bitcast<f32>(bits << 16u); }

@@ -1,40 +1,45 @@
 //! An address space over a few large buffers, so that one dispatch can reach many tensors.
 //!
-//! An address is a slab's number above an offset in it. The space is also cut into *windows*,
-//! each small enough to bind. A slab is one window, unless it holds a single larger tensor.
+//! Each buffer is a *slab*. An address has the slab's number in its high bits and an offset in its
+//! low ones. The space is also cut into *windows*, each small enough to bind. A slab is one window,
+//! unless it holds a single larger tensor.
 //! A caller's buffer is a slab too, while any of it is borrowed.
 //! `Scalar`s and `PerTensor`s have slabs of their own, so that together they take one binding.
 
-use std::collections::HashMap;
+use std::num::NonZeroU64;
 use std::ops::Range;
 use std::sync::{Arc, Weak};
 
+use rustc_hash::FxHashMap;
 use wgpu::BufferUsages;
 
 use super::driver::Driver;
 use super::free_list::FreeList;
-use crate::base::{Error, ErrorKind, Result};
+use crate::base::{Error, Result};
+use crate::device::Request;
 
 const OFFSET_BITS: u32 = 40;
 /// The strictest alignment that an adapter asks of a binding.
 pub const ALIGNMENT: u64 = 256;
 const SMALLEST_SLAB: u64 = 4 << 20;
 const LARGEST_WINDOW: u64 = 1 << 30;
+const MOST_BIND_GROUPS: usize = 16_384;
 
+#[derive(Default)]
 pub struct Heap {
-    driver: Driver,
+    window_bytes: u64,
     /// Each buffer, with its number of users: our pool, or each borrowed range.
     slabs: Vec<Option<(wgpu::Buffer, usize)>>,
-    numbers: HashMap<wgpu::Buffer, usize>,
+    numbers: FxHashMap<wgpu::Buffer, usize>,
     vacant: Vec<usize>,
-    /// For tensors, and for values.
+    /// For tensors, and for `Scalar`s and `PerTensor`s.
     pools: [Pool; 2],
     /// Commands in callers' encoders, each alive until it has run or been dropped.
     recordings: Vec<Weak<()>>,
     /// Freed ranges, each with the recordings that may still use it.
     held_back: Vec<(Range<u64>, Vec<Weak<()>>)>,
-    /// Goes up when a slab is released, since its addresses may then come to mean another.
-    generation: u64,
+    /// By their windows' addresses.
+    bind_groups: FxHashMap<Vec<u64>, wgpu::BindGroup>,
     /// The bytes released since [`Self::has_released_much`] last said so.
     released: u64,
 }
@@ -64,23 +69,8 @@ fn split(address: u64) -> (usize, u64) {
 }
 
 impl Heap {
-    pub fn new(driver: Driver) -> Self {
-        let (slabs, numbers, vacant, pools, recordings, held_back) = Default::default();
-        Self {
-            driver,
-            slabs,
-            numbers,
-            vacant,
-            pools,
-            recordings,
-            held_back,
-            generation: 0,
-            released: 0,
-        }
-    }
-
-    pub fn generation(&self) -> u64 {
-        self.generation
+    pub fn new(window_bytes: u64) -> Self {
+        Self { window_bytes, ..Self::default() }
     }
 
     pub fn has_released_much(&mut self) -> bool {
@@ -91,18 +81,16 @@ impl Heap {
         is_much
     }
 
-    pub fn allocate(&mut self, bytes: u64, holds_values: bool) -> Result<Range<u64>> {
+    pub fn allocate(&mut self, driver: &Driver, request: Request) -> Result<Range<u64>> {
+        let (bytes, pool) = (request.bytes as u64, usize::from(request.holds_values));
         let size = bytes.next_multiple_of(ALIGNMENT);
         // Half of a slab's address range stays unused, so that the free list never joins two.
-        let limit = self.driver.limits.max_buffer_size.min(1 << (OFFSET_BITS - 1));
+        let limit = driver.limits.max_buffer_size.min(1 << (OFFSET_BITS - 1));
         if size > limit {
-            return Err(Error::new(
-                ErrorKind::Unsupported,
-                format!(
-                    "a tensor of {bytes} bytes is above this adapter's `max_buffer_size` of \
+            return Err(Error::unsupported(format!(
+                "a tensor of {bytes} bytes is above this adapter's `max_buffer_size` of \
                      {limit}; split it into a list"
-                ),
-            ));
+            )));
         }
         let has_run = |(_, recordings): &mut (_, Vec<Weak<()>>)| {
             recordings.iter().all(|it| it.strong_count() == 0)
@@ -111,22 +99,21 @@ impl Heap {
             self.reuse(range);
         }
         loop {
-            match self.pools[usize::from(holds_values)].free_list.take(size) {
+            match self.pools[pool].free_list.take(size) {
                 Some(range) => return Ok(range),
-                None => self.grow(size, holds_values)?,
+                None => self.grow(driver, size, pool)?,
             }
         }
     }
 
     /// Adds a slab with room for `size`. Slabs grow with the heap, so that there are few.
-    fn grow(&mut self, size: u64, holds_values: bool) -> Result<()> {
-        let held: u64 = self.pools[usize::from(holds_values)].slabs.iter().map(size_of_range).sum();
+    fn grow(&mut self, driver: &Driver, size: u64, pool: usize) -> Result<()> {
+        let held: u64 = self.pools[pool].slabs.iter().map(size_of_range).sum();
         let roomy = (held / 2).next_multiple_of(ALIGNMENT).max(SMALLEST_SLAB);
-        let roomy = roomy.min(window_bytes(&self.driver.limits)).max(size);
+        let roomy = roomy.min(self.window_bytes).max(size);
         let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
-        let buffer =
-            self.driver.buffer(roomy, usage).or_else(|_| self.driver.buffer(size, usage))?;
-        let (start, pool) = (self.register(&buffer), &mut self.pools[usize::from(holds_values)]);
+        let buffer = driver.buffer(roomy, usage).or_else(|_| driver.buffer(size, usage))?;
+        let (start, pool) = (self.register(&buffer), &mut self.pools[pool]);
         pool.slabs.push(pool.free_list.give(start..start + buffer.size()));
         Ok(())
     }
@@ -152,7 +139,8 @@ impl Heap {
         if let Some((buffer, _)) = self.slabs[number].take_if(is_last) {
             self.numbers.remove(&buffer);
             self.vacant.push(number);
-            self.generation += 1;
+            // They would keep the buffer alive, and its addresses may come to mean another.
+            self.bind_groups.clear();
         }
     }
 
@@ -183,7 +171,7 @@ impl Heap {
             return;
         }
         // One empty slab of each kind is kept, for a loop that makes and drops a temporary.
-        let keeps_this = size_of_range(&gap) <= window_bytes(&self.driver.limits);
+        let keeps_this = size_of_range(&gap) <= self.window_bytes;
         let is_spare =
             |slab: &mut Range<u64>| free_list.contains(slab) && (*slab == gap) != keeps_this;
         let spares = Vec::from_iter(slabs.extract_if(.., is_spare));
@@ -199,5 +187,23 @@ impl Heap {
         let (number, offset) = split(address);
         let (buffer, _) = self.slabs[number].as_ref().expect("a slab lives while it is in use");
         (buffer.clone(), offset)
+    }
+
+    /// Binds the windows that start at these addresses.
+    pub fn bind_group(&mut self, driver: &Driver, windows: &[u64]) -> Result<wgpu::BindGroup> {
+        if let Some(group) = self.bind_groups.get(windows) {
+            return Ok(group.clone());
+        }
+        let places: Vec<_> = windows.iter().map(|&window| self.locate(window)).collect();
+        let ranges = places.iter().map(|(buffer, offset)| {
+            let size = self.window_bytes.min((buffer.size() - offset) / 4 * 4);
+            wgpu::BufferBinding { buffer, offset: *offset, size: NonZeroU64::new(size) }
+        });
+        let group = driver.bind_group(&driver.layout(windows.len(), false)?, ranges)?;
+        if self.bind_groups.len() > MOST_BIND_GROUPS {
+            self.bind_groups.clear();
+        }
+        self.bind_groups.insert(windows.to_vec(), group.clone());
+        Ok(group)
     }
 }

@@ -1,9 +1,9 @@
 //! Turns a plan into commands. All that can fail is done before any is recorded.
 
+use super::Wgpu;
 use super::commands::{ReadyDispatch, TableBuffer};
 use super::schedule::{Dispatch, Pass, Segment, too_large};
-use super::source::{Launch, Quirks};
-use super::{Resources, Wgpu};
+use super::source::{Launch, Program, Quirks};
 use crate::backend::gpu::{self, Variant, Variants};
 use crate::base::{Format, Result, lock};
 use crate::device::{Allocation, Contents, Operand, Plan, Region};
@@ -13,12 +13,13 @@ const USUAL_WINDOWS: usize = 7;
 /// A caller's tensors may each have a buffer, and then dispatches cost more than cases do.
 const WINDOWS_FOR_BORROWS: usize = 31;
 
-/// A pass, with all that depends on the plan's lists worked out.
+/// The programs and tables of a [`Pass`]. A bound list keeps them from run to run.
 struct PreparedPass {
     /// Its chunks' totals, if another pass is to merge them.
     scratch: Option<Allocation>,
+    /// Whether it combines the totals of the pass before, instead of calling the kernel.
     merges: bool,
-    /// The windows of the values and totals that it was prepared for.
+    /// The [`Values::common`] that it was prepared for. With others, it is prepared again.
     common: Vec<u64>,
     dispatches: Vec<PreparedDispatch>,
 }
@@ -30,11 +31,11 @@ struct PreparedDispatch {
     kept: Option<(TableBuffer, Vec<u32>)>,
 }
 
-/// What may differ between the runs of a pass.
+/// The start of each table in a pass, which is all that may differ between its runs.
 struct Values {
     header: Launch,
     arguments: Vec<u32>,
-    /// The windows that these two point into.
+    /// The windows that these two point into. Every dispatch of the pass binds them first.
     common: Vec<u64>,
 }
 
@@ -61,8 +62,7 @@ impl Launcher<'_> {
         let is_repeat =
             !passes.is_empty() && passes.iter().zip(&values).all(|(a, b)| a.common == b.common);
         if !is_repeat {
-            let (variants, lists) = (Variants::of_plan(self.plan), self.plan.lists().collect());
-            *passes = self.prepare(&Pass { variants, lists, lens: self.plan.lens })?;
+            *passes = self.prepare(&Pass::of_plan(self.plan))?;
             values = values_of(passes)?;
         }
 
@@ -73,7 +73,8 @@ impl Launcher<'_> {
             }
         }
         let mut recorder = lock(&self.backend.recorder);
-        commands.into_iter().try_for_each(|command| recorder.dispatch(command))
+        let launches = &self.plan.device.counters().launches;
+        commands.into_iter().try_for_each(|it| recorder.dispatch(it).map(|()| launches.increment()))
     }
 
     /// Prepares a pass, and then the passes that combine its chunks' totals.
@@ -113,19 +114,26 @@ impl Launcher<'_> {
         let dispatches = pass.dispatches(segments, &common, arguments.len(), limits, usual)?;
         let mut lists = pass.variants.all.iter().flat_map(Variant::lists);
         let has_f16 = lists.any(|list| list.format == Format::F16);
-        let quirks = Quirks {
-            is_software: limits.is_software,
-            workgroup_bytes: limits.workgroup_bytes,
-            limits_loops: self.backend.loop_limit_flag.is_some(),
-            converts_f16: has_f16 && self.backend.converts_f16(),
-        };
+        let converts_f16 = has_f16 && self.backend.converts_f16();
+        let quirks = Quirks { converts_f16, ..limits.quirks };
         let dispatches = dispatches.into_iter().map(|dispatch| {
-            let program = dispatch.program(pass, common.len(), quirks);
-            let pipeline = lock(&self.backend.resources).pipelines.pipeline(program)?;
+            let pipeline = self.compile(dispatch.program(pass, common.len(), quirks))?;
             Ok(PreparedDispatch { dispatch, pipeline, kept: None })
         });
         let dispatches = dispatches.collect::<Result<_>>()?;
         Ok(PreparedPass { scratch, merges, common, dispatches })
+    }
+
+    fn compile(&self, program: Program) -> Result<wgpu::ComputePipeline> {
+        let (driver, mut pipelines) = (&self.backend.driver, lock(&self.backend.pipelines));
+        if let Some(pipeline) = pipelines.get(&program) {
+            return Ok(pipeline.clone());
+        }
+        let (table, windows) = (driver.layout(1, true)?, driver.layout(program.windows, false)?);
+        let name = program.variant.def().name;
+        let pipeline = driver.pipeline(name, program.source()?, &[Some(&table), Some(&windows)])?;
+        self.plan.device.counters().compilations.increment();
+        Ok(pipelines.entry(program).or_insert(pipeline).clone())
     }
 
     /// The values of a pass that puts its totals in `scratch`, or else in the reduction's output.
@@ -168,14 +176,14 @@ impl Launcher<'_> {
             Some(_) => header.clone(),
             None => dispatch.table(&header),
         };
+        let driver = &self.backend.driver;
         let buffer = match kept.take() {
-            None if is_repeat => Some(lock(&self.backend.recorder).table_buffer(&table)?),
+            None if is_repeat => Some(TableBuffer::new(driver, 0, 4 * table.len() as u64)?),
             kept => kept.map(|(buffer, _)| buffer),
         };
         *kept = buffer.clone().map(|buffer| (buffer, header));
 
-        let Resources { heap, pipelines } = &mut *lock(&self.backend.resources);
-        let bindings = pipelines.bind_group(&dispatch.windows, heap)?;
+        let bindings = self.backend.bind_group(&dispatch.windows)?;
         let (pipeline, workgroups) = (pipeline.clone(), dispatch.workgroups as u32);
         Ok(ReadyDispatch { pipeline, bindings, table, buffer, workgroups })
     }

@@ -6,7 +6,6 @@ mod free_list;
 mod fxc;
 mod heap;
 mod launcher;
-mod pipelines;
 mod probe;
 mod recorder;
 pub(super) mod schedule;
@@ -16,94 +15,84 @@ pub(super) mod source;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
+use std::thread;
 
+use rustc_hash::FxHashMap;
 use wgpu::BufferUsages;
 
 pub use self::driver::Driver;
 use self::heap::Heap;
-use self::pipelines::Pipelines;
 use self::recorder::Recorder;
-use crate::base::{Counters, Error, ErrorKind, Result, lock};
+use self::schedule::Limits;
+use self::source::{Program, Quirks};
+use crate::base::{Error, ErrorKind, Result, lock};
 use crate::device::{Backend, Block, Contents, Plan, Region, Request};
 
 /// Reads go through a staging buffer of at most this size.
 const READ_BYTES: usize = 64 << 20;
 
-/// No function holds the locks of `resources` and `recorder` at once.
+/// No function holds two of the locks of `heap`, `pipelines` and `recorder` at once.
 pub struct Wgpu {
     pub driver: Driver,
-    limits: schedule::Limits,
-    resources: Arc<Mutex<Resources>>,
+    limits: Limits,
+    heap: Arc<Mutex<Heap>>,
+    pipelines: Mutex<FxHashMap<Program, wgpu::ComputePipeline>>,
     recorder: Mutex<Recorder>,
     /// Whether the caller submits to the queue too. Then uploads cannot wait for our next launch.
     is_shared: AtomicBool,
     /// Mesa's software adapter silently ends a thread's loops after 65,535 turns in all. There
     /// each launch checks for that, and sets this word.
     loop_limit_flag: Option<Block>,
-    converts_f16: OnceLock<bool>,
-    propagates_non_finite: OnceLock<bool>,
-}
-
-struct Resources {
-    heap: Heap,
-    pipelines: Pipelines,
+    /// The results of the probes, each of which runs when it is first needed.
+    pub(super) converts_f16: OnceLock<bool>,
+    pub(super) propagates_non_finite: OnceLock<bool>,
 }
 
 /// Returns a range of addresses to the heap when it is dropped.
-struct HeapRange(Range<u64>, Arc<Mutex<Resources>>);
+struct HeapRange(Range<u64>, Arc<Mutex<Heap>>);
 
 impl Drop for HeapRange {
     fn drop(&mut self) {
-        let Resources { heap, pipelines } = &mut *lock(&self.1);
-        heap.free(self.0.clone());
-        pipelines.forget_released(heap);
+        lock(&self.1).free(self.0.clone());
     }
 }
 
 impl Wgpu {
-    pub fn new(driver: Driver, counters: Arc<Counters>) -> Result<Self> {
-        let limits = schedule::Limits {
+    pub fn open(number: usize) -> Result<Self> {
+        Self::new(Driver::open(number, None)?)
+    }
+
+    pub fn new(driver: Driver) -> Result<Self> {
+        let quirks = Quirks {
+            is_software: driver.is_software,
+            // No more than WebGPU's default, so that larger limits do not change the order of a sum.
+            workgroup_bytes: driver.limits.max_compute_workgroup_storage_size.min(16 << 10)
+                as usize,
+            limits_loops: driver.device.adapter_info().name.contains("llvmpipe"),
+            converts_f16: false,
+        };
+        let limits = Limits {
             window_bytes: heap::window_bytes(&driver.limits),
             // The table takes one binding.
             windows: driver.limits.max_storage_buffers_per_shader_stage.saturating_sub(1) as usize,
             table_words: recorder::table_bytes(&driver.limits) as usize / 4,
-            // No more than WebGPU's default, so that larger limits do not change the order of a sum.
-            workgroup_bytes: driver.limits.max_compute_workgroup_storage_size.min(16 << 10)
-                as usize,
-            is_software: driver.is_software,
+            quirks,
         };
-        let table_layout = driver.layout(1, true)?;
-        let recorder = Recorder::new(driver.clone(), table_layout.clone(), counters.clone())?;
-        let pipelines = Pipelines::new(driver.clone(), table_layout, counters);
-        let resources =
-            Arc::new(Mutex::new(Resources { heap: Heap::new(driver.clone()), pipelines }));
-        let limits_loops = driver.device.adapter_info().name.contains("llvmpipe");
-        let (recorder, is_shared) = (Mutex::new(recorder), false.into());
         let mut backend = Self {
+            heap: Arc::new(Mutex::new(Heap::new(limits.window_bytes))),
+            recorder: Mutex::new(Recorder::new(driver.clone())?),
             driver,
             limits,
-            resources,
-            recorder,
-            is_shared,
+            pipelines: Mutex::default(),
+            is_shared: false.into(),
             loop_limit_flag: None,
             converts_f16: OnceLock::new(),
             propagates_non_finite: OnceLock::new(),
         };
         let word = Request { bytes: 4, contents: Contents::Zeros, holds_values: true };
-        backend.loop_limit_flag = limits_loops.then(|| backend.allocate(word)).transpose()?;
+        backend.loop_limit_flag =
+            quirks.limits_loops.then(|| backend.allocate(word)).transpose()?;
         Ok(backend)
-    }
-
-    /// For tests of the conversions that other adapters need.
-    #[cfg(feature = "__testing")]
-    pub fn distrusting_f16(self) -> Self {
-        Self { converts_f16: false.into(), ..self }
-    }
-
-    /// For tests of what happens on an adapter that fails the probe.
-    #[cfg(feature = "__testing")]
-    pub fn hiding_non_finite(self) -> Self {
-        Self { propagates_non_finite: false.into(), ..self }
     }
 
     fn converts_f16(&self) -> bool {
@@ -111,7 +100,18 @@ impl Wgpu {
     }
 
     pub fn locate(&self, address: u64) -> (wgpu::Buffer, u64) {
-        lock(&self.resources).heap.locate(address)
+        lock(&self.heap).locate(address)
+    }
+
+    pub fn bind_group(&self, windows: &[u64]) -> Result<wgpu::BindGroup> {
+        lock(&self.heap).bind_group(&self.driver, windows)
+    }
+
+    /// Submits the recorded commands, unless this thread is in a batch.
+    fn submit(&self) -> Result<()> {
+        let mut recorder = lock(&self.recorder);
+        let is_batching = recorder.batches.contains(&thread::current().id());
+        if is_batching { Ok(()) } else { recorder.submit().map(drop) }
     }
 
     fn submit_if_shared(&self) -> Result<()> {
@@ -163,11 +163,10 @@ impl Backend for Wgpu {
 
     fn allocate(&self, request: Request) -> Result<Block> {
         // A released slab lives on until the commands that use it have run.
-        if lock(&self.resources).heap.has_released_much() {
+        if lock(&self.heap).has_released_much() {
             self.synchronize()?;
         }
-        let attempt =
-            || lock(&self.resources).heap.allocate(request.bytes as u64, request.holds_values);
+        let attempt = || lock(&self.heap).allocate(&self.driver, request);
         let range = match attempt() {
             Err(error) if error.kind() == ErrorKind::OutOfMemory => {
                 self.synchronize().and_then(|()| attempt())
@@ -175,7 +174,7 @@ impl Backend for Wgpu {
             outcome => outcome,
         }?;
         let (address, size) = (range.start, range.end - range.start);
-        let block = Block { address, _owner: Box::new(HeapRange(range, self.resources.clone())) };
+        let block = Block { address, _owner: Box::new(HeapRange(range, self.heap.clone())) };
         if request.contents == Contents::Zeros {
             let place = self.locate(address);
             lock(&self.recorder).commands(0)?.clear(place, size);
@@ -224,15 +223,16 @@ impl Backend for Wgpu {
     }
 
     fn begin_batch(&self) {
-        lock(&self.recorder).begin_batch();
+        lock(&self.recorder).batches.push(thread::current().id());
     }
 
-    fn end_batch(&self) {
-        lock(&self.recorder).end_batch();
+    fn end_batch(&self) -> Result<()> {
+        let this = thread::current().id();
+        lock(&self.recorder).batches.extract_if(.., |thread| *thread == this).next();
+        self.submit()
     }
 
-    fn submit(&self) -> Result<()> {
-        let mut recorder = lock(&self.recorder);
-        if recorder.is_batching() { Ok(()) } else { recorder.submit().map(drop) }
+    fn submits(&self) -> u64 {
+        self.driver.submits.get()
     }
 }

@@ -52,8 +52,6 @@ fn kw_with_bits(word: u32, value: u32, shift: u32, bits: u32) -> u32 {
 
 fn kw_decode_f32(bits: u32) -> f32 { return bitcast<f32>(bits); }
 fn kw_decode_u32(bits: u32) -> u32 { return bits; }
-fn kw_decode_u16(bits: u32) -> u32 { return bits; }
-fn kw_decode_u8(bits: u32) -> u32 { return bits; }
 fn kw_decode_i32(bits: u32) -> i32 { return i32(bits); }
 fn kw_decode_i16(bits: u32) -> i32 { return i32(bits << 16u) >> 16u; }
 fn kw_decode_i8(bits: u32) -> i32 { return i32(bits << 24u) >> 24u; }
@@ -61,11 +59,7 @@ fn kw_decode_bool(bits: u32) -> bool { return bits != 0u; }
 
 fn kw_encode_f32(value: f32) -> u32 { return bitcast<u32>(value); }
 fn kw_encode_u32(value: u32) -> u32 { return value; }
-fn kw_encode_u16(value: u32) -> u32 { return value; }
-fn kw_encode_u8(value: u32) -> u32 { return value; }
 fn kw_encode_i32(value: i32) -> u32 { return u32(value); }
-fn kw_encode_i16(value: i32) -> u32 { return u32(value); }
-fn kw_encode_i8(value: i32) -> u32 { return u32(value); }
 fn kw_encode_bool(value: bool) -> u32 { return u32(value); }
 
 // Selects between bits, which a driver cannot turn into a `max` that drops the NaN.

@@ -14,7 +14,7 @@ fn narrows(bits: u32) -> bool {
     let value = bitcast<f32>(bits);
     let found = kw_encode_two_f16(value, value);
     if kw_holds_nan(value) { return (found & 0x7fffu) > 0x7c00u; }
-    return found == kw_narrow_f16(value) * 0x10001u;
+    return found == kw_encode_f16(value) * 0x10001u;
 }
 
 @compute @workgroup_size(256)

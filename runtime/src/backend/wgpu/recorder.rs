@@ -7,7 +7,7 @@ use std::thread::{self, ThreadId};
 use super::commands::{CommandList, Place, ReadyDispatch, TableBuffer};
 use super::driver::{Driver, failure};
 use super::heap::window_bytes;
-use crate::base::{Counters, Error, ErrorKind, Result};
+use crate::base::{Error, Result};
 
 const STAGING_BYTES: usize = 4 << 20;
 /// The most that can be staged for a caller's encoder, which gets one staging buffer.
@@ -17,15 +17,14 @@ const MOST_IN_FLIGHT: usize = 64;
 
 pub struct Recorder {
     driver: Driver,
-    counters: Arc<Counters>,
-    table_layout: wgpu::BindGroupLayout,
     staging: TableBuffer,
+    /// What `staging` holds since the last submit.
     last_staged: Vec<u8>,
     commands: CommandList,
     /// What each thread is recording for a caller's encoder.
     recordings: HashMap<ThreadId, CommandList>,
-    /// A thread for each open batch.
-    batches: Vec<ThreadId>,
+    /// A thread for each open batch. Batches nest, so one may be here several times.
+    pub batches: Vec<ThreadId>,
     in_flight: VecDeque<wgpu::SubmissionIndex>,
 }
 
@@ -57,29 +56,10 @@ pub fn table_bytes(limits: &wgpu::Limits) -> u64 {
 }
 
 impl Recorder {
-    pub fn new(
-        driver: Driver,
-        table_layout: wgpu::BindGroupLayout,
-        counters: Arc<Counters>,
-    ) -> Result<Self> {
-        let staging = TableBuffer::new(
-            &driver,
-            &table_layout,
-            STAGING_BYTES as u64,
-            table_bytes(&driver.limits),
-        )?;
+    pub fn new(driver: Driver) -> Result<Self> {
+        let staging = TableBuffer::new(&driver, STAGING_BYTES as u64, table_bytes(&driver.limits))?;
         let (last_staged, commands, recordings, batches, in_flight) = Default::default();
-        Ok(Self {
-            driver,
-            counters,
-            table_layout,
-            staging,
-            last_staged,
-            commands,
-            recordings,
-            batches,
-            in_flight,
-        })
+        Ok(Self { driver, staging, last_staged, commands, recordings, batches, in_flight })
     }
 
     /// This thread's command list, with room to stage `bytes` more.
@@ -91,8 +71,7 @@ impl Recorder {
         match self.recordings.get_mut(&thread::current().id()) {
             None => Ok(&mut self.commands),
             Some(commands) if commands.staged.len() + bytes <= RECORDING_BYTES => Ok(commands),
-            Some(_) => Err(Error::new(
-                ErrorKind::Unsupported,
+            Some(_) => Err(Error::unsupported(
                 "a recording holds at most 128 MiB from the host; upload before `record_wgpu`",
             )),
         }
@@ -100,9 +79,7 @@ impl Recorder {
 
     pub fn write(&mut self, (buffer, offset): Place, bytes: &[u8]) -> Result<()> {
         if self.is_recording() {
-            return self
-                .commands(bytes.len())
-                .map(|commands| commands.upload((buffer, offset), bytes));
+            return self.commands(bytes.len()).map(|it| it.upload((buffer, offset), bytes));
         }
         for (offset, piece) in (offset..).step_by(STAGING_BYTES).zip(bytes.chunks(STAGING_BYTES)) {
             self.commands(piece.len())?.upload((buffer.clone(), offset), piece);
@@ -110,31 +87,10 @@ impl Recorder {
         Ok(())
     }
 
-    /// A buffer with room for just this table.
-    pub fn table_buffer(&self, table: &[u32]) -> Result<TableBuffer> {
-        TableBuffer::new(&self.driver, &self.table_layout, 0, size_of_val(table) as u64)
-    }
-
     pub fn dispatch(&mut self, command: ReadyDispatch) -> Result<()> {
         let widest = self.driver.limits.max_compute_workgroups_per_dimension;
         self.commands(4 * command.table.len())?.dispatch(command, widest);
-        self.counters.launches.increment();
         Ok(())
-    }
-
-    pub fn begin_batch(&mut self) {
-        self.batches.push(thread::current().id());
-    }
-
-    pub fn end_batch(&mut self) {
-        let this = thread::current().id();
-        if let Some(index) = self.batches.iter().position(|&thread| thread == this) {
-            self.batches.swap_remove(index);
-        }
-    }
-
-    pub fn is_batching(&self) -> bool {
-        self.batches.contains(&thread::current().id())
     }
 
     pub fn is_recording(&self) -> bool {
@@ -145,21 +101,14 @@ impl Recorder {
         self.recordings.insert(thread::current().id(), CommandList::default());
     }
 
-    pub fn end_recording(&mut self) -> CommandList {
-        self.recordings.remove(&thread::current().id()).unwrap_or_default()
-    }
-
     /// Encodes a recording, with a staging buffer of its own. Our list is submitted, to run first.
-    pub fn encode_recording(
-        &mut self,
-        commands: CommandList,
-        encoder: &mut wgpu::CommandEncoder,
-    ) -> Result<()> {
+    pub fn end_recording(&mut self, encoder: &mut wgpu::CommandEncoder) -> Result<()> {
+        let commands = self.recordings.remove(&thread::current().id()).unwrap_or_default();
         let (bytes, table_bytes) = (commands.staged.len() as u64, commands.longest_table.max(4));
-        let staging = TableBuffer::new(&self.driver, &self.table_layout, bytes, table_bytes);
+        let staging = TableBuffer::new(&self.driver, bytes, table_bytes);
         let staging = staging.inspect_err(|error| {
             if commands.sets_memory() {
-                self.driver.failure.get_or_init(|| failure(format!("uploads were lost: {error}")));
+                self.driver.fail(format!("uploads were lost: {error}"));
             }
         })?;
         self.submit()?;
@@ -185,14 +134,10 @@ impl Recorder {
                 self.last_staged = commands.staged;
                 queue.submit([encoder.finish()])
             });
-            self.counters.submits.increment();
+            self.driver.submits.increment();
             match submitted.and_then(|index| index.ok_or_else(|| self.driver.lost())) {
                 Ok(index) => self.in_flight.push_back(index),
-                Err(error) => {
-                    self.driver
-                        .failure
-                        .get_or_init(|| failure(format!("queued work was lost: {error}")));
-                }
+                Err(error) => _ = self.driver.fail(format!("queued work was lost: {error}")),
             }
         }
         if let Some(failure) = self.driver.failure.get() {

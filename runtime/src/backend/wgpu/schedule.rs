@@ -1,9 +1,9 @@
 //! Packs the tensors of a launch into as few dispatches as the limit on bindings allows.
 
-use super::source::{AccessUnit, LAUNCH_WORDS, Launch, Program, Quirks, Row, geometry, row_words};
+use super::source::{AccessUnit, LAUNCH_WORDS, Launch, Program, Quirks, Row, row_words};
 use crate::backend::gpu::{Geometry, MOST_NARROW_POSITIONS, Variant, Variants};
-use crate::base::{Error, ErrorKind, Format, Result};
-use crate::device::{LONGEST_RUN, Region};
+use crate::base::{Error, Format, Result};
+use crate::device::{LONGEST_RUN, Plan, Region};
 
 /// How many of the latest dispatches a segment tries to join.
 const OPEN_DISPATCHES: usize = 16;
@@ -12,13 +12,13 @@ const OPEN_DISPATCHES: usize = 16;
 #[derive(Clone, Copy)]
 pub struct Limits {
     pub window_bytes: u64,
+    /// The most windows that it binds.
     pub windows: usize,
     pub table_words: usize,
-    pub workgroup_bytes: usize,
-    pub is_software: bool,
+    pub quirks: Quirks,
 }
 
-/// One pass over a list.
+/// One sweep over a list: the kernel's over the plan's tensors, or a merge's over chunks' totals.
 pub struct Pass<'a> {
     pub variants: Variants,
     pub lists: Vec<&'a [Region<'a>]>,
@@ -37,6 +37,7 @@ pub struct Segment {
 }
 
 /// Segments that share a program and a bind group.
+#[derive(Default)]
 pub struct Dispatch {
     variant: usize,
     unit: AccessUnit,
@@ -49,10 +50,6 @@ pub struct Dispatch {
 }
 
 impl Limits {
-    fn geometry(self, variant: &Variant, unit: AccessUnit) -> Geometry {
-        geometry(variant, unit, self.is_software, self.workgroup_bytes)
-    }
-
     fn window_of(self, address: u64) -> u64 {
         address & !(self.window_bytes - 1)
     }
@@ -95,16 +92,16 @@ fn too_large_for_strides(limit: String) -> Error {
         "with strides or broadcasting on wgpu, {limit}; `narrow` the outermost axis, and launch \
          for each part"
     );
-    Error::new(ErrorKind::Unsupported, message)
+    Error::unsupported(message)
 }
 
 pub fn too_large(what: &str) -> Error {
     let message = format!("{what} too large for one binding on this adapter; split the launch");
-    Error::new(ErrorKind::Unsupported, message)
+    Error::unsupported(message)
 }
 
 /// The widest unit that can access a region without touching its neighbours.
-fn unit(region: Region) -> AccessUnit {
+fn widest_unit(region: Region) -> AccessUnit {
     // Only our own allocations are padded to whole vectors.
     let ends_well = region.borrow().is_none() || region.bytes().is_multiple_of(16);
     // A vector of bytes would take 16 copies of the kernel.
@@ -116,7 +113,11 @@ fn unit(region: Region) -> AccessUnit {
     }
 }
 
-impl Pass<'_> {
+impl<'a> Pass<'a> {
+    pub fn of_plan(plan: &Plan<'a>) -> Self {
+        Self { variants: Variants::of_plan(plan), lists: plan.lists().collect(), lens: plan.lens }
+    }
+
     /// The unit of a launch with strides. Such a launch cannot be cut into segments.
     fn strided_unit(&self, limits: Limits) -> Result<Option<AccessUnit>> {
         let variant = &self.variants.all[0];
@@ -128,9 +129,9 @@ impl Pass<'_> {
                 "a launch has at most {MOST_NARROW_POSITIONS} elements"
             )));
         }
-        let finest = regions.map(unit).min().unwrap_or(AccessUnit::Unaligned);
+        let finest = regions.map(widest_unit).min().unwrap_or(AccessUnit::Unaligned);
         let fits = |&unit: &AccessUnit| {
-            unit <= finest && limits.geometry(variant, unit).width <= pattern.width
+            unit <= finest && limits.quirks.geometry(variant, unit).width <= pattern.width
         };
         Ok([AccessUnit::Vectors, AccessUnit::Words, AccessUnit::Unaligned].into_iter().find(fits))
     }
@@ -139,13 +140,13 @@ impl Pass<'_> {
     pub fn segments(&self, limits: Limits) -> Result<Vec<Segment>> {
         let lens = self.lens.iter().copied();
         let elements: usize = lens.clone().sum();
-        let shapes = self.variants.all.iter().map(|variant| {
+        let geometries = self.variants.all.iter().map(|variant| {
             [AccessUnit::Unaligned, AccessUnit::Words, AccessUnit::Vectors].map(|unit| {
-                let geometry = limits.geometry(variant, unit);
+                let geometry = limits.quirks.geometry(variant, unit);
                 (geometry, rounds(variant, geometry, elements))
             })
         });
-        let shapes: Vec<_> = shapes.collect();
+        let geometries: Vec<_> = geometries.collect();
         let (reduces, strided_unit) =
             (self.variants.all[0].combiner().is_some(), self.strided_unit(limits)?);
 
@@ -154,13 +155,13 @@ impl Pass<'_> {
             let mut start = 0;
             loop {
                 let rests = self.lists.iter().map(|regions| regions[tensor].part(start, whole));
-                let (len, finest) = match strided_unit {
+                let (len, unit) = match strided_unit {
                     Some(unit) => (whole, unit),
                     None => rests.fold((whole, AccessUnit::Vectors), |(len, finest), rest| {
-                        (len.min(limits.within_window(rest)), finest.min(unit(rest)))
+                        (len.min(limits.within_window(rest)), finest.min(widest_unit(rest)))
                     }),
                 };
-                let (geometry, rounds) = shapes[self.variants.index_of(tensor)][finest as usize];
+                let (geometry, rounds) = geometries[self.variants.index_of(tensor)][unit as usize];
                 let chunks = geometry.chunks(len, rounds, reduces);
                 if chunks > 0 {
                     segments.push(Segment {
@@ -170,7 +171,7 @@ impl Pass<'_> {
                         len,
                         first_total,
                         rounds,
-                        unit: finest,
+                        unit,
                     });
                 }
                 (start, first_total) = (start + len, first_total + chunks);
@@ -218,15 +219,8 @@ impl Pass<'_> {
             let open = dispatches.len().saturating_sub(OPEN_DISPATCHES);
             let index = dispatches[open..].iter().rposition(fits).map(|index| open + index);
             let index = index.unwrap_or_else(|| {
-                dispatches.push(Dispatch {
-                    variant,
-                    unit: segment.unit,
-                    rounds: segment.rounds,
-                    windows: common.to_vec(),
-                    workgroups: 0,
-                    first_workgroups: Vec::new(),
-                    rows: Vec::new(),
-                });
+                let (unit, rounds, windows) = (segment.unit, segment.rounds, common.to_vec());
+                dispatches.push(Dispatch { variant, unit, rounds, windows, ..Dispatch::default() });
                 dispatches.len() - 1
             });
 
@@ -243,14 +237,11 @@ impl Pass<'_> {
                 rows.extend(addresses.get(list).map_or([0; 2], |&at| limits.place(at, windows)));
             }
             if windows.len() > limits.windows {
-                return Err(Error::new(
-                    ErrorKind::Unsupported,
-                    format!(
-                        "its arguments lie in {} buffers, and this adapter binds {}; split the kernel",
-                        windows.len(),
-                        limits.windows
-                    ),
-                ));
+                return Err(Error::unsupported(format!(
+                    "its arguments lie in {} buffers, and this adapter binds {}; split the kernel",
+                    windows.len(),
+                    limits.windows
+                )));
             }
         }
         Ok(dispatches)

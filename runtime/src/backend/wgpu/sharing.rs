@@ -1,40 +1,26 @@
 //! What changes when the caller uses the same wgpu device: its queue, buffers and encoders.
 
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 
-use super::{Driver, Resources, Wgpu};
-use crate::base::{Counters, Error, ErrorKind, Result, lock};
-use crate::device::Backend;
+use super::heap::Heap;
+use super::{Driver, Wgpu};
+use crate::base::{Error, Result, finally, lock};
 
 /// Keeps a caller's buffer in the heap's address space.
 pub struct ImportedBuffer {
     pub address: u64,
-    resources: Arc<Mutex<Resources>>,
-}
-
-impl ImportedBuffer {
-    pub fn check_bindable(&self) -> Result<()> {
-        let Resources { heap, pipelines } = &mut *lock(&self.resources);
-        pipelines.bind_group(&[self.address], heap).map(drop)
-    }
+    heap: Arc<Mutex<Heap>>,
 }
 
 impl Drop for ImportedBuffer {
     fn drop(&mut self) {
-        let Resources { heap, pipelines } = &mut *lock(&self.resources);
-        heap.unregister(self.address);
-        pipelines.forget_released(heap);
+        lock(&self.heap).unregister(self.address);
     }
 }
 
 impl Wgpu {
-    pub fn on_queue(
-        device: &wgpu::Device,
-        queue: &wgpu::Queue,
-        counters: Arc<Counters>,
-    ) -> Result<Self> {
+    pub fn on_queue(device: &wgpu::Device, queue: &wgpu::Queue) -> Result<Self> {
         let driver = Driver::new(device.clone(), queue.clone());
         let limits = &driver.limits;
         let threads = limits.max_compute_invocations_per_workgroup;
@@ -42,9 +28,9 @@ impl Wgpu {
             || limits.max_storage_buffers_per_shader_stage < 4
         {
             let message = "the wgpu device's compute limits are too low; request the defaults";
-            return Err(Error::new(ErrorKind::Unsupported, message));
+            return Err(Error::unsupported(message));
         }
-        Self::new(driver, counters)
+        Self::new(driver)
     }
 
     /// Stops holding back uploads, since the caller may now submit work that depends on them.
@@ -54,8 +40,8 @@ impl Wgpu {
     }
 
     pub fn import(&self, buffer: &wgpu::Buffer) -> ImportedBuffer {
-        let address = lock(&self.resources).heap.register(buffer);
-        ImportedBuffer { address, resources: self.resources.clone() }
+        let address = lock(&self.heap).register(buffer);
+        ImportedBuffer { address, heap: self.heap.clone() }
     }
 
     /// Runs `work`, and puts this thread's commands in `encoder`.
@@ -67,14 +53,9 @@ impl Wgpu {
         if lock(&self.recorder).is_recording() {
             return Err(Error::invalid("this thread is already recording; use the outer encoder"));
         }
-        let recording = lock(&self.resources).heap.begin_recording();
+        let recording = lock(&self.heap).begin_recording();
         encoder.on_submitted_work_done(move || drop(recording));
         lock(&self.recorder).begin_recording();
-        let outcome = catch_unwind(AssertUnwindSafe(work));
-        let commands = lock(&self.recorder).end_recording();
-        let encoded = lock(&self.recorder).encode_recording(commands, encoder);
-        outcome
-            .unwrap_or_else(|panic| resume_unwind(panic))
-            .and_then(|value| encoded.map(|()| value))
+        finally(work, || lock(&self.recorder).end_recording(encoder))
     }
 }

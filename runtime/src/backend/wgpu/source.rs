@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use crate::backend::gpu::{self, Dialect, Field, Geometry, Variant, declare, record};
-use crate::base::{Error, ErrorKind, Result};
+use crate::base::{Error, Result};
 use crate::kernel::{Def, Source, TypeLayout};
 
 /// The most elements that a thread takes in a round. Each is a copy of the kernel to compile.
@@ -43,16 +43,17 @@ pub struct Program {
     pub variant: Variant,
     /// How many windows onto memory are bound.
     pub windows: usize,
-    /// How many of them, from the first, hold values and totals.
+    /// How many of them, from the first, hold `Scalar`s, `PerTensor`s and totals.
     pub common: usize,
     pub unit: AccessUnit,
     pub quirks: Quirks,
 }
 
-/// The units in which a dispatch reaches its tensors.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+/// How much of its tensors' memory a dispatch loads or stores at a time.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum AccessUnit {
     /// A tensor starts inside a word. Threads then share words, and store with atomics.
+    #[default]
     Unaligned,
     Words,
     /// 16 bytes. Writing part of one may rewrite it all, so no two tensors may share one.
@@ -60,37 +61,33 @@ pub enum AccessUnit {
 }
 
 /// What a program needs to know of its adapter.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Quirks {
     pub is_software: bool,
     pub workgroup_bytes: usize,
     /// Whether the driver may end a loop early, which the program must then report.
     pub limits_loops: bool,
-    /// Whether its own f16 conversions are exact.
+    /// Whether it uses the adapter's f16 conversions, which a probe has found exact.
     pub converts_f16: bool,
 }
 
-pub fn geometry(
-    variant: &Variant,
-    unit: AccessUnit,
-    is_software: bool,
-    workgroup_bytes: usize,
-) -> Geometry {
-    // A pack fills one unit of the narrowest list.
-    let narrowest = variant.lists().map(|list| list.format.size()).min().unwrap_or(4);
-    let width = ([0, 4, 16][unit as usize] / narrowest).max(1);
-    let room = (workgroup_bytes / (4 * variant.total_words())).clamp(1, 256);
-    // A software adapter gains nothing from more copies, and is slow to compile them.
-    let lanes = if is_software { 1 } else { MOST_LANES };
-    Geometry::new(variant, 1 << room.ilog2(), width, (lanes / width).min(8))
+impl Quirks {
+    pub fn geometry(self, variant: &Variant, unit: AccessUnit) -> Geometry {
+        // A pack fills one unit of the narrowest list.
+        let narrowest = variant.lists().map(|list| list.format.size()).min().unwrap_or(4);
+        let width = ([0, 4, 16][unit as usize] / narrowest).max(1);
+        let room = (self.workgroup_bytes / (4 * variant.total_words())).clamp(1, 256);
+        // A software adapter gains nothing from more copies, and is slow to compile them.
+        let lanes = if self.is_software { 1 } else { MOST_LANES };
+        Geometry::new(variant, 1 << room.ilog2(), width, (lanes / width).min(8))
+    }
 }
 
 impl Program {
     pub fn source(&self) -> Result<String> {
         let variant = &self.variant;
         require_wgsl(variant.kernels())?;
-        let Quirks { is_software, workgroup_bytes, .. } = self.quirks;
-        let geometry = geometry(variant, self.unit, is_software, workgroup_bytes);
+        let geometry = self.quirks.geometry(variant, self.unit);
         let lists = variant.lists().count();
         let constants = [
             ("THREADS", geometry.threads),
@@ -195,12 +192,9 @@ fn require_wgsl(mut kernels: Vec<&'static Def>) -> Result<()> {
             } else {
                 ""
             };
-            return Err(Error::new(
-                ErrorKind::Unsupported,
-                format!(
-                    "`{name}` computes with {ty}, which wgpu lacks; use CUDA or the CPU, or 32-bit types{hint}"
-                ),
-            ));
+            return Err(Error::unsupported(format!(
+                "`{name}` computes with {ty}, which wgpu lacks; use CUDA or the CPU, or 32-bit types{hint}"
+            )));
         }
         kernels
             .extend(def.callees.iter().filter(|&&callee| seen.insert(std::ptr::from_ref(callee))));

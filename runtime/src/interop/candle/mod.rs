@@ -76,8 +76,7 @@ pub fn device(device: &candle_core::Device) -> Result<Device> {
         candle_core::Device::Cuda(_) => {
             Err(Error::unavailable("for tensors on CUDA, enable kernwise's `candle-cuda` feature"))
         }
-        candle_core::Device::Metal(_) => Err(Error::new(
-            ErrorKind::Unsupported,
+        candle_core::Device::Metal(_) => Err(Error::unsupported(
             "kernels cannot run on candle's Metal tensors; move them to the CPU",
         )),
     }

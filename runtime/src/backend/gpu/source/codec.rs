@@ -6,6 +6,8 @@ use crate::kernel::{Combiner, Prim, TypeLayout};
 /// The suffix of the prelude's functions for a primitive, which a tensor may store in a `format`.
 pub fn codec(prim: Prim, format: Option<Format>) -> String {
     match (format, prim) {
+        // `kw_bits` has already extended these with zeros.
+        (Some(Format::U16 | Format::U8), _) => "u32".into(),
         (Some(format), _) if !matches!(format, Format::Words(_)) => {
             format!("{format:?}").to_lowercase()
         }
@@ -22,13 +24,8 @@ pub fn decode(
     word: impl Fn(usize) -> String,
 ) -> Vec<String> {
     let lines = layout.placed().map(|(at, leaf)| {
-        let words: Vec<_> = (at..at + leaf.prim.words()).map(&word).collect();
-        format!(
-            "{variable}{} = kw_decode_{}({});",
-            leaf.path,
-            codec(leaf.prim, format),
-            words.join(", ")
-        )
+        let words = Vec::from_iter((at..at + leaf.prim.words()).map(&word)).join(", ");
+        format!("{variable}{} = kw_decode_{}({words});", leaf.path, codec(leaf.prim, format))
     });
     lines.collect()
 }
@@ -42,11 +39,10 @@ pub fn encode(
 ) -> Vec<String> {
     let mut lines = Vec::new();
     for (at, leaf) in layout.placed() {
+        // A narrow integer needs no function of its own, since `kw_with_bits` truncates it.
+        let codec = codec(leaf.prim, format.filter(|_| leaf.prim == Prim::F32));
         for (word, half) in (at..).zip(["", "high_"]).take(leaf.prim.words()) {
-            lines.push(store(
-                word,
-                format!("kw_encode_{half}{}({variable}{})", codec(leaf.prim, format), leaf.path),
-            ));
+            lines.push(store(word, format!("kw_encode_{half}{codec}({variable}{})", leaf.path)));
         }
     }
     lines

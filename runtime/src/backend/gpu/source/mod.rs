@@ -4,7 +4,7 @@
 //! back end's `kw_decode_*`, `kw_encode_*`, `kw_sum_*` and so on, and gives the template:
 //!
 //! - `kw_uniforms`, which gathers the arguments that are the same for a whole tensor;
-//! - `kw_load_pack` and `kw_run_pack`, which computes and stores; and the same for `one` element;
+//! - `kw_load_pack`, then `kw_run_pack` to compute and store; `kw_*_one` do so for one element;
 //! - `kw_identity` and `kw_combine` on a `kw_Total`, and `kw_to_words` and `kw_from_words`.
 
 mod codec;
@@ -64,10 +64,6 @@ struct Code<'a, D> {
 }
 
 impl<D: Dialect> Code<'_, D> {
-    fn function(&mut self, name: &str, params: &[(&str, &str)], body: Vec<String>) {
-        self.define(D::header(name, params, None), body);
-    }
-
     /// Defines a function whose `body` fills in the variable `result`, which it returns.
     fn returning(&mut self, name: &str, params: &[(&str, &str)], ty: &str, mut body: Vec<String>) {
         body.insert(0, D::variable("result", ty));

@@ -63,7 +63,7 @@ impl<D: Dialect> Code<'_, D> {
             ("uniforms", "kw_Uniforms"),
             ("total", &D::pointer(total)),
         ];
-        self.function(&format!("kw_run_{name}"), &params, body);
+        self.define(D::header(&format!("kw_run_{name}"), &params, None), body);
     }
 
     /// Where a pack's first element lies in an operand.
@@ -111,9 +111,8 @@ impl<D: Dialect> Code<'_, D> {
             }));
         }
         for operand in variant.unused() {
-            body.extend(decode(&format!("p{operand}"), variant.operand(operand).1, None, |_| {
-                "0u".into()
-            }));
+            let layout = variant.operand(operand).1;
+            body.extend(decode(&format!("p{operand}"), layout, None, |_| "0u".into()));
         }
 
         let (call, params) = (self.call(lane), variant.def().params.len());

@@ -19,7 +19,7 @@
 //! # Ok::<(), candle_core::Error>(())
 //! ```
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 use std::path::Path;
 
@@ -41,7 +41,7 @@ use crate::{invalid, prefixed, require};
 pub struct Fused<R: Rule> {
     optimizer: Optimizer<R>,
     variables: Vec<Variable>,
-    /// Whether another run can be trusted to give the variables the same names.
+    /// Whether the variables get the same names in every run, as a checkpoint needs.
     has_lasting_names: bool,
 }
 
@@ -55,10 +55,7 @@ impl<R: Rule> Fused<R> {
     /// Takes the variables that `map` has now, under their names. Groups and checkpoints go by those.
     pub fn from_varmap(map: &VarMap, optimizer: Optimizer<R>) -> Result<Self> {
         let vars = map.data().lock().map_err(|_| invalid("the `VarMap`'s lock is poisoned"))?;
-        let mut named: Vec<_> =
-            vars.iter().map(|(name, var)| (name.clone(), var.clone())).collect();
-        named.sort_by(|a, b| a.0.cmp(&b.0));
-        Self::from_named(named, optimizer)
+        Self::from_named(BTreeMap::from_iter(vars.clone()), optimizer)
     }
 
     /// Takes variables with their names. One that is given twice has its first name.
@@ -157,7 +154,7 @@ impl<R: Rule + LearningRate> candle_nn::Optimizer for Fused<R> {
 
     /// Names the variables by their positions: `0`, `1` and so on.
     fn new(vars: Vec<Var>, optimizer: Optimizer<R>) -> candle_core::Result<Self> {
-        // An id is a counter that shows only in this form, where longer means greater.
+        // candle's ids count up, but only `Debug` shows them. Length and then text sorts as numbers.
         let age = |variable: &Variable| {
             let id = format!("{:?}", variable.var.id());
             (id.len(), id)

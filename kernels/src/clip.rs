@@ -3,7 +3,7 @@
 use kernwise::{Float, Result, Scalar, Sum, TensorsMut, kernel};
 
 use crate::collective::Collective;
-use crate::collective::poll::{self, Stance};
+use crate::collective::exchange::{RankStatus, with_exchange};
 use crate::{Norm, clamp, grad_norm, require};
 
 /// Scales all gradients by `max_norm / (norm + 1e-6)`, if that is below 1, and returns their
@@ -55,19 +55,19 @@ pub fn clip_grad_norm_sharded(
     collective: &dyn Collective,
 ) -> Result<Scalar<f32>> {
     #[kernel]
-    fn if_all_are_ready(norm: f32, stance: Stance) -> f32 {
-        if stance == Stance::Ready { norm } else { f32::NAN }
+    fn if_all_are_ready(norm: f32, status: RankStatus) -> f32 {
+        if status == RankStatus::Ready { norm } else { f32::NAN }
     }
 
     #[kernel]
-    fn clip(grads: &mut f32, norm: f32, max_norm: f32, stance: Stance) {
-        if stance == Stance::Ready {
+    fn clip(grads: &mut f32, norm: f32, max_norm: f32, status: RankStatus) {
+        if status == RankStatus::Ready {
             *grads = clipped(*grads, norm, max_norm);
         }
     }
 
     let (grads, device) = (grads.views_mut(), collective.device());
-    poll::hold(collective, &mut None, |poll| {
+    with_exchange(collective, &mut None, |exchange| {
         let max_norm: f32 = checked_limit("max_norm", max_norm.into())?;
         require(grads.iter().all(|grads| grads.device() == device), || {
             format!("cannot clip: the collective is on {}; put the gradients there", device.name())
@@ -76,10 +76,10 @@ pub fn clip_grad_norm_sharded(
             let picked = grads.iter().enumerate().filter(|(at, _)| is_replicated(*at) == wanted);
             grad_norm(Vec::from_iter(picked.map(|(_, grads)| grads.view())), norm)
         });
-        let tally =
-            poll.vote(&[shards?, replicas?], Stance::Ready, 1.0, [max_norm, norm.power()])?;
-        let before = if_all_are_ready::reduce(Sum, &grad_norm(tally.norms, norm)?, &tally.stance)?;
-        clip::launch(grads, &before, max_norm, &tally.stance)?;
+        let (own, settings) = ([shards?, replicas?], [max_norm, norm.power()]);
+        let (norms, status) = exchange.share(&own, RankStatus::Ready, 1.0, settings)?;
+        let before = if_all_are_ready::reduce(Sum, &grad_norm(norms, norm)?, &status)?;
+        clip::launch(grads, &before, max_norm, &status)?;
         Ok(before)
     })
 }

@@ -36,7 +36,8 @@ fn invalid(message: impl Into<String>) -> Error {
     Error::new(ErrorKind::InvalidArgument, message)
 }
 
-/// An error with this message, unless `holds`.
+/// Returns an invalid-argument error with `message`, unless the condition `holds`.
+#[inline]
 fn require(holds: bool, message: impl FnOnce() -> String) -> Result<()> {
     if holds { Ok(()) } else { Err(invalid(message())) }
 }

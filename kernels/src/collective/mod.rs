@@ -9,11 +9,11 @@
 //! | `nccl` | `Nccl`, over cudarc's communicator. It never waits for the host |
 //! | `mpi` | `Mpi`, over one of the `mpi` crate. Building needs an MPI library and libclang |
 
+pub(crate) mod exchange;
 #[cfg(feature = "mpi")]
 mod over_mpi;
 #[cfg(feature = "nccl")]
 mod over_nccl;
-pub(crate) mod poll;
 
 use kernwise::{Buffer, Device, Result};
 /// The version of `mpi` that [`Mpi`] takes.

@@ -8,7 +8,7 @@ use cudarc::nccl::{Comm, ReduceOp};
 use kernwise::{Buffer, Device, Error, ErrorKind, Result};
 
 use super::Collective;
-use super::poll::slot_count;
+use super::exchange::slot_count;
 use crate::require;
 
 /// A [`Collective`] over a borrowed NCCL communicator.
@@ -45,7 +45,7 @@ use crate::require;
 pub struct Nccl<'a> {
     comm: &'a Comm,
     device: Device,
-    /// For when there is no memory left to abstain with.
+    /// The zeros that `abstain` sends, allocated early since a failed rank may be out of memory.
     spare: RefCell<Buffer<f32>>,
 }
 
@@ -76,8 +76,8 @@ impl Collective for Nccl<'_> {
             format!("the values are on {theirs} but NCCL is on {ours}; make them on its `device()`")
         })?;
         let stream = self.device.cuda_stream()?;
-        let mut lent = Lent { address: values.cuda_ptr()?, len: values.len(), stream };
-        self.comm.all_reduce_in_place(&mut lent, &ReduceOp::Sum).map(drop).map_err(|error| {
+        let mut slice = RawSlice { address: values.cuda_ptr()?, len: values.len(), stream };
+        self.comm.all_reduce_in_place(&mut slice, &ReduceOp::Sum).map(drop).map_err(|error| {
             let message = format!("NCCL failed with {:?}; `NCCL_DEBUG=WARN` says why", error.0);
             Error::new(ErrorKind::Driver, message)
         })
@@ -94,14 +94,14 @@ impl Collective for Nccl<'_> {
     }
 }
 
-/// A buffer, as cudarc takes one.
-struct Lent<'a> {
+/// A buffer's memory, with the traits that cudarc's all-reduce needs.
+struct RawSlice<'a> {
     address: u64,
     len: usize,
     stream: &'a Arc<CudaStream>,
 }
 
-impl DeviceSlice<f32> for Lent<'_> {
+impl DeviceSlice<f32> for RawSlice<'_> {
     fn len(&self) -> usize {
         self.len
     }
@@ -111,7 +111,7 @@ impl DeviceSlice<f32> for Lent<'_> {
     }
 }
 
-impl DevicePtrMut<f32> for Lent<'_> {
+impl DevicePtrMut<f32> for RawSlice<'_> {
     fn device_ptr_mut<'a>(&'a mut self, _: &'a CudaStream) -> (u64, SyncOnDrop<'a>) {
         (self.address, SyncOnDrop::Record(None))
     }

@@ -62,12 +62,12 @@ pub fn silu<F: Float>(x: F) -> F {
 /// `x · Φ(x)`, where Φ is the standard normal distribution function.
 #[kernel(grad = slopes::gelu)]
 pub fn gelu<F: Float>(x: F) -> F {
-    gated(x, normal_share(x))
+    gated(x, normal_cdf(x))
 }
 
 /// `Φ(x)`.
 #[kernel]
-fn normal_share<F: Float>(x: F) -> F {
+fn normal_cdf<F: Float>(x: F) -> F {
     let beyond = F::from_f32(0.5) * tail(x.abs() * F::FRAC_1_SQRT_2);
     if x >= F::ZERO { F::ONE - beyond } else { beyond }
 }
@@ -75,7 +75,7 @@ fn normal_share<F: Float>(x: F) -> F {
 /// The approximation `x/2 · (1 + tanh(√(2/π) · (x + 0.044715 x³)))` to [`gelu()`].
 #[kernel(grad = slopes::gelu_tanh)]
 pub fn gelu_tanh<F: Float>(x: F) -> F {
-    // A NaN stays in the divisor.
+    // `max` keeps −∞ from giving NaN. It also drops a NaN `x`, which the divisor keeps.
     F::MIN.max(x) / tanh_divisor(x)
 }
 
@@ -89,7 +89,7 @@ fn tanh_divisor<F: Float>(x: F) -> F {
     F::ONE + (x * (F::from_f64(-LINEAR * LOG2_E) + F::from_f64(-CUBIC * LOG2_E) * x * x)).exp2()
 }
 
-/// `x · gate`, but 0 and not NaN for −∞, where the gate is shut.
+/// `x · gate`, but 0 and not NaN for −∞, where the gate is 0.
 #[kernel]
 fn gated<F: Float>(x: F, gate: F) -> F {
     x.clamp(F::MIN, F::INFINITY) * gate

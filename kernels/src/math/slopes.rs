@@ -1,10 +1,10 @@
-//! The activations' derivatives. Those of their formulas would have kinks at 0, and NaNs at infinity.
+//! The activations' derivatives. Derived from the code, they would be wrong at 0 and NaN at infinity.
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
 use kernwise::{Float, kernel};
 
-use super::{CUBIC, LINEAR, normal_share, tanh_divisor};
+use super::{CUBIC, LINEAR, normal_cdf, tanh_divisor};
 
 #[kernel]
 pub(super) fn relu<F: Float>(x: F) -> F {
@@ -30,13 +30,13 @@ pub(super) fn erf<F: Float>(x: F) -> F {
 #[kernel]
 pub(super) fn gelu<F: Float>(x: F) -> F {
     let density = F::from_f64(FRAC_1_SQRT_2 / 2.0) * erf(x * F::FRAC_1_SQRT_2);
-    normal_share(x) + x.clamp(F::MIN, F::MAX) * density
+    normal_cdf(x) + x.clamp(F::MIN, F::MAX) * density
 }
 
 #[kernel]
 pub(super) fn gelu_tanh<F: Float>(x: F) -> F {
     let gate = tanh_divisor(x).recip();
-    // The gate is 0 or 1 by then.
+    // Beyond ±30 the gate is exactly 0 or 1, so the clamp only keeps the cubic finite.
     let x = x.clamp(F::from_f32(-30.0), F::from_f32(30.0));
     gate + gate * (F::ONE - gate) * x * (F::from_f64(LINEAR) + F::from_f64(3.0 * CUBIC) * x * x)
 }

@@ -9,12 +9,12 @@ const fn two_to(power: i64) -> f64 {
     f64::from_bits(((1023 + power) as u64) << 52)
 }
 
-/// Every scaled square is a normal number, and 2^47 of the greatest or least change no root.
+/// The [`ranges`] of f32 and f64. Every scaled square is normal, and 2^47 can be summed safely.
 const SINGLE: [f64; 5] = [two_to(-25), two_to(86), two_to(25), two_to(-88), two_to(60)];
 const DOUBLE: [f64; 5] = [two_to(-450), two_to(563), two_to(29), two_to(-540), two_to(500)];
 
-/// The norm below which a sum is small, and its scale. Then the least size that a large sum takes,
-/// its scale, and the norm above which a sum is large.
+/// In order: the norm below which the scaled-up sum is used, and that sum's scale; the least
+/// magnitude in the scaled-down sum, that sum's scale, and the norm above which it is used.
 #[kernel]
 fn ranges<F: Float>() -> [F; 5] {
     let is_single = F::MANTISSA_DIGITS == f32::MANTISSA_DIGITS;

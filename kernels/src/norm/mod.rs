@@ -34,7 +34,7 @@ impl Norm {
         }
     }
 
-    /// Checks the power, and gives a norm that has a name its name.
+    /// Checks the power, and turns `P(1)`, `P(2)` and `P(∞)` into their faster variants.
     fn simplest(self) -> Result<Self> {
         let Self::P(p) = self else { return Ok(self) };
         require(p > 0.0, || format!("cannot take the norm with p = {p}; pass a power above 0"))?;
@@ -65,7 +65,7 @@ pub fn reduce_sum_sq<F: Float>(tensors: impl Tensors<F>) -> Result<Scalar<F>> {
 ///
 /// If the power is not above 0, or the tensors are on different devices.
 pub fn grad_norm<F: Float>(grads: impl Tensors<F>, norm: Norm) -> Result<Scalar<F>> {
-    // The last `Sum` is of one value: it makes a new scalar with no upload.
+    // The outer `Sum` is over one value. It serves to make a new scalar without an upload.
     match norm.simplest()? {
         Norm::L1 => size::reduce(Sum, grads),
         Norm::L2 => root::reduce::<F>(Sum, &scaled_squares::reduce(Sum, grads)?),

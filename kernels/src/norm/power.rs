@@ -7,7 +7,7 @@ pub(super) fn size<F: Float>(grads: F) -> F {
     grads.abs()
 }
 
-/// The `Max` of no sizes is -∞.
+/// Turns -∞, which is the `Max` of an empty tensor, into 0.
 #[kernel]
 pub(super) fn at_least_zero<F: Float>(peak: F) -> F {
     peak.clamp(F::ZERO, F::INFINITY)
@@ -15,7 +15,7 @@ pub(super) fn at_least_zero<F: Float>(peak: F) -> F {
 
 #[kernel]
 pub(super) fn term<F: Float>(grads: F, peak: F, p: F) -> F {
-    // Such powers stay in range by themselves, and a ratio that underflows would still count.
+    // A power below 1 stays in range, and dividing by the peak could underflow a term that matters.
     if p < F::ONE {
         return grads.abs().powf(p);
     }

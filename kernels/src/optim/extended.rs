@@ -16,19 +16,19 @@ pub struct Extended {
     pub exponent: i32,
 }
 
-/// The exponent of infinity, and negated that of 0, so that exponents order all magnitudes.
-const BEYOND: i32 = 1 << 20;
+/// Infinity has this exponent and 0 has its negative, so that exponents order all magnitudes.
+const INFINITE_EXPONENT: i32 = 1 << 20;
 const TWO_TO_64: f32 = (1_u128 << 64) as f32;
 
 /// `value · 2^exponent`.
 #[kernel]
 pub fn with_exponent(value: f32, exponent: i32) -> Extended {
     if !value.is_finite() {
-        return Extended { fraction: value, exponent: BEYOND };
+        return Extended { fraction: value, exponent: INFINITE_EXPONENT };
     }
     let (normal, bias) = if value.is_normal() { (value, 127) } else { (value * TWO_TO_64, 191) };
     if !normal.is_normal() {
-        return Extended { fraction: 0.0, exponent: -BEYOND };
+        return Extended { fraction: 0.0, exponent: -INFINITE_EXPONENT };
     }
     let bits = normal.to_bits();
     Extended {
@@ -56,7 +56,7 @@ pub fn narrow(Extended { fraction, exponent }: Extended) -> f32 {
     }
 }
 
-/// For an exponent in `-126..=127`.
+/// `2^exponent`, for an exponent in `-126..=127`.
 #[kernel]
 pub fn power_of_two(exponent: i32) -> f32 {
     f32::from_bits(((exponent + 127) as u32) << 23)
@@ -67,7 +67,7 @@ pub fn product(a: Extended, b: Extended) -> Extended {
     with_exponent(a.fraction * b.fraction, a.exponent + b.exponent)
 }
 
-/// For a divisor that is finite and not 0.
+/// `a / b`, for a divisor that is finite and not 0.
 #[kernel]
 pub fn quotient(a: Extended, b: Extended) -> Extended {
     // WGSL may turn the division of a NaN into anything.
@@ -92,7 +92,7 @@ pub fn lesser(a: Extended, b: Extended) -> Extended {
     if is_first { a } else { b }
 }
 
-/// The L2 norm that the squares were summed for.
+/// The L2 norm, from the summed squares.
 #[kernel]
 pub fn extended_root(squares: Squares) -> Extended {
     let [root, scale] = scaled_root(squares);

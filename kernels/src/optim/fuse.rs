@@ -4,13 +4,14 @@
 
 use std::fmt;
 
-use kernwise::{PerTensor, Result, View, ViewMut, kernel};
+use kernwise::{PerTensor, Result, ViewMut, kernel};
 
 use super::extended::power_of_two;
-use super::param::Stored;
-use super::rounding::Keeping;
-use super::ticket::{FACTOR_RAISE, Ticket, note_norms};
-use crate::norm::euclidean::{Squares, scaled_squares};
+use super::param::Dtype;
+use super::param_step::{FACTOR_RAISE, LayerSquares, ParamStep, store_norms};
+use super::rounding::Mode;
+use super::step_params::ParamList;
+use crate::norm::euclidean::scaled_squares;
 
 /// Makes a [`Rule::UPDATE`](crate::optim::Rule::UPDATE) from a kernel.
 ///
@@ -35,7 +36,7 @@ macro_rules! __fuse {
     };
     ($($kernel:ident)::+ ($($moment:ident),*; $settings:ty) -> f32) => {
         $crate::__fuse!(@all [$($kernel)::+] [$($moment)*] $settings, f32, ::core::option::Option::Some(
-            |pass, squares| {
+            |list, steps, settings, squares| {
                 use $crate::optim::__private as __optim;
 
                 #[__optim::kernel]
@@ -46,30 +47,30 @@ macro_rules! __fuse {
                     kept: f32,
                     mut zeroed: f32,
                     $(mut $moment: f32,)*
-                    ticket: __optim::Ticket,
+                    step: __optim::ParamStep,
                     settings: $settings,
-                    stored: __optim::Stored,
+                    dtype: __optim::Dtype,
                 ) -> __optim::LayerSquares {
-                    let grad = __optim::gradient(kept, &mut zeroed, ticket);
-                    let before = __optim::restore(__optim::Keeping::Exact, weights, low, stored);
+                    let grad = __optim::gradient(kept, &mut zeroed, step);
+                    let before = __optim::restore(__optim::StateFormat::Exact, weights, low, dtype);
                     let mut after = before;
-                    let result = $($kernel)::+(&mut after, grad, $(&mut $moment,)* settings, ticket.context);
+                    let result = $($kernel)::+(&mut after, grad, $(&mut $moment,)* settings, step.context);
                     __optim::layer_squares(weights, before, result)
                 }
 
-                let [$($moment),*] = &pass.moments[..] else { ::core::unreachable!() };
+                let [$($moment),*] = &list.moments[..] else { ::core::unreachable!() };
                 rule_norms::reduce_into(
-                    squares, __optim::Sum, &pass.weights, pass.low.as_ref(), pass.kept.as_ref(),
-                    pass.zeroed.as_ref(), $($moment.as_ref(),)* &*pass.tickets, pass.settings, pass.stored,
+                    squares, __optim::Sum, &list.weights, list.low.as_ref(), list.kept.as_ref(),
+                    list.zeroed.as_ref(), $($moment.as_ref(),)* steps, settings, list.kind.dtype,
                 )
             }
         ))
     };
-    (@all $kernel:tt [$($moment:ident)*] $settings:ty, $result:ty, $measure:expr) => {
+    (@all $kernel:tt [$($moment:ident)*] $settings:ty, $result:ty, $sum_squares:expr) => {
         $crate::optim::Update::new(
             &[$(::core::stringify!($moment)),*],
-            $measure,
-            // A kernel for each way of keeping weights, so that none pays for another's rounding.
+            $sum_squares,
+            // A kernel for each state format and weight type, so that none branches on them.
             [
                 $crate::__fuse!(@one Exact F32, $kernel [$($moment)*] $settings, $result),
                 $crate::__fuse!(@one Exact F16, $kernel [$($moment)*] $settings, $result),
@@ -82,8 +83,8 @@ macro_rules! __fuse {
     };
     (@index Exact) => { 0 };
     (@index Stochastic) => { $crate::optim::__private::WrappingIndex };
-    (@one $keeping:ident $stored:ident, [$($kernel:tt)*] [$($moment:ident)*] $settings:ty, $result:ty) => {
-        |pass| {
+    (@one $format:ident $dtype:ident, [$($kernel:tt)*] [$($moment:ident)*] $settings:ty, $result:ty) => {
+        |list, steps, settings| {
             use $crate::optim::__private as __optim;
 
             #[__optim::kernel]
@@ -95,42 +96,45 @@ macro_rules! __fuse {
                 zeroed: &mut f32,
                 $($moment: &mut f32,)*
                 index: u32,
-                ticket: __optim::Ticket,
+                step: __optim::ParamStep,
                 settings: $settings,
             ) {
-                let grad = __optim::gradient(kept, zeroed, ticket);
-                if ticket.skip {
+                let grad = __optim::gradient(kept, zeroed, step);
+                if step.skip {
                     return;
                 }
-                let (keeping, stored) = (__optim::Keeping::$keeping, __optim::Stored::$stored);
-                let mut exact = __optim::restore(keeping, *weights, *low, stored);
-                let _: $result = $($kernel)*(&mut exact, grad, $($moment,)* settings, ticket.context);
-                let mut noise = __optim::first_noise(ticket.key, index);
-                __optim::store_weight(keeping, exact, weights, low, stored, &mut noise);
-                $(__optim::store_moment(keeping, $moment, &mut noise);)*
+                let (format, dtype) = (__optim::StateFormat::$format, __optim::Dtype::$dtype);
+                let mut exact = __optim::restore(format, *weights, *low, dtype);
+                let _: $result = $($kernel)*(&mut exact, grad, $($moment,)* settings, step.context);
+                let mut noise = __optim::first_noise(step.key, index);
+                __optim::store_weight(format, exact, weights, low, dtype, &mut noise);
+                $(__optim::store_moment(format, $moment, &mut noise);)*
             }
 
-            let [$($moment),*] = &mut pass.moments[..] else { ::core::unreachable!() };
+            let [$($moment),*] = &mut list.moments[..] else { ::core::unreachable!() };
             rule_step::launch(
-                &mut pass.weights, pass.low.as_mut(), pass.kept.as_ref(), pass.zeroed.as_mut(),
-                $($moment.as_mut(),)* $crate::__fuse!(@index $keeping), &*pass.tickets, pass.settings,
+                &mut list.weights, list.low.as_mut(), list.kept.as_ref(), list.zeroed.as_mut(),
+                $($moment.as_mut(),)* $crate::__fuse!(@index $format), steps, settings,
             )
         }
     };
 }
 
-type Measure<S> = fn(&Pass<'_, S>, &mut PerTensor<LayerSquares>) -> Result<()>;
-type NoteNorms<S> =
-    fn(&mut PerTensor<Ticket>, &PerTensor<LayerSquares>, &PerTensor<S>) -> Result<()>;
-type Apply<S> = fn(&mut Pass<'_, S>) -> Result<()>;
+pub(super) use __fuse as fuse;
+
+type Steps = PerTensor<ParamStep>;
+type SumSquares<S> =
+    fn(&ParamList, &Steps, &PerTensor<S>, &mut PerTensor<LayerSquares>) -> Result<()>;
+type StoreNorms<S> = fn(&mut Steps, &PerTensor<LayerSquares>, &PerTensor<S>) -> Result<()>;
+type Apply<S> = fn(&mut ParamList, &Steps, &PerTensor<S>) -> Result<()>;
 
 /// A rule's kernel with settings of type `S`, as [`fuse!`](super::fuse) wraps it.
 pub struct Update<S> {
     pub(super) moments: &'static [&'static str],
-    pub(super) measure: Option<Measure<S>>,
-    /// Puts what `measure` found into each tensor's context.
-    pub(super) note_norms: NoteNorms<S>,
-    /// For each [`Keeping`], and within that each [`Stored`].
+    /// A layer-wise rule's first pass, and the launch that puts its norms in each context.
+    pub(super) sum_squares: Option<SumSquares<S>>,
+    store_norms: StoreNorms<S>,
+    /// The update launch for each `StateFormat`, and within that for each `Dtype`.
     apply: [Apply<S>; 6],
 }
 
@@ -138,37 +142,47 @@ impl<S> Update<S> {
     #[doc(hidden)]
     pub const fn new(
         moments: &'static [&'static str],
-        measure: Option<Measure<S>>,
+        sum_squares: Option<SumSquares<S>>,
         apply: [Apply<S>; 6],
     ) -> Self {
         assert!(moments.len() <= 32, "a rule has at most 32 moments");
         let mut rest = moments;
         while let [name, others @ ..] = rest {
-            let is_taken = matches!(name.as_bytes(), b"step" | b"low_part");
-            assert!(
-                !is_taken,
-                "checkpoints use the names `step` and `low_part`; rename the moment"
-            );
+            let taken = matches!(name.as_bytes(), b"step" | b"low_part");
+            assert!(!taken, "checkpoints use the names `step` and `low_part`; rename the moment");
             rest = others;
         }
-        let note_norms: NoteNorms<S> = |tickets, squares, _| note_norms::launch(tickets, squares);
-        Self { moments, measure, note_norms, apply }
+        let store_norms: StoreNorms<S> = |steps, squares, _| store_norms::launch(steps, squares);
+        Self { moments, sum_squares, store_norms, apply }
     }
 
-    /// For a rule that derives more from the norms, once for each tensor.
-    pub(super) const fn noting_norms(self, note_norms: NoteNorms<S>) -> Self {
-        Self { note_norms, ..self }
+    /// Replaces the launch that stores the norms, for a rule that derives a learning rate there.
+    pub(super) const fn with_store_norms(self, store_norms: StoreNorms<S>) -> Self {
+        Self { store_norms, ..self }
     }
 
-    pub(super) fn apply(&self, keeping: Keeping, pass: &mut Pass<S>) -> Result<()> {
-        // The kernel does its own rounding.
-        if pass.stored == Stored::Bf16 {
-            pass.weights.iter_mut().for_each(ViewMut::truncate_bf16);
+    /// Puts each tensor's norms in its context, if the rule is layer-wise.
+    pub(super) fn find_norms(
+        &self,
+        list: &ParamList,
+        steps: &mut Steps,
+        settings: &PerTensor<S>,
+        squares: &mut PerTensor<LayerSquares>,
+    ) -> Result<()> {
+        let Some(sum_squares) = self.sum_squares else { return Ok(()) };
+        sum_squares(list, steps, settings, squares)?;
+        (self.store_norms)(steps, squares, settings)
+    }
+
+    /// Returns the update launch for `list`. That rounds to bf16 itself, so stores must truncate.
+    pub(super) fn launch_for(&self, mode: Mode, list: &mut ParamList) -> Apply<S> {
+        if list.kind.dtype == Dtype::Bf16 {
+            list.weights.iter_mut().for_each(ViewMut::truncate_bf16);
         }
-        if let Keeping::Stochastic = keeping {
-            pass.moments.iter_mut().flatten().flatten().for_each(ViewMut::truncate_bf16);
+        if mode != Mode::Exact {
+            list.moments.iter_mut().flatten().flatten().for_each(ViewMut::truncate_bf16);
         }
-        self.apply[3 * keeping as usize + pass.stored as usize](pass)
+        self.apply[3 * usize::from(mode != Mode::Exact) + list.kind.dtype as usize]
     }
 }
 
@@ -178,33 +192,16 @@ impl<S> fmt::Debug for Update<S> {
     }
 }
 
-/// The arguments of one launch. Lists have a place for every parameter that the optimizer knows,
-/// with empty views for those that take no part.
-pub struct Pass<'a, S> {
-    pub weights: Vec<ViewMut<'a, f32>>,
-    pub low: Option<Vec<ViewMut<'a, i32>>>,
-    /// The gradients are either here or in `zeroed`.
-    pub kept: Option<Vec<View<'a, f32>>>,
-    pub zeroed: Option<Vec<ViewMut<'a, f32>>>,
-    pub moments: Vec<Option<Vec<ViewMut<'a, f32>>>>,
-    pub tickets: &'a mut PerTensor<Ticket>,
-    pub settings: &'a PerTensor<S>,
-    pub stored: Stored,
-}
-
-/// The gradient, unscaled and clipped. One of the two is unused, and so has no bits set.
+/// The gradient, unscaled and clipped. Either `kept` or `zeroed` is `Unused`, and has no bits set.
 #[kernel]
-pub fn gradient(kept: f32, zeroed: &mut f32, ticket: Ticket) -> f32 {
+pub fn gradient(kept: f32, zeroed: &mut f32, step: ParamStep) -> f32 {
     let raw = f32::from_bits(kept.to_bits() | zeroed.to_bits());
     *zeroed = 0.0;
-    let scaled = raw * ticket.factor;
-    if ticket.is_factor_raised { scaled * power_of_two(-FACTOR_RAISE) } else { scaled }
+    let scaled = raw * step.factor;
+    if step.is_factor_raised { scaled * power_of_two(-FACTOR_RAISE) } else { scaled }
 }
 
-/// Those of a tensor's weights, and of its rule's results.
-#[kernel]
-pub type LayerSquares = [Squares; 2];
-
+/// One element's terms of the two norms. `exact` is the `stored` weight with its low part.
 #[kernel]
 pub fn layer_squares(stored: f32, exact: f32, result: f32) -> LayerSquares {
     // Weights that the caller has zeroed must have norm 0, whatever low parts are left. An infinite

@@ -1,10 +1,10 @@
-//! Which hyperparameters each parameter gets.
+//! Parameter groups, which decide the hyperparameters that each parameter gets.
 
 use kernwise::Result;
 
-use super::Rule;
-use super::context::shares;
-use crate::prefixed;
+use super::registry::ParamRegistry;
+use super::rule::{Rule, one_minus_betas};
+use crate::{prefixed, require};
 
 pub type Matcher = Box<dyn Fn(&str) -> bool + Send + Sync>;
 pub type Adjuster<R> = Box<dyn Fn(&mut R) + Send + Sync>;
@@ -12,35 +12,41 @@ pub type Adjuster<R> = Box<dyn Fn(&mut R) + Send + Sync>;
 pub struct Groups<R> {
     pub rule: R,
     groups: Vec<(Matcher, Adjuster<R>)>,
-    /// The group of each place in the roster so far. The rule's own is number `groups.len()`.
-    places: Vec<usize>,
+    /// The group of each registered parameter. Those that match none are in group `groups.len()`.
+    pub group_of: Vec<usize>,
 }
 
 /// A group's hyperparameters for one step.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Resolved<S> {
+pub struct GroupSettings<S> {
     pub settings: S,
-    pub shares: [f32; 2],
-    /// A bit for each moment.
+    pub one_minus_betas: [f32; 2],
+    /// A bit for each moment that the group uses.
     pub uses: u32,
 }
 
 impl<R: Rule> Groups<R> {
     pub fn new(rule: R) -> Self {
-        Self { rule, groups: Vec::new(), places: Vec::new() }
+        Self { rule, groups: Vec::new(), group_of: Vec::new() }
     }
 
     pub fn add(&mut self, matches: Matcher, adjust: Adjuster<R>) {
         self.groups.push((matches, adjust));
-        self.forget_from(0);
+        self.group_of.clear();
     }
 
-    pub fn adjuster(&mut self, index: usize) -> Option<&mut Adjuster<R>> {
-        self.groups.get_mut(index).map(|(_, adjust)| adjust)
+    pub fn check_index(&self, index: usize) -> Result<()> {
+        require(index < self.groups.len(), || {
+            format!("there is no group {index}; they are numbered from 0")
+        })
     }
 
-    /// Checks the hyperparameters of each group, and last the rule's own.
-    pub fn resolve(&self) -> Result<Vec<Resolved<R::Settings>>> {
+    pub fn set(&mut self, index: usize, adjust: Adjuster<R>) -> Result<()> {
+        self.check_index(index).map(|()| self.groups[index].1 = adjust)
+    }
+
+    /// Checks and returns the hyperparameters of each group, followed by the rule's own.
+    pub fn resolve(&self) -> Result<Vec<GroupSettings<R::Settings>>> {
         let own = resolve(&self.rule)?;
         let groups = self.groups.iter().enumerate().map(|(index, (_, adjust))| {
             let mut rule = self.rule.clone();
@@ -50,31 +56,24 @@ impl<R: Rule> Groups<R> {
         groups.chain([Ok(own)]).collect()
     }
 
-    pub fn contains(&self, index: usize) -> bool {
-        index < self.groups.len()
+    /// The first group that accepts `name`, or the number of groups if none does.
+    pub fn find(&self, name: &str) -> usize {
+        self.groups.iter().position(|(matches, _)| matches(name)).unwrap_or(self.groups.len())
     }
 
-    /// The first group that accepts `name`.
-    pub fn group_of(&self, name: &str) -> Option<usize> {
-        self.groups.iter().position(|(matches, _)| matches(name))
-    }
-
-    /// For when these places of the roster go to other names.
-    pub fn forget_from(&mut self, place: usize) {
-        self.places.truncate(place);
-    }
-
-    /// The group of each place. Only the names at new places are looked at.
-    pub fn assign<'a>(&mut self, names: impl Iterator<Item = &'a str>) -> &[usize] {
-        for name in names.skip(self.places.len()) {
-            self.places.push(self.group_of(name).unwrap_or(self.groups.len()));
+    /// Extends `group_of` to the registered parameters and `new_names`, matching each name once.
+    pub fn assign(&mut self, registry: &ParamRegistry, new_names: &[&str]) {
+        // A step that was refused may have left entries for names that were never registered.
+        self.group_of.truncate(registry.params().len());
+        let unassigned = registry.params()[self.group_of.len()..].iter();
+        for name in unassigned.map(|param| param.name.as_str()).chain(new_names.iter().copied()) {
+            self.group_of.push(self.find(name));
         }
-        &self.places
     }
 }
 
-fn resolve<R: Rule>(rule: &R) -> Result<Resolved<R::Settings>> {
+fn resolve<R: Rule>(rule: &R) -> Result<GroupSettings<R::Settings>> {
     let moments = R::UPDATE.moments.iter().enumerate();
     let uses = moments.map(|(bit, name)| u32::from(rule.uses(name)) << bit).sum();
-    Ok(Resolved { settings: rule.settings()?, shares: shares(rule)?, uses })
+    Ok(GroupSettings { settings: rule.settings()?, one_minus_betas: one_minus_betas(rule)?, uses })
 }

@@ -1,14 +1,14 @@
 //! The decision, made on the device, of whether to take a step and how to scale its gradients.
 
-use kernwise::{Result, kernel};
+use kernwise::{Device, Error, ErrorKind, Result, kernel};
 
 use super::extended::{Extended, extend, extended_root, narrow, quotient};
 use super::loss_scale::{LossScale, adjust};
 use crate::clip::{NORM_PADDING, checked_limit};
-use crate::collective::poll::Stance;
+use crate::collective::exchange::RankStatus;
 use crate::norm::euclidean::Squares;
 
-/// What the caller has asked for.
+/// The guard's options, as the caller set them.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Guard {
     pub max_norm: Option<f64>,
@@ -18,49 +18,62 @@ pub struct Guard {
 }
 
 impl Guard {
-    /// The loss scale, where none is a fixed scale of 1.
+    /// The checked loss scale, which is a fixed scale of 1 if the caller set none.
     pub fn schedule(&self) -> Result<LossScale> {
         self.loss_scale.unwrap_or(LossScale::fixed(1.0)).checked()
     }
 
-    pub fn terms(&self) -> Result<Terms> {
-        Ok(Terms {
-            max_norm: checked_limit("max_norm", self.max_norm.unwrap_or(f64::INFINITY))?,
-            schedule: self.schedule()?,
-            needs_norm: self.max_norm.is_some()
-                || self.loss_scale.is_some()
-                || self.skips_non_finite,
-        })
+    /// Refuses a device that loses NaNs and infinities, if these options depend on them.
+    pub fn check_device(&self, device: &Device) -> Result<()> {
+        if self.needs_non_finite() && !device.propagates_non_finite()? {
+            let message = format!(
+                "the shaders of {device} lose NaNs and infinities, so a step with one would not be \
+                 skipped; use another device, or do without `skip_non_finite`, \
+                 `error_if_non_finite` and `loss_scale`"
+            );
+            return Err(Error::new(ErrorKind::Unsupported, message));
+        }
+        Ok(())
+    }
+
+    pub fn config(&self) -> Result<GuardConfig> {
+        let max_norm = checked_limit("max_norm", self.max_norm.unwrap_or(f64::INFINITY))?;
+        let needs_norm = self.max_norm.is_some() || self.needs_non_finite();
+        Ok(GuardConfig { max_norm, schedule: self.schedule()?, needs_norm })
+    }
+
+    fn needs_non_finite(&self) -> bool {
+        self.loss_scale.is_some() || self.skips_non_finite
     }
 }
 
-/// The same, checked.
+/// The guard's options, checked and in the form that a kernel takes.
 #[kernel]
 #[derive(Clone, Copy)]
-pub struct Terms {
+pub struct GuardConfig {
     pub max_norm: f32,
     pub schedule: LossScale,
-    /// Whether the gradients need a pass of their own.
+    /// Whether a step takes the gradients' norm, which costs a pass over them.
     pub needs_norm: bool,
 }
 
 #[kernel]
 #[derive(Clone, Copy, Debug)]
-pub struct Verdict {
-    /// That of the unscaled gradients.
+pub struct GuardDecision {
+    /// The L2 norm of the unscaled gradients.
     pub norm: f32,
     pub clip_factor: f32,
     pub loss_scale: f32,
-    /// The first of those two over the second.
+    /// `clip_factor / loss_scale`, which multiplies each gradient.
     pub factor: Extended,
     pub skip: bool,
-    pub stance: Stance,
+    pub status: RankStatus,
 }
 
-impl Verdict {
-    pub fn unguarded(stance: Stance) -> Self {
-        let (factor, skip) = (extend(1.0), stance != Stance::Ready);
-        Self { norm: 0.0, clip_factor: 1.0, loss_scale: 1.0, factor, skip, stance }
+impl GuardDecision {
+    pub fn unguarded(status: RankStatus) -> Self {
+        let (factor, skip) = (extend(1.0), status != RankStatus::Ready);
+        Self { norm: 0.0, clip_factor: 1.0, loss_scale: 1.0, factor, skip, status }
     }
 }
 
@@ -70,28 +83,28 @@ pub(super) fn unscaled_norm(squares: Squares, loss_scale: f32) -> f32 {
     narrow(quotient(extended_root(squares), extend(loss_scale)))
 }
 
-/// `squares` are those of the gradients as they were given, unless `is_unscaled`.
+/// Decides on a step, and updates the loss scale. `squares` include that scale unless `is_unscaled`.
 #[kernel]
 pub(super) fn decide(
     scale: &mut f32,
     clean_steps: &mut u32,
     squares: Squares,
     is_unscaled: bool,
-    terms: Terms,
-    stance: Stance,
-) -> Verdict {
+    config: GuardConfig,
+    status: RankStatus,
+) -> GuardDecision {
     let loss_scale = *scale;
     let norm = unscaled_norm(squares, if is_unscaled { 1.0 } else { loss_scale });
-    if stance == Stance::Ready {
-        adjust(scale, clean_steps, norm.is_finite(), terms.schedule);
+    if status == RankStatus::Ready {
+        adjust(scale, clean_steps, norm.is_finite(), config.schedule);
     }
-    let skip = stance != Stance::Ready || !norm.is_finite();
+    let skip = status != RankStatus::Ready || !norm.is_finite();
     let padded = norm + NORM_PADDING as f32;
-    let clip = if skip || padded <= terms.max_norm {
+    let clip = if skip || padded <= config.max_norm {
         extend(1.0)
     } else {
-        quotient(extend(terms.max_norm), extend(padded))
+        quotient(extend(config.max_norm), extend(padded))
     };
     let factor = quotient(clip, extend(loss_scale));
-    Verdict { norm, clip_factor: narrow(clip), loss_scale, factor, skip, stance }
+    GuardDecision { norm, clip_factor: narrow(clip), loss_scale, factor, skip, status }
 }

@@ -62,15 +62,13 @@ impl LossScale {
         require(is_usable(initial), || {
             format!("the loss scale is {initial}; it must be between 1e-30 and 1e30")
         })?;
-        require(
-            is_usable(least) && is_usable(greatest) && (least..=greatest).contains(&initial),
-            || {
-                format!(
-                    "the loss scale's `bounds` are {least:e}..={greatest:e}; they must hold its first \
+        let holds_initial = (least..=greatest).contains(&initial);
+        require(is_usable(least) && is_usable(greatest) && holds_initial, || {
+            format!(
+                "the loss scale's `bounds` are {least:e}..={greatest:e}; they must hold its first \
                  value of {initial:e}, and lie between 1e-30 and 1e30"
-                )
-            },
-        )?;
+            )
+        })?;
         require(growth >= 1.0 && growth.is_finite() && interval > 0, || {
             format!(
                 "the loss scale's `growth` is {growth} every {interval} steps; both must be finite, \
@@ -97,6 +95,7 @@ impl LossScale {
     }
 }
 
+/// Backs the scale off after a step that is not finite, and grows it after enough clean ones.
 #[kernel]
 pub(super) fn adjust(scale: &mut f32, clean_steps: &mut u32, is_clean: bool, schedule: LossScale) {
     *clean_steps = if is_clean { clean_steps.saturating_add(1) } else { 0 };

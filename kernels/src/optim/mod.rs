@@ -19,22 +19,25 @@
 
 mod checkpoint;
 mod context;
+mod device_state;
 mod extended;
 mod fuse;
 mod groups;
 mod guard;
+mod launches;
+mod lifecycle;
 mod loss_scale;
 mod optimizer;
 mod param;
+mod param_state;
+mod param_step;
+mod registry;
 mod report;
-mod resident;
-mod roster;
 mod rounding;
 mod rule;
 mod rules;
-mod seats;
-mod state;
-mod ticket;
+mod standalone;
+mod step_params;
 
 pub use context::{Context, is_first_use};
 pub use fuse::Update;
@@ -55,8 +58,8 @@ pub use crate::__fuse as fuse;
 pub mod __private {
     pub use kernwise::{Sum, WrappingIndex, kernel};
 
-    pub use super::fuse::{LayerSquares, Pass, gradient, layer_squares};
-    pub use super::param::Stored;
-    pub use super::rounding::{Keeping, first_noise, restore, store_moment, store_weight};
-    pub use super::ticket::Ticket;
+    pub use super::fuse::{gradient, layer_squares};
+    pub use super::param::Dtype;
+    pub use super::param_step::{LayerSquares, ParamStep};
+    pub use super::rounding::{StateFormat, first_noise, restore, store_moment, store_weight};
 }

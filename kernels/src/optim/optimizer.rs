@@ -1,20 +1,26 @@
-//! The optimizer's settings, and the checks before a step.
+//! The optimizer's public methods, and the checks before a step.
 
 use std::fmt;
 use std::path::Path;
 
-use kernwise::{Buffer, Device, Error, Result, Scalar};
+use kernwise::{Buffer, Device, Result, Scalar};
 
+use super::checkpoint;
+use super::device_state::DeviceState;
 use super::groups::Groups;
 use super::guard::Guard;
-use super::resident::Resident;
-use super::roster::Roster;
-use super::seats::Seats;
-use super::state::{Mode, State};
-use super::{LossScale, Param, Rule, Step, checkpoint};
+use super::launches::queue_step;
+use super::lifecycle::Lifecycle;
+use super::loss_scale::LossScale;
+use super::param::Param;
+use super::param_state::ParamState;
+use super::report::Step;
+use super::rounding::Mode;
+use super::rule::Rule;
+use super::step_params::StepParams;
 use crate::collective::Collective;
-use crate::collective::poll::{self, Poll, Stance};
-use crate::{invalid, prefixed, require};
+use crate::collective::exchange::{RankExchange, RankStatus, with_exchange};
+use crate::prefixed;
 
 /// Applies a [`Rule`] to named parameters, and keeps its state.
 ///
@@ -36,30 +42,26 @@ pub struct Optimizer<R: Rule> {
     mode: Mode,
     skips_next: bool,
     /// Whether `current_scale` has been called since the loss scale was chosen.
-    has_shown_scale: bool,
-    /// Until the optimizer has learnt its device, this waits on the CPU.
-    resident: Option<Resident<R::Settings>>,
-    knows_device: bool,
-    /// What to compare a checkpoint with, while the roster is that of another checkpoint.
-    met_before_loading: Roster,
-    /// Kept, since a step that is being captured in a CUDA graph cannot make a buffer.
-    poll_slots: Option<Buffer<f32>>,
+    was_scale_read: bool,
+    lifecycle: Lifecycle<R::Settings>,
+    /// The moments are outside `lifecycle`, since a step borrows them while that changes.
+    param_state: ParamState,
+    /// The all-reduce's buffer is kept, since a step cannot allocate during a CUDA graph capture.
+    exchange_slots: Option<Buffer<f32>>,
 }
 
 impl<R: Rule> Optimizer<R> {
     /// Makes an optimizer with no state. All settings are checked at each step.
     pub fn new(rule: R) -> Self {
-        let (groups, guard) = (Groups::new(rule), Guard::default());
         Self {
-            groups,
-            guard,
+            groups: Groups::new(rule),
+            guard: Guard::default(),
             mode: Mode::Exact,
             skips_next: false,
-            has_shown_scale: false,
-            resident: None,
-            knows_device: false,
-            met_before_loading: Roster::default(),
-            poll_slots: None,
+            was_scale_read: false,
+            lifecycle: Lifecycle::New(None),
+            param_state: ParamState::new(R::UPDATE.moments.len()),
+            exchange_slots: None,
         }
     }
 
@@ -79,7 +81,7 @@ impl<R: Rule> Optimizer<R> {
     /// Multiplying the loss by that scale is up to the caller. A step cannot tell whether it was.
     #[must_use]
     pub fn loss_scale(mut self, scale: LossScale) -> Self {
-        self.has_shown_scale &= self.guard.loss_scale == Some(scale);
+        self.was_scale_read &= self.guard.loss_scale == Some(scale);
         self.guard.loss_scale = Some(scale);
         self
     }
@@ -136,8 +138,7 @@ impl<R: Rule> Optimizer<R> {
         index: usize,
         adjust: impl Fn(&mut R) + Send + Sync + 'static,
     ) -> Result<()> {
-        *self.groups.adjuster(index).ok_or_else(|| no_group(index))? = Box::new(adjust);
-        Ok(())
+        self.groups.set(index, Box::new(adjust))
     }
 
     /// The names in a [group](Self::group), among the parameters that have been in a step or a loaded
@@ -148,12 +149,9 @@ impl<R: Rule> Optimizer<R> {
     ///
     /// If there is no such group.
     pub fn group_members(&self, index: usize) -> Result<Vec<&str>> {
-        if !self.groups.contains(index) {
-            return Err(no_group(index));
-        }
-        let members = self.resident.iter().flat_map(|resident| resident.state.roster.members());
-        let names = members.map(|member| member.name.as_str());
-        Ok(names.filter(|name| self.groups.group_of(name) == Some(index)).collect())
+        self.groups.check_index(index)?;
+        let names = self.param_state.registry.params().iter().map(|param| param.name.as_str());
+        Ok(names.filter(|name| self.groups.find(name) == index).collect())
     }
 
     /// The rule's settings.
@@ -174,11 +172,9 @@ impl<R: Rule> Optimizer<R> {
     /// If a setting is out of range, or needs a moment that the last step did not.
     pub fn upload_settings(&mut self) -> Result<()> {
         let groups = self.groups.resolve()?;
-        let Some(resident) = &mut self.resident else { return Ok(()) };
-        let members = resident.state.roster.members();
-        self.groups.forget_from(members.len());
-        let group_of = self.groups.assign(members.iter().map(|member| member.name.as_str()));
-        resident.retune(&groups, group_of)
+        let Ok(state) = self.lifecycle.state_mut() else { return Ok(()) };
+        self.groups.assign(&self.param_state.registry, &[]);
+        state.upload(&groups, &self.groups.group_of, &self.param_state.registry)
     }
 
     /// Has the next step change nothing, not even the loss scale. It still reports the norm, and
@@ -192,25 +188,12 @@ impl<R: Rule> Optimizer<R> {
     ///
     /// # Errors
     ///
-    /// If the optimizer is on another device. One that is on none yet settles on this one.
+    /// If the optimizer is on another device. If it has no device yet, it takes this one.
     pub fn current_scale(&mut self, device: &Device) -> Result<&Scalar<f32>> {
-        let advice = "ask for its scale there";
-        self.settle_on(device, advice)?;
-        self.has_shown_scale = true;
-        Ok(&self.settle_on(device, advice)?.scale)
-    }
-
-    fn settle_on(&mut self, device: &Device, advice: &str) -> Result<&State> {
-        let resident = Self::up_to_date(&mut self.resident, self.mode, self.guard.schedule()?)?;
-        if resident.state.device != *device {
-            require(!self.knows_device, || {
-                let (home, asked) = (resident.state.device.name(), device.name());
-                format!("the optimizer is on {home}, not on {asked}; {advice}")
-            })?;
-            *resident = Resident::new(resident.state.copy_to(device)?, R::UPDATE)?;
-        }
-        self.knows_device = true;
-        Ok(&resident.state)
+        self.lifecycle.configure(self.mode, self.guard.schedule()?)?;
+        self.lifecycle.move_to(device, "ask for its scale there")?;
+        self.was_scale_read = true;
+        Ok(&self.lifecycle.state_mut()?.scale)
     }
 
     /// Queues an update of `params`, and returns without waiting for it.
@@ -243,76 +226,59 @@ impl<R: Rule> Optimizer<R> {
         params: impl IntoIterator<Item = Param<'a>>,
         collective: &dyn Collective,
     ) -> Result<Step> {
-        let mut slots = self.poll_slots.take();
-        let step = poll::hold(collective, &mut slots, |poll| {
-            self.try_step(params.into_iter(), Some(poll))
+        let mut slots = self.exchange_slots.take();
+        let step = with_exchange(collective, &mut slots, |exchange| {
+            self.try_step(params.into_iter(), Some(exchange))
         });
-        self.poll_slots = slots;
+        self.exchange_slots = slots;
         step.map_err(|error| prefixed("cannot step", error))
     }
 
     fn try_step<'a>(
         &mut self,
         params: impl Iterator<Item = Param<'a>>,
-        poll: Option<&mut Poll>,
+        exchange: Option<&mut RankExchange>,
     ) -> Result<Step> {
         let mut params = params.peekable();
-        let stance = match params.peek() {
-            _ if self.skips_next => Stance::Skipping,
-            None => Stance::Empty,
-            Some(_) => Stance::Ready,
+        let status = match params.peek() {
+            _ if self.skips_next => RankStatus::Skipping,
+            None => RankStatus::Empty,
+            Some(_) => RankStatus::Ready,
         };
-        let (groups, terms) = (self.groups.resolve()?, self.guard.terms()?);
-        if let Some(poll) = &poll {
-            self.settle_on(poll.collective.device(), "use a collective on that device")?;
+        let (groups, guard) = (self.groups.resolve()?, self.guard.config()?);
+        self.lifecycle.configure(self.mode, guard.schedule)?;
+        if let Some(RankExchange { collective, .. }) = exchange.as_deref() {
+            self.lifecycle.move_to(collective.device(), "use a collective on that device")?;
         }
-        let first_device = params.peek().map(|first| first.weights.device().clone());
-        let is_empty = first_device.is_none();
+        let given = params.peek().map(|first| first.weights.device());
+        let device = self.lifecycle.device().or(given).cloned();
+        let device = &device.map_or_else(|| Device::open("cpu"), Ok)?;
+        self.guard.check_device(device)?;
+        let (registry, before_load) = (&self.param_state.registry, self.lifecycle.before_load());
+        let params = StepParams::new(params, registry, before_load.is_some(), device)?;
+        let is_layer_wise = R::UPDATE.sum_squares.is_some();
+        if exchange.is_some() && is_layer_wise {
+            params.check_whole(R::NAME, registry)?;
+        }
+        self.groups.assign(registry, &params.new_names);
+        // Every parameter gets each moment that any group uses, so that they share a launch.
+        let uses = self.groups.group_of.iter().fold(0, |uses, &group| uses | groups[group].uses);
 
-        let resident = Self::up_to_date(&mut self.resident, self.mode, terms.schedule)?;
-        let State { device: home, roster, .. } = &resident.state;
-        let device = first_device.filter(|_| !self.knows_device).unwrap_or_else(|| home.clone());
-        let needs_non_finite = self.guard.skips_non_finite || self.guard.loss_scale.is_some();
-        if needs_non_finite && !device.propagates_non_finite()? {
-            let message = format!(
-                "the shaders of {device} lose NaNs and infinities, so a step with one would not be \
-                 skipped; use another device, or do without `skip_non_finite`, \
-                 `error_if_non_finite` and `loss_scale`"
-            );
-            return Err(kernwise::Error::new(kernwise::ErrorKind::Unsupported, message));
+        let state = self.lifecycle.state_mut()?;
+        let mut moved = state.copy_to(device)?;
+        let (state, settings) = (moved.as_mut().unwrap_or(state), groups[0].settings);
+        state.prepare(&params, &mut self.param_state, settings, uses, is_layer_wise)?;
+        if !params.lists.is_empty() {
+            self.lifecycle.enter_device(moved, None);
         }
-        let seats = Seats::new(roster, params, &device)?;
-        if poll.is_some()
-            && R::UPDATE.measure.is_some()
-            && let Some(name) = seats.first_split(roster)
-        {
-            return Err(invalid(format!(
-                "{} needs the norms of whole tensors, and `{name}` may be a piece of one; give each \
-                 tensor to one rank and mark it `whole`, or mark it `replicated`",
-                R::NAME
-            )));
-        }
-        let members = roster.members().iter().map(|member| member.name.as_str());
-        self.groups.forget_from(members.len());
-        let group_of = self.groups.assign(members.chain(seats.newcomers.iter().copied()));
-
-        let is_home = device == *home;
-        let verdict = device.batch(|| {
-            if is_home {
-                resident.prepare(&seats, &groups, group_of)?;
-            } else {
-                let mut moved = Resident::new(resident.state.copy_to(&device)?, R::UPDATE)?;
-                moved.prepare(&seats, &groups, group_of)?;
-                *resident = moved;
-            }
-            self.knows_device |= !is_empty;
-            resident.queue(seats, terms, stance, poll)
+        let decision = self.lifecycle.run_step(|state, has_begun| {
+            state.upload(&groups, &self.groups.group_of, &self.param_state.registry)?;
+            let tensors = (params, &mut self.param_state, uses);
+            queue_step(state, tensors, &R::UPDATE, (guard, status), exchange, has_begun)
         })?;
-        // Only now has the batch been submitted.
-        resident.is_torn = false;
         self.skips_next = false;
-        let (has_norm, reports_errors) = (terms.needs_norm, self.guard.reports_errors);
-        Ok(Step { verdict, stance, has_norm, reports_errors })
+        let (has_norm, reports_errors) = (guard.needs_norm, self.guard.reports_errors);
+        Ok(Step { decision, status, has_norm, reports_errors })
     }
 
     /// Waits for the device, and writes the state to a safetensors file: the moments, low bits, step
@@ -322,18 +288,15 @@ impl<R: Rule> Optimizer<R> {
     /// keeps its mode, and a symbolic link is followed.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
-        let write = |state: &State| {
+        let write = |state: &DeviceState<R::Settings>| {
             state.check_mode(self.mode)?;
             let schedule = self.guard.loss_scale.map(LossScale::checked).transpose()?;
-            let scale = schedule.map(|schedule| state.read_scale(schedule)).transpose()?;
-            checkpoint::save::<R>(state, self.mode, scale, path)
+            checkpoint::save::<R>(state, &self.param_state, self.mode, schedule, path)
         };
-        let saved = match &self.resident {
-            Some(resident) => whole(resident).and_then(|()| write(&resident.state)),
-            None => {
-                self.guard.schedule().and_then(|it| write(&new_state::<R>(None, self.mode, it)?))
-            }
-        };
+        let saved = self.lifecycle.state().and_then(|state| match state {
+            Some(state) => write(state),
+            None => write(&DeviceState::new(None, self.mode, self.guard.schedule()?)?),
+        });
         saved.map_err(|error| prefixed(format_args!("cannot save `{}`", path.display()), error))
     }
 
@@ -342,8 +305,8 @@ impl<R: Rule> Optimizer<R> {
     /// # Errors
     ///
     /// If the file is cut short, foreign or newer than this release, or is from another rule, mode
-    /// or model. The optimizer is then as it was. One that has met no parameters yet learns of
-    /// another model from its next step, which gives the error.
+    /// or model. The optimizer is then as it was. If it has not stepped yet, a checkpoint of
+    /// another model is found by the next step, which gives the error.
     pub fn load(&mut self, path: impl AsRef<Path>) -> Result<()> {
         self.load_file(path.as_ref(), true)
     }
@@ -356,70 +319,34 @@ impl<R: Rule> Optimizer<R> {
     }
 
     fn load_file(&mut self, path: &Path, is_strict: bool) -> Result<()> {
-        let known = self.resident.as_ref().filter(|_| self.knows_device).map(|it| &it.state);
-        let met = known.map(|known| &known.roster).filter(|roster| !roster.is_unconfirmed);
-        let met = met.unwrap_or(&self.met_before_loading);
+        let (device, before_load) = (self.lifecycle.device(), self.lifecycle.before_load());
+        // Only an optimizer that is on a device has seen the model's parameters.
+        let model =
+            device.map(|_| before_load.unwrap_or_else(|| self.param_state.registry.clone()));
         let load = || {
-            let blank =
-                new_state::<R>(known.map(|it| &it.device), self.mode, self.guard.schedule()?)?;
+            let mut state = DeviceState::new(device, self.mode, self.guard.schedule()?)?;
             let takes_scale = self.guard.loss_scale.is_some() || !is_strict;
-            let mut state = checkpoint::load::<R>(blank, takes_scale, path)?;
-            if is_strict {
-                let members = met.members().iter();
-                state.roster.fits(members.map(|member| (member.name.as_str(), member.layout)))?;
-            }
-            state.roster.is_unconfirmed = is_strict;
-            Resident::new(state, R::UPDATE)
+            let loaded = checkpoint::load::<R>(&mut state, takes_scale, path)?;
+            let known = model.iter().filter(|_| is_strict).flat_map(|model| model.params());
+            loaded.registry.check_model(known.map(|param| (param.name.as_str(), param.layout)))?;
+            Ok((state, loaded))
         };
-        let resident = load()
+        let (state, loaded) = load()
             .map_err(|error| prefixed(format_args!("cannot load `{}`", path.display()), error))?;
-        self.met_before_loading = met.clone();
-        self.mode = resident.state.mode;
-        self.resident = Some(resident);
-        self.groups.forget_from(0);
+        (self.mode, self.param_state) = (state.mode, loaded);
+        self.lifecycle = match model {
+            Some(model) => Lifecycle::OnDevice { state, before_load: is_strict.then_some(model) },
+            None => Lifecycle::Loaded { state, is_strict },
+        };
+        self.groups.group_of.clear();
         Ok(())
     }
 
     /// The loss scale, if there is one and the caller has never asked for its value.
     #[cfg(feature = "candle")]
     pub(crate) fn unread_loss_scale(&self) -> Option<LossScale> {
-        self.guard.loss_scale.filter(|_| !self.has_shown_scale)
+        self.guard.loss_scale.filter(|_| !self.was_scale_read)
     }
-
-    /// The resident, made if there is none, and told of settings that were chosen since.
-    fn up_to_date(
-        resident: &mut Option<Resident<R::Settings>>,
-        mode: Mode,
-        schedule: LossScale,
-    ) -> Result<&mut Resident<R::Settings>> {
-        let resident = match resident {
-            Some(resident) => resident,
-            vacant => {
-                vacant.insert(Resident::new(new_state::<R>(None, mode, schedule)?, R::UPDATE)?)
-            }
-        };
-        whole(resident)?;
-        resident.state.follow(mode, schedule)?;
-        Ok(resident)
-    }
-}
-
-fn no_group(index: usize) -> Error {
-    invalid(format!("there is no group {index}; they are numbered from 0"))
-}
-
-/// It waits on the CPU if the device is not known.
-fn new_state<R: Rule>(device: Option<&Device>, mode: Mode, schedule: LossScale) -> Result<State> {
-    let device = device.cloned().map_or_else(|| Device::open("cpu"), Ok)?;
-    State::new(&device, R::UPDATE.moments.len(), mode, schedule)
-}
-
-fn whole<S>(resident: &Resident<S>) -> Result<()> {
-    require(!resident.is_torn, || {
-        "an earlier step failed part of the way through; load the weights and the optimizer from a \
-         checkpoint"
-            .into()
-    })
 }
 
 impl<R: Rule + fmt::Debug> fmt::Debug for Optimizer<R> {

@@ -1,4 +1,4 @@
-//! What a step is given.
+//! A parameter, as the caller passes it to a step.
 
 use kernwise::{View, ViewMut, bf16, f16, kernel};
 use miniserde::{Deserialize, Serialize};
@@ -23,7 +23,7 @@ pub(super) enum Grads<'a> {
 
 /// How a tensor is spread over the ranks of a sharded step.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Placement {
+pub enum Placement {
     Split,
     Whole,
     Replicated,
@@ -33,24 +33,24 @@ pub(super) enum Placement {
 #[kernel]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[allow(missing_docs, reason = "public only for the expansion of `fuse!`")]
-pub enum Stored {
+pub enum Dtype {
     F32,
     F16,
     #[serde(rename = "BF16")]
     Bf16,
 }
 
-/// What an optimizer remembers of a parameter, beside its name.
+/// The length and storage type of a parameter's weights.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Layout {
+pub(super) struct ParamLayout {
     pub len: usize,
-    pub stored: Stored,
+    pub dtype: Dtype,
 }
 
-/// Parameters that are alike in this share a launch.
+/// What decides a parameter's update launch: parameters of the same kind share one.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Kind {
-    pub stored: Stored,
+pub struct ParamKind {
+    pub dtype: Dtype,
     pub is_zeroing: bool,
     pub placement: Placement,
 }
@@ -95,14 +95,14 @@ impl<'a> Param<'a> {
     }
 
     #[inline]
-    pub(super) fn kind(&self) -> Kind {
-        let stored = match &self.weights {
-            weights if weights.is_stored_as::<f16>() => Stored::F16,
-            weights if weights.is_stored_as::<bf16>() => Stored::Bf16,
-            _ => Stored::F32,
+    pub(super) fn kind(&self) -> ParamKind {
+        let dtype = match &self.weights {
+            weights if weights.is_stored_as::<f16>() => Dtype::F16,
+            weights if weights.is_stored_as::<bf16>() => Dtype::Bf16,
+            _ => Dtype::F32,
         };
         let is_zeroing = matches!(self.grads, Grads::Zeroed(_));
-        Kind { stored, is_zeroing, placement: self.placement }
+        ParamKind { dtype, is_zeroing, placement: self.placement }
     }
 }
 

@@ -1,18 +1,18 @@
-//! What a step did, for whoever asks.
+//! The handle to a queued step, and its report.
 
 use std::sync::Arc;
 
 use kernwise::{Error, ErrorKind, Result, Scalar};
 
-use super::guard::Verdict;
-use crate::collective::poll::Stance;
+use super::guard::GuardDecision;
+use crate::collective::exchange::RankStatus;
 
 /// A step that has been queued. Drop it, or ask for its report now or later.
 #[derive(Clone, Debug)]
 pub struct Step {
-    /// None if the device had nothing to decide.
-    pub(super) verdict: Option<Arc<Scalar<Verdict>>>,
-    pub(super) stance: Stance,
+    /// `None` if the step was neither guarded nor sharded, so that the host knows the outcome.
+    pub(super) decision: Option<Arc<Scalar<GuardDecision>>>,
+    pub(super) status: RankStatus,
     pub(super) has_norm: bool,
     pub(crate) reports_errors: bool,
 }
@@ -57,15 +57,15 @@ impl Step {
     /// If the device fails, or as [`error_if_non_finite`](super::Optimizer::error_if_non_finite)
     /// asked.
     pub fn report(&self) -> Result<Report> {
-        let verdict = self.verdict.as_ref().map(|verdict| verdict.read()).transpose()?;
-        let Verdict { norm, clip_factor, loss_scale, skip, stance, .. } =
-            verdict.unwrap_or(Verdict::unguarded(self.stance));
-        let skipped = skip.then_some(match stance {
-            Stance::Empty => SkipReason::Empty,
-            Stance::Ready => SkipReason::NonFinite,
-            Stance::Skipping => SkipReason::Requested,
-            Stance::Disagreeing => SkipReason::RanksDisagree,
-            Stance::Failed => SkipReason::RankFailed,
+        let decision = self.decision.as_ref().map(|decision| decision.read()).transpose()?;
+        let GuardDecision { norm, clip_factor, loss_scale, skip, status, .. } =
+            decision.unwrap_or(GuardDecision::unguarded(self.status));
+        let skipped = skip.then_some(match status {
+            RankStatus::Empty => SkipReason::Empty,
+            RankStatus::Ready => SkipReason::NonFinite,
+            RankStatus::Skipping => SkipReason::Requested,
+            RankStatus::Disagreeing => SkipReason::RanksDisagree,
+            RankStatus::Failed => SkipReason::RankFailed,
         });
         if self.reports_errors && skipped == Some(SkipReason::NonFinite) {
             let message = format!(

@@ -2,7 +2,8 @@
 
 use kernwise::{Result, Value};
 
-use super::Update;
+use super::fuse::Update;
+use crate::require;
 
 /// An update rule: a kernel for one weight, and the settings that it takes.
 ///
@@ -43,4 +44,13 @@ pub trait LearningRate {
     fn learning_rate(&self) -> f64;
     /// Replaces the learning rate.
     fn set_learning_rate(&mut self, lr: f64);
+}
+
+/// Checks the rule's betas, and returns `1 − β` for each. In f32 the subtraction would lose digits.
+pub(super) fn one_minus_betas<R: Rule>(rule: &R) -> Result<[f32; 2]> {
+    let betas = rule.betas();
+    require([betas.0, betas.1].iter().all(|beta| (0.0..1.0).contains(beta)), || {
+        format!("{}'s `betas` are {betas:?}; each must be at least 0 and below 1", R::NAME)
+    })?;
+    Ok([betas.0, betas.1].map(|beta| (1.0 - beta) as f32))
 }

@@ -1,15 +1,13 @@
-//! Replaces a file so that it is whole at every moment, whenever the process or the machine stops.
+//! Replaces a file atomically: the new contents go to a temporary *draft*, which is then renamed.
 
 use std::fs::{self, DirEntry, File, Metadata};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use kernwise::Result;
+use kernwise::{Error, ErrorKind, Result};
 
-use super::failure;
-
-/// A draft's name is these around random letters and digits, too many for a name that a person chose.
+/// A draft's name is a prefix, random letters and digits, and a suffix, so no user's file has one.
 const PREFIX: &str = ".kernwise-";
 const SUFFIX: &str = ".draft";
 const RANDOM_LEN: usize = 32;
@@ -17,9 +15,13 @@ const STALE: Duration = Duration::from_secs(30 * 60);
 /// The longest chain of symbolic links that Linux follows.
 const MOST_LINKS: usize = 40;
 
+pub fn io_error(error: io::Error) -> Error {
+    Error::new(ErrorKind::Io, error.to_string())
+}
+
 /// Has `write` fill a draft beside the file that `path` leads to, and renames that once it is on disk.
 pub fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
-    let (path, old) = follow_links(path).map_err(failure)?;
+    let (path, old) = follow_links(path).map_err(io_error)?;
     let folder = path.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(Path::new("."));
     for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
         let _ = remove_if_abandoned(&entry);
@@ -32,17 +34,16 @@ pub fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) ->
         Some(_) => builder.tempfile_in(folder),
         None => builder.make_in(folder, |path| File::create_new(path)),
     };
-    let draft = draft.map_err(failure)?;
-    // Where files cannot be locked, none is taken for abandoned either.
+    let draft = draft.map_err(io_error)?;
+    // The lock marks the draft as in use. Where locking fails, no other save removes it either.
     let _ = draft.as_file().lock();
     let mut file = BufWriter::new(draft.as_file());
     write(&mut file)?;
-    let file = file.into_inner().map_err(|error| failure(error.into_error()))?;
-    old.map_or(Ok(()), |old| copy_access(&old, file))
-        .and_then(|()| file.sync_all())
-        .map_err(failure)?;
-    draft.persist(&path).map_err(|error| failure(error.error))?;
-    // This makes the rename last. Not every system can, and either file would be whole.
+    let file = file.into_inner().map_err(|error| io_error(error.into_error()))?;
+    old.map_or(Ok(()), |old| copy_access(&old, file)).map_err(io_error)?;
+    file.sync_all().map_err(io_error)?;
+    draft.persist(&path).map_err(|error| io_error(error.error))?;
+    // Syncing the folder makes the rename durable. If that fails, a crash still leaves a whole file.
     let _ = File::open(folder).and_then(|folder| folder.sync_all());
     Ok(())
 }
@@ -95,7 +96,7 @@ fn open_to_lock(path: &Path) -> io::Result<File> {
     File::options().write(true).open(path).or_else(|_| File::open(path))
 }
 
-/// A killed process leaves its draft, but not its lock. Other hosts' locks may not show here.
+/// Removes a killed process's draft: one that is unlocked, and old, as a remote lock may not show.
 fn remove_if_abandoned(entry: &DirEntry) -> io::Result<()> {
     let is_stale = |modified: SystemTime| modified.elapsed().is_ok_and(|age| age > STALE);
     if entry.file_name().to_str().is_some_and(is_draft)

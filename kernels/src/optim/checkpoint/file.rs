@@ -1,4 +1,4 @@
-//! Safetensors files, a tensor at a time, so that the host never holds a whole one.
+//! Safetensors files, a tensor at a time, so that the host never holds a whole file.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -9,7 +9,7 @@ use bytemuck::Pod;
 use kernwise::{Error, ErrorKind, Result, bf16};
 use miniserde::{Deserialize, Serialize, json};
 
-use super::{draft, failure};
+use super::draft::{self, io_error};
 use crate::{invalid, require};
 
 /// The longest header that safetensors' own readers take.
@@ -36,7 +36,7 @@ macro_rules! elements {
 
 elements!(i64: "I64", f32: "F32", bf16: "BF16", i16: "I16");
 
-/// A tensor in the header. The fields are optional because `__metadata__` stands among those.
+/// A tensor in the header. The fields are optional because `__metadata__` is parsed as one too.
 #[derive(Serialize, Deserialize)]
 struct Info {
     dtype: Option<String>,
@@ -69,15 +69,10 @@ impl<'a> Entry<'a> {
     ) -> Self {
         let contents = |file: &mut dyn Write| {
             let values = Vec::from_iter(fetch()?.into_iter().map(T::swap_unless_little_endian));
-            file.write_all(bytemuck::cast_slice(&values)).map_err(failure)
+            file.write_all(bytemuck::cast_slice(&values)).map_err(io_error)
         };
-        Self {
-            name,
-            dtype: T::DTYPE,
-            width: size_of::<T>(),
-            shape: shape.into(),
-            contents: Box::new(contents),
-        }
+        let (dtype, width, shape) = (T::DTYPE, size_of::<T>(), shape.into());
+        Self { name, dtype, width, shape, contents: Box::new(contents) }
     }
 
     pub fn scalar<T: Element>(name: impl Into<String>, value: T) -> Self {
@@ -86,7 +81,7 @@ impl<'a> Entry<'a> {
 }
 
 pub fn write(path: &Path, metadata: BTreeMap<&str, String>, mut entries: Vec<Entry>) -> Result<()> {
-    // The widest come first, so that all are aligned.
+    // The widest element types come first, so that every tensor is aligned.
     entries.sort_by_key(|entry| std::cmp::Reverse(entry.width));
     let (mut header, mut end) = (format!(r#"{{"__metadata__":{}"#, json::to_string(&metadata)), 0);
     for Entry { name, dtype, width, shape, .. } in &entries {
@@ -104,7 +99,7 @@ pub fn write(path: &Path, metadata: BTreeMap<&str, String>, mut entries: Vec<Ent
 
     draft::replace(path, |file| {
         file.write_all(&[&(header.len() as u64).to_le_bytes(), &header[..]].concat())
-            .map_err(failure)?;
+            .map_err(io_error)?;
         entries.into_iter().try_for_each(|entry| (entry.contents)(file))
     })
 }
@@ -122,13 +117,13 @@ impl Reader {
     pub fn open(path: &Path) -> Result<Self> {
         let cut = |what: &str| invalid(format!("it is cut short: {what}; copy or save it again"));
         let foreign = |why: &str| invalid(format!("it is not a safetensors file: {why}"));
-        let mut file = File::open(path).map_err(failure)?;
-        let size = file.metadata().map_err(failure)?.len();
+        let mut file = File::open(path).map_err(io_error)?;
+        let size = file.metadata().map_err(io_error)?.len();
         let mut start = [0; 9];
         if size < 9 {
             return Err(cut(&format!("it has only {size} bytes")));
         }
-        file.read_exact(&mut start).map_err(failure)?;
+        file.read_exact(&mut start).map_err(io_error)?;
         let [length @ .., opening] = start;
         let length = u64::from_le_bytes(length);
         if opening != b'{' || !(1..=LONGEST_HEADER).contains(&length) {
@@ -138,14 +133,13 @@ impl Reader {
             return Err(cut("it ends inside its header"));
         }
         let mut text = vec![opening; length as usize];
-        file.read_exact(&mut text[1..]).map_err(failure)?;
+        file.read_exact(&mut text[1..]).map_err(io_error)?;
         let text = str::from_utf8(&text).map_err(|_| foreign("its header is not UTF-8"))?;
         let not_json = |_| foreign("its header is not a JSON object of tensors");
         let Annotations { metadata } = json::from_str(text).map_err(not_json)?;
         let unread: BTreeMap<String, Option<Info>> = json::from_str(text).map_err(not_json)?;
-        let unread = unread.into_iter().filter(|(name, _)| name != "__metadata__");
-        let unread: BTreeMap<_, _> =
-            unread.filter_map(|(name, info)| Some((name, info?))).collect();
+        let tensors = unread.into_iter().filter(|(name, _)| name != "__metadata__");
+        let unread = BTreeMap::from_iter(tensors.filter_map(|(name, info)| Some((name, info?))));
 
         let mut ranges: Vec<_> = unread.values().map(|info| info.data_offsets).collect();
         ranges.sort_unstable();
@@ -167,7 +161,7 @@ impl Reader {
         self.metadata.get(key).map(String::as_str)
     }
 
-    /// Each tensor can be read once. `shape` has at most one dimension.
+    /// Reads a tensor of at most one dimension, unless it is absent or has been read already.
     pub fn tensor<T: Element>(&mut self, name: &str, shape: &[usize]) -> Result<Option<Vec<T>>> {
         let Some(info) = self.unread.remove(name) else { return Ok(None) };
         let (len, [start, end]) = (shape.iter().product(), info.data_offsets.unwrap_or_default());
@@ -179,8 +173,8 @@ impl Reader {
         })?;
         let no_room = |()| Error::new(ErrorKind::OutOfMemory, format!("no room to read `{name}`"));
         let mut values = bytemuck::try_zeroed_vec(len).map_err(no_room)?;
-        self.file.seek(SeekFrom::Start(self.data_start + start)).map_err(failure)?;
-        self.file.read_exact(bytemuck::cast_slice_mut(&mut values)).map_err(failure)?;
+        self.file.seek(SeekFrom::Start(self.data_start + start)).map_err(io_error)?;
+        self.file.read_exact(bytemuck::cast_slice_mut(&mut values)).map_err(io_error)?;
         Ok(Some(values.into_iter().map(T::swap_unless_little_endian).collect()))
     }
 
@@ -188,7 +182,7 @@ impl Reader {
         Ok(self.tensor(name, &[])?.and_then(|mut values| values.pop()))
     }
 
-    /// A tensor that has not been asked for.
+    /// The name of a tensor that has not been read, if there is one.
     pub fn leftover(&self) -> Option<&str> {
         self.unread.keys().next().map(String::as_str)
     }

@@ -6,36 +6,40 @@ mod file;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use kernwise::{Buffer, Error, ErrorKind, Result, Storage};
+use kernwise::{Buffer, Device, Error, Result, Storage};
 use miniserde::{Deserialize, Serialize, json};
 
 use self::file::{Element, Entry, Reader};
-use super::Rule;
-use super::param::{Layout, Stored};
-use super::state::{Mode, Moment, State};
-use super::ticket::Ticket;
+use super::device_state::DeviceState;
+use super::loss_scale::LossScale;
+use super::param::{Dtype, ParamLayout};
+use super::param_state::{Moment, ParamState};
+use super::param_step::ParamStep;
+use super::rounding::Mode;
+use super::rule::Rule;
 use crate::{invalid, require};
 
 const FORMAT: &str = "kernwise-optimizer";
 const VERSION: u32 = 1;
 
-/// A parameter in the list that gives their order, on which the last bits of the norm depend.
+/// A parameter in the file's list. The list keeps the order, on which the norm's last bits depend.
 #[derive(Serialize, Deserialize)]
-struct Listed {
+struct SavedParam {
     name: String,
     len: usize,
-    dtype: Stored,
-    /// Those in the file.
+    dtype: Dtype,
+    /// The names of the moments that the file has for it.
     moments: Vec<String>,
-    /// Those of them that only other groups have used.
+    /// The moments among those that no step has updated, because only other groups use them.
     unused: Vec<String>,
 }
 
-/// `scale` is the loss scale and its clean steps, if there is one.
+/// Writes a checkpoint. `schedule` is the optimizer's loss scale, if it has one.
 pub fn save<R: Rule>(
-    state: &State,
+    state: &DeviceState<R::Settings>,
+    tensors: &ParamState,
     mode: Mode,
-    scale: Option<(f32, u32)>,
+    schedule: Option<LossScale>,
     path: &Path,
 ) -> Result<()> {
     fn entry<S: Storage + Element>(name: String, buffer: &Buffer<S>) -> Entry<'_> {
@@ -43,28 +47,33 @@ pub fn save<R: Rule>(
     }
 
     let mut entries = Vec::from_iter(mode.seed().map(|seed| Entry::scalar("seed", seed as i64)));
-    if let Some((scale, clean_steps)) = scale {
+    if let Some(schedule) = schedule {
+        // A schedule that has been replaced since the last step starts again.
+        let (scale, clean_steps) = match schedule == state.schedule {
+            true => (state.scale.read()?, state.clean_steps.read()?),
+            false => (schedule.initial(), 0),
+        };
         entries.push(Entry::scalar("loss_scale", scale));
         entries.push(Entry::scalar("clean_steps", i64::from(clean_steps)));
     }
     let mut params = Vec::new();
-    let (members, tensors) = (state.roster.members().iter().enumerate(), &state.tensors);
-    for ((place, member), ticket) in members.zip(state.tickets.to_vec()?) {
-        let (name, Layout { len, stored }) = (&member.name, member.layout);
+    let registered = tensors.registry.params().iter().enumerate();
+    for ((index, param), step) in registered.zip(state.steps.to_vec()?) {
+        let (name, ParamLayout { len, dtype }) = (&param.name, param.layout);
         let (mut moments, mut unused) = (Vec::new(), Vec::new());
-        entries.push(Entry::scalar(format!("{name}.step"), i64::from(ticket.context.step)));
+        entries.push(Entry::scalar(format!("{name}.step"), i64::from(step.context.step)));
         entries
-            .extend(tensors.low[place].as_ref().map(|low| entry(format!("{name}.low_part"), low)));
+            .extend(tensors.low[index].as_ref().map(|low| entry(format!("{name}.low_part"), low)));
         for (bit, (key, list)) in R::UPDATE.moments.iter().zip(&tensors.moments).enumerate() {
-            let Some(moment) = &list[place] else { continue };
+            let Some(moment) = &list[index] else { continue };
             moments.push(key.to_string());
-            unused.extend((ticket.used >> bit & 1 == 0).then(|| key.to_string()));
+            unused.extend((step.used >> bit & 1 == 0).then(|| key.to_string()));
             entries.push(match moment {
                 Moment::Exact(buffer) => entry(format!("{name}.{key}"), buffer),
                 Moment::Compact(buffer) => entry(format!("{name}.{key}"), buffer),
             });
         }
-        params.push(Listed { name: name.clone(), len, dtype: stored, moments, unused });
+        params.push(SavedParam { name: name.clone(), len, dtype, moments, unused });
     }
     let metadata = BTreeMap::from([
         ("format", FORMAT.into()),
@@ -75,8 +84,12 @@ pub fn save<R: Rule>(
     file::write(path, metadata, entries)
 }
 
-/// Fills a `state` that has the optimizer's device, mode and schedule, and no parameters.
-pub fn load<R: Rule>(mut state: State, takes_scale: bool, path: &Path) -> Result<State> {
+/// Reads a checkpoint into a new `state`, and returns the parameters' buffers, on its device.
+pub fn load<R: Rule>(
+    state: &mut DeviceState<R::Settings>,
+    takes_scale: bool,
+    path: &Path,
+) -> Result<ParamState> {
     let mut file = Reader::open(path)?;
     let params = read_metadata(&file, R::NAME)?;
     state.mode = match (file.scalar::<i64>("seed")?, state.mode) {
@@ -94,28 +107,35 @@ pub fn load<R: Rule>(mut state: State, takes_scale: bool, path: &Path) -> Result
         state.clean_steps.write(read_count(&mut file, "clean_steps")?)?;
     }
 
-    let mut tickets = Vec::new();
-    for (place, listed) in params.iter().enumerate() {
-        let name = &listed.name;
-        if state.roster.place_of(name).is_some() {
+    let (mut steps, mut tensors) = (Vec::new(), ParamState::new(R::UPDATE.moments.len()));
+    tensors.device = Some(state.device.clone());
+    for (index, saved) in params.iter().enumerate() {
+        let name = &saved.name;
+        if tensors.registry.index_of(name).is_some() {
             return Err(damaged(&format!("it lists `{name}` twice")));
         }
-        read_tensors::<R>(&mut file, &mut state, listed)?;
-        let is_used = |key: String| listed.moments.contains(&key) && !listed.unused.contains(&key);
-        let used = R::UPDATE.moments.iter().enumerate();
-        let used = used.map(|(bit, key)| u32::from(is_used(key.to_string())) << bit).sum();
-        tickets.push(Ticket::after(read_count(&mut file, &format!("{name}.step"))?, used));
-        state.roster.enter(place, name, Layout { len: listed.len, stored: listed.dtype });
+        let (device, has_low) = (&state.device, state.mode.has_low_part(saved.dtype));
+        let low = has_low.then(|| read_buffer(&mut file, device, saved, "low_part"));
+        tensors.low.push(low.transpose()?);
+        let mut step = ParamStep::default();
+        for (bit, &key) in R::UPDATE.moments.iter().enumerate() {
+            let is_in = |names: &[String]| names.iter().any(|name| name == key);
+            let moment = is_in(&saved.moments).then(|| match state.mode {
+                Mode::Exact => read_buffer(&mut file, device, saved, key).map(Moment::Exact),
+                _ => read_buffer(&mut file, device, saved, key).map(Moment::Compact),
+            });
+            tensors.moments[bit].push(moment.transpose()?);
+            step.used |= u32::from(is_in(&saved.moments) && !is_in(&saved.unused)) << bit;
+        }
+        step.context.step = read_count(&mut file, &format!("{name}.step"))?;
+        steps.push(step);
+        tensors.registry.register(index, name, ParamLayout { len: saved.len, dtype: saved.dtype });
     }
     if let Some(name) = file.leftover() {
         return Err(damaged(&format!("{} keeps nothing like its `{name}`", R::NAME)));
     }
-    state.tickets = state.device.per_tensor(&tickets)?;
-    Ok(state)
-}
-
-fn failure(error: std::io::Error) -> Error {
-    Error::new(ErrorKind::Io, error.to_string())
+    state.steps = state.device.per_tensor(&steps)?;
+    Ok(tensors)
 }
 
 fn damaged(how: &str) -> Error {
@@ -126,7 +146,7 @@ fn missing(key: &str) -> Error {
     damaged(&format!("it has no `{key}`"))
 }
 
-fn read_metadata(file: &Reader, rule: &str) -> Result<Vec<Listed>> {
+fn read_metadata(file: &Reader, rule: &str) -> Result<Vec<SavedParam>> {
     require(file.metadata("format") == Some(FORMAT), || {
         "it is not an optimizer's checkpoint; pass a file that `Optimizer::save` wrote".into()
     })?;
@@ -151,26 +171,12 @@ fn read_count(file: &mut Reader, name: &str) -> Result<u32> {
     count.try_into().map_err(|_| damaged(&format!("`{name}` is {count}")))
 }
 
-fn read_tensors<R: Rule>(file: &mut Reader, state: &mut State, listed: &Listed) -> Result<()> {
-    let has_low = state.mode.has_low_part(listed.dtype);
-    let low = has_low.then(|| read_buffer(file, state, listed, "low_part")).transpose()?;
-    state.tensors.low.push(low);
-    for (bit, &key) in R::UPDATE.moments.iter().enumerate() {
-        let moment = listed.moments.iter().any(|saved| saved == key).then(|| match state.mode {
-            Mode::Exact => read_buffer(file, state, listed, key).map(Moment::Exact),
-            Mode::Compact { .. } => read_buffer(file, state, listed, key).map(Moment::Compact),
-        });
-        state.tensors.moments[bit].push(moment.transpose()?);
-    }
-    Ok(())
-}
-
 fn read_buffer<S: Storage + Element>(
     file: &mut Reader,
-    state: &State,
-    listed: &Listed,
+    device: &Device,
+    saved: &SavedParam,
     key: &str,
 ) -> Result<Buffer<S>> {
-    let name = format!("{}.{key}", listed.name);
-    state.device.upload(&file.tensor(&name, &[listed.len])?.ok_or_else(|| missing(&name))?)
+    let name = format!("{}.{key}", saved.name);
+    device.upload(&file.tensor(&name, &[saved.len])?.ok_or_else(|| missing(&name))?)
 }

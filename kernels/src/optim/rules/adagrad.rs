@@ -2,9 +2,11 @@
 
 use kernwise::{Result, kernel};
 
+use super::common::{direction, non_negative, with_decay};
 use super::overflow::{SquareDecay, average_square, root};
-use super::{direction, size, with_decay};
-use crate::optim::{Context, Rule, Update, fuse, is_first_use};
+use crate::optim::context::{Context, is_first_use};
+use crate::optim::fuse::{Update, fuse};
+use crate::optim::rule::Rule;
 
 /// Adagrad, with the defaults and arithmetic of PyTorch's.
 ///
@@ -72,13 +74,14 @@ impl Rule for Adagrad {
     type Settings = Settings;
 
     fn settings(&self) -> Result<Settings> {
+        let initial = self.initial_accumulator_value;
         Ok(Settings {
-            lr: size::<Self>("lr", self.lr)?,
-            lr_decay: size::<Self>("lr_decay", self.lr_decay)?,
-            l2: size::<Self>("weight_decay", self.weight_decay)?,
-            initial: size::<Self>("initial_accumulator_value", self.initial_accumulator_value)?,
+            lr: non_negative::<Self>("lr", self.lr)?,
+            lr_decay: non_negative::<Self>("lr_decay", self.lr_decay)?,
+            l2: non_negative::<Self>("weight_decay", self.weight_decay)?,
+            initial: non_negative::<Self>("initial_accumulator_value", initial)?,
             no_decay: SquareDecay::new(1.0, 1.0),
-            eps: size::<Self>("eps", self.eps)?,
+            eps: non_negative::<Self>("eps", self.eps)?,
             sign: direction(self.maximize),
         })
     }

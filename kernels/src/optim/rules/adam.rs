@@ -2,10 +2,13 @@
 
 use kernwise::{Result, kernel};
 
+use super::common::{
+    Decay, average, betas, decay_term, decoupled, direction, non_negative, with_decay,
+};
 use super::overflow::{SquareDecay, average_square, root};
-use super::{Decay, average, betas, decoupled, direction, pull, size, with_decay};
-use crate::optim::context::with_root_debias;
-use crate::optim::{Context, Rule, Update, fuse};
+use crate::optim::context::{Context, with_root_debias};
+use crate::optim::fuse::{Update, fuse};
+use crate::optim::rule::Rule;
 
 /// What [`update`] takes, made by [`Rule::settings`].
 #[kernel]
@@ -15,8 +18,9 @@ pub struct Settings {
     beta1: Decay,
     beta2: SquareDecay,
     eps: f32,
-    /// Adam's weight decay, and AdamW's times `lr`.
+    /// Adam's weight decay, which is added to the gradient.
     l2: f32,
+    /// AdamW's weight decay, times `lr`.
     shrink: f32,
     amsgrad: bool,
     sign: f32,
@@ -37,24 +41,16 @@ pub fn update(
 }
 
 #[kernel]
-fn step(
-    w: &mut f32,
-    grad: f32,
-    m: &mut f32,
-    v: &mut f32,
-    peak: &mut f32,
-    s: Settings,
-    context: Context,
-) {
-    let g = average_square(v, m, with_decay(grad, s.sign, *w, s.l2), grad, s.beta2);
+fn step(w: &mut f32, g: f32, m: &mut f32, v: &mut f32, peak: &mut f32, s: Settings, cx: Context) {
+    let g = average_square(v, m, with_decay(g, s.sign, *w, s.l2), g, s.beta2);
     *m = average(*m, g, s.beta1);
     let mut square = *v;
     if s.amsgrad {
         *peak = peak.max(*v);
         square = *peak;
     }
-    let ratio = *m / root(square).mul_add(context.root_debias, s.eps);
-    *w -= (s.lr * context.debias[0]).mul_add(ratio, pull(*w, s.shrink));
+    let ratio = *m / root(square).mul_add(cx.root_debias, s.eps);
+    *w -= (s.lr * cx.debias[0]).mul_add(ratio, decay_term(*w, s.shrink));
 }
 
 const UPDATE: Update<Settings> = fuse!(step(exp_avg, exp_avg_sq, max_exp_avg_sq; Settings));
@@ -98,16 +94,16 @@ macro_rules! rule {
             type Settings = Settings;
 
             fn settings(&self) -> Result<Settings> {
-                let lr = size::<Self>("lr", self.lr)?;
+                let lr = non_negative::<Self>("lr", self.lr)?;
                 let (l2, shrink) = match $decoupled $(|| self.$flag)? {
                     true => (0.0, decoupled::<Self>(self.lr, self.weight_decay)?),
-                    false => (size::<Self>("weight_decay", self.weight_decay)?, 0.0),
+                    false => (non_negative::<Self>("weight_decay", self.weight_decay)?, 0.0),
                 };
                 Ok(Settings {
                     lr,
                     beta1: betas(self)?[0],
                     beta2: SquareDecay::of_average(self.betas.1),
-                    eps: size::<Self>("eps", self.eps)?,
+                    eps: non_negative::<Self>("eps", self.eps)?,
                     l2,
                     shrink,
                     amsgrad: self.amsgrad,

@@ -2,13 +2,13 @@
 
 use kernwise::{Result, kernel};
 
+use super::common::{Decay, average, betas, decay_term, decoupled, non_negative};
 use super::overflow::{SquareDecay, after_shrunk_step, average_square, root, shrink};
-use super::trust::{Trust, cap, note_trust, trusted};
-use super::{Decay, average, betas, decoupled, pull, size};
-use crate::optim::context::with_root_debias;
-use crate::optim::fuse::LayerSquares;
-use crate::optim::ticket::Ticket;
-use crate::optim::{Context, Rule, Update, fuse};
+use super::trust::{Trust, cap, store_rate, times_rate};
+use crate::optim::context::{Context, with_root_debias};
+use crate::optim::fuse::{Update, fuse};
+use crate::optim::param_step::{LayerSquares, ParamStep};
+use crate::optim::rule::Rule;
 
 /// LAMB: AdamW's bias-corrected direction, scaled in each tensor to the norm of its weights.
 ///
@@ -58,7 +58,7 @@ fn step(w: &mut f32, g: f32, m: &mut f32, v: &mut f32, s: Settings, context: Con
     let g = average_square(v, m, g, g, s.beta2);
     *m = average(*m, g, s.beta1);
     let ratio = *m / root(*v).mul_add(context.root_debias, s.eps);
-    let direction = (s.scale * context.debias[0]).mul_add(ratio, pull(*w, s.decay));
+    let direction = (s.scale * context.debias[0]).mul_add(ratio, decay_term(*w, s.decay));
     let stepped = context.rate.mul_add(-direction, *w);
     *w = if stepped.is_finite() { stepped } else { careful_step(*w, direction, s.trust, context) };
     direction
@@ -67,28 +67,28 @@ fn step(w: &mut f32, g: f32, m: &mut f32, v: &mut f32, s: Settings, context: Con
 /// The new weight, where the rate or the step may not fit an f32.
 #[kernel]
 fn careful_step(w: f32, direction: f32, trust: Trust, context: Context) -> f32 {
-    let step = trusted(direction, trust, context);
+    let step = times_rate(direction, trust, context);
     if step.is_finite() {
         w - step
     } else {
-        after_shrunk_step(w, trusted(shrink(direction), trust, context))
+        after_shrunk_step(w, times_rate(shrink(direction), trust, context))
     }
 }
 
 #[kernel]
-fn note_norms(ticket: &mut Ticket, squares: LayerSquares, s: Settings) {
-    note_trust(ticket, squares, s.trust);
+fn store_norms(step: &mut ParamStep, squares: LayerSquares, s: Settings) {
+    store_rate(step, squares, s.trust);
 }
 
 impl Rule for Lamb {
     const NAME: &str = "Lamb";
     const UPDATE: Update<Settings> = fuse!(step(exp_avg, exp_avg_sq; Settings) -> f32)
-        .noting_norms(|tickets, squares, settings| note_norms::launch(tickets, squares, settings));
+        .with_store_norms(|steps, squares, settings| store_norms::launch(steps, squares, settings));
     type Settings = Settings;
 
     fn settings(&self) -> Result<Settings> {
-        let (lr, decay) =
-            (size::<Self>("lr", self.lr)?, size::<Self>("weight_decay", self.weight_decay)?);
+        let lr = non_negative::<Self>("lr", self.lr)?;
+        let decay = non_negative::<Self>("weight_decay", self.weight_decay)?;
         let scale = decay.max(1.0).recip();
         // The trust ratio and the learning rate make up for `scale`.
         let trust = Trust {
@@ -99,7 +99,7 @@ impl Rule for Lamb {
             adapt: true,
         };
         let (beta1, beta2) = (betas(self)?[0], SquareDecay::of_average(self.betas.1));
-        let eps = size::<Self>("eps", self.eps)?;
+        let eps = non_negative::<Self>("eps", self.eps)?;
         Ok(Settings { trust, beta1, beta2, eps, decay: decay.min(1.0), scale })
     }
 

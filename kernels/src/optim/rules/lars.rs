@@ -2,12 +2,13 @@
 
 use kernwise::{Result, kernel};
 
+use super::common::{decay_term, non_negative};
 use super::overflow::{after_shrunk_step, grow, shrink};
-use super::trust::{Trust, cap, note_trust, trusted};
-use super::{pull, size};
-use crate::optim::fuse::LayerSquares;
-use crate::optim::ticket::Ticket;
-use crate::optim::{Context, Rule, Update, fuse};
+use super::trust::{Trust, cap, store_rate, times_rate};
+use crate::optim::context::Context;
+use crate::optim::fuse::{Update, fuse};
+use crate::optim::param_step::{LayerSquares, ParamStep};
+use crate::optim::rule::Rule;
 
 /// LARS: SGD with momentum, and a learning rate for each tensor from the norms of its weights and
 /// its gradient.
@@ -31,14 +32,8 @@ pub struct Lars {
 
 impl Default for Lars {
     fn default() -> Self {
-        Self {
-            lr: 1.0,
-            momentum: 0.9,
-            weight_decay: 0.0,
-            trust_coefficient: 1e-3,
-            max_trust: None,
-            adapt: true,
-        }
+        let (trust_coefficient, max_trust, adapt) = (1e-3, None, true);
+        Self { lr: 1.0, momentum: 0.9, weight_decay: 0.0, trust_coefficient, max_trust, adapt }
     }
 }
 
@@ -54,7 +49,7 @@ pub struct Settings {
 /// [`Unused`](kernwise::Unused) without momentum.
 #[kernel]
 pub fn update(w: &mut f32, g: f32, buffer: &mut f32, s: Settings, context: Context) -> f32 {
-    let mut step = s.momentum.mul_add(*buffer, context.rate * (g + pull(*w, s.trust.decay)));
+    let mut step = s.momentum.mul_add(*buffer, context.rate * (g + decay_term(*w, s.trust.decay)));
     if step.is_finite() {
         *w -= step;
     } else {
@@ -69,43 +64,43 @@ pub fn update(w: &mut f32, g: f32, buffer: &mut f32, s: Settings, context: Conte
 /// Steps the weight and returns the new momentum, where the rate or the step may not fit an f32.
 #[kernel]
 fn careful_step(w: &mut f32, g: f32, buffer: f32, s: Settings, context: Context) -> f32 {
-    let step = advance(*w, g, buffer, s, context);
+    let step = next_momentum(*w, g, buffer, s, context);
     if step.is_finite() {
         *w -= step;
         return step;
     }
-    let shrunk = advance(shrink(*w), shrink(g), shrink(buffer), s, context);
+    let shrunk = next_momentum(shrink(*w), shrink(g), shrink(buffer), s, context);
     *w = after_shrunk_step(*w, shrunk);
     grow(shrunk)
 }
 
 /// What to subtract from the weight, which is also the new momentum.
 #[kernel]
-fn advance(w: f32, g: f32, buffer: f32, s: Settings, context: Context) -> f32 {
-    s.momentum.mul_add(buffer, trusted(g + pull(w, s.trust.decay), s.trust, context))
+fn next_momentum(w: f32, g: f32, buffer: f32, s: Settings, context: Context) -> f32 {
+    s.momentum.mul_add(buffer, times_rate(g + decay_term(w, s.trust.decay), s.trust, context))
 }
 
 #[kernel]
-fn note_norms(ticket: &mut Ticket, squares: LayerSquares, s: Settings) {
-    note_trust(ticket, squares, s.trust);
+fn store_norms(step: &mut ParamStep, squares: LayerSquares, s: Settings) {
+    store_rate(step, squares, s.trust);
 }
 
 impl Rule for Lars {
     const NAME: &str = "Lars";
     const UPDATE: Update<Settings> = fuse!(update(momentum_buffer; Settings) -> f32)
-        .noting_norms(|tickets, squares, settings| note_norms::launch(tickets, squares, settings));
+        .with_store_norms(|steps, squares, settings| store_norms::launch(steps, squares, settings));
     type Settings = Settings;
 
     fn settings(&self) -> Result<Settings> {
         let cap = cap::<Self>(self.max_trust)?;
         let trust = Trust {
-            lr: size::<Self>("lr", self.lr)?,
-            coefficient: size::<Self>("trust_coefficient", self.trust_coefficient)?,
-            decay: size::<Self>("weight_decay", self.weight_decay)?,
+            lr: non_negative::<Self>("lr", self.lr)?,
+            coefficient: non_negative::<Self>("trust_coefficient", self.trust_coefficient)?,
+            decay: non_negative::<Self>("weight_decay", self.weight_decay)?,
             cap: if self.adapt { cap } else { f32::INFINITY },
             adapt: self.adapt,
         };
-        Ok(Settings { trust, momentum: size::<Self>("momentum", self.momentum)? })
+        Ok(Settings { trust, momentum: non_negative::<Self>("momentum", self.momentum)? })
     }
 
     fn uses(&self, _: &str) -> bool {

@@ -2,8 +2,10 @@
 
 use kernwise::{Result, kernel};
 
-use super::{Decay, average, betas, decoupled, pull, size};
-use crate::optim::{Context, Rule, Update, fuse};
+use super::common::{Decay, average, betas, decay_term, decoupled, non_negative};
+use crate::optim::context::Context;
+use crate::optim::fuse::{Update, fuse};
+use crate::optim::rule::Rule;
 
 /// Lion, which steps by the sign of a smoothed gradient.
 ///
@@ -41,7 +43,7 @@ pub fn update(w: &mut f32, g: f32, m: &mut f32, s: Settings, _: Context) {
     // This is `β₁ m + (1 − β₁) g` over `1 − β₁`, so that the least gradient keeps its sign.
     let smoothed = s.odds.mul_add(*m, g);
     let sign = if smoothed == 0.0 { 0.0 } else { smoothed.signum() };
-    *w -= s.lr.mul_add(sign, pull(*w, s.shrink));
+    *w -= s.lr.mul_add(sign, decay_term(*w, s.shrink));
     *m = average(*m, g, s.beta);
 }
 
@@ -52,7 +54,7 @@ impl Rule for Lion {
 
     fn settings(&self) -> Result<Settings> {
         Ok(Settings {
-            lr: size::<Self>("lr", self.lr)?,
+            lr: non_negative::<Self>("lr", self.lr)?,
             odds: (self.betas.0 / (1.0 - self.betas.0)) as f32,
             beta: betas(self)?[1],
             shrink: decoupled::<Self>(self.lr, self.weight_decay)?,

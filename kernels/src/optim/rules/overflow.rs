@@ -4,7 +4,7 @@
 
 use kernwise::kernel;
 
-/// The factor of room that [`shrink`] makes.
+/// What [`shrink`] divides by.
 const HEADROOM: f32 = 65536.0;
 
 /// Turns infinity into the greatest finite value of its sign.
@@ -63,11 +63,11 @@ pub fn average_square(
     cut
 }
 
-/// `√square`. One that has underflowed counts as the least normal f32, so that where `eps` is too
-/// small to hide the difference, a step is too short and never too long.
+/// `√square`, where a square that has underflowed counts as the least normal f32. With a tiny `eps`
+/// the step is then too short, and never too long.
 #[kernel]
 pub fn root(square: f32) -> f32 {
-    // Unlike `max`, a choice between bits keeps a NaN.
+    // Unlike `f32::max`, the maximum of the bits keeps a NaN.
     f32::from_bits(square.to_bits().max(f32::to_bits(f32::MIN_POSITIVE))).sqrt()
 }
 

@@ -2,9 +2,11 @@
 
 use kernwise::{Result, kernel};
 
+use super::common::{Decay, average, decay, direction, non_negative, with_decay};
 use super::overflow::{SquareDecay, average_square, root, saturate};
-use super::{Decay, average, decay, direction, size, with_decay};
-use crate::optim::{Context, Rule, Update, fuse};
+use crate::optim::context::Context;
+use crate::optim::fuse::{Update, fuse};
+use crate::optim::rule::Rule;
 
 /// RMSprop, with the defaults and arithmetic of PyTorch's.
 ///
@@ -29,15 +31,8 @@ pub struct RmsProp {
 
 impl Default for RmsProp {
     fn default() -> Self {
-        Self {
-            lr: 0.01,
-            alpha: 0.99,
-            eps: 1e-8,
-            weight_decay: 0.0,
-            momentum: 0.0,
-            centered: false,
-            maximize: false,
-        }
+        let (weight_decay, centered, maximize) = (0.0, false, false);
+        Self { lr: 0.01, alpha: 0.99, eps: 1e-8, weight_decay, momentum: 0.0, centered, maximize }
     }
 }
 
@@ -90,12 +85,12 @@ impl Rule for RmsProp {
 
     fn settings(&self) -> Result<Settings> {
         Ok(Settings {
-            lr: size::<Self>("lr", self.lr)?,
+            lr: non_negative::<Self>("lr", self.lr)?,
             alpha: decay::<Self>("alpha", self.alpha)?,
             square_alpha: SquareDecay::of_average(self.alpha),
-            eps: size::<Self>("eps", self.eps)?,
-            l2: size::<Self>("weight_decay", self.weight_decay)?,
-            momentum: size::<Self>("momentum", self.momentum)?,
+            eps: non_negative::<Self>("eps", self.eps)?,
+            l2: non_negative::<Self>("weight_decay", self.weight_decay)?,
+            momentum: non_negative::<Self>("momentum", self.momentum)?,
             centered: self.centered,
             sign: direction(self.maximize),
         })

@@ -2,9 +2,11 @@
 
 use kernwise::{Result, kernel};
 
+use super::common::{decay, direction, non_negative, with_decay};
 use super::overflow::{after_shrunk_step, grow, shrink};
-use super::{decay, direction, size, with_decay};
-use crate::optim::{Context, Rule, Update, fuse, is_first_use};
+use crate::optim::context::{Context, is_first_use};
+use crate::optim::fuse::{Update, fuse};
+use crate::optim::rule::Rule;
 use crate::require;
 
 /// SGD, with the defaults and arithmetic of PyTorch's. Without momentum it keeps no moment.
@@ -28,14 +30,8 @@ pub struct Sgd {
 
 impl Default for Sgd {
     fn default() -> Self {
-        Self {
-            lr: 1e-3,
-            momentum: 0.0,
-            dampening: 0.0,
-            weight_decay: 0.0,
-            nesterov: false,
-            maximize: false,
-        }
+        let (nesterov, maximize) = (false, false);
+        Self { lr: 1e-3, momentum: 0.0, dampening: 0.0, weight_decay: 0.0, nesterov, maximize }
     }
 }
 
@@ -55,19 +51,19 @@ pub struct Settings {
 #[kernel]
 pub fn update(w: &mut f32, grad: f32, buffer: &mut f32, s: Settings, context: Context) {
     let old = *buffer;
-    let stepped = s.lr.mul_add(-advance(*w, grad, buffer, s, context), *w);
+    let stepped = s.lr.mul_add(-descent(*w, grad, buffer, s, context), *w);
     if stepped.is_finite() {
         *w = stepped;
         return;
     }
     let mut shrunk = shrink(old);
-    *w = after_shrunk_step(*w, s.lr * advance(shrink(*w), shrink(grad), &mut shrunk, s, context));
+    *w = after_shrunk_step(*w, s.lr * descent(shrink(*w), shrink(grad), &mut shrunk, s, context));
     *buffer = if s.momentum == 0.0 { old } else { grow(shrunk) };
 }
 
 /// Updates the momentum, and returns the direction.
 #[kernel]
-fn advance(w: f32, grad: f32, buffer: &mut f32, s: Settings, context: Context) -> f32 {
+fn descent(w: f32, grad: f32, buffer: &mut f32, s: Settings, context: Context) -> f32 {
     let g = with_decay(grad, s.sign, w, s.l2);
     if s.momentum == 0.0 {
         return g;
@@ -87,10 +83,10 @@ impl Rule for Sgd {
             "Sgd's `nesterov` is set; it needs a `momentum` above 0, and a `dampening` of 0".into()
         })?;
         Ok(Settings {
-            lr: size::<Self>("lr", self.lr)?,
-            momentum: size::<Self>("momentum", self.momentum)?,
+            lr: non_negative::<Self>("lr", self.lr)?,
+            momentum: non_negative::<Self>("momentum", self.momentum)?,
             undamped: decay::<Self>("dampening", self.dampening)?.take,
-            l2: size::<Self>("weight_decay", self.weight_decay)?,
+            l2: non_negative::<Self>("weight_decay", self.weight_decay)?,
             nesterov: self.nesterov,
             sign: direction(self.maximize),
         })

@@ -2,12 +2,12 @@
 
 use kernwise::{Result, kernel};
 
+use crate::optim::context::Context;
 use crate::optim::extended::{
     Extended, extend, extended_root, lesser, narrow, power_of_two, product, quotient, sum,
 };
-use crate::optim::fuse::LayerSquares;
-use crate::optim::ticket::{Ticket, note_norms};
-use crate::optim::{Context, Rule};
+use crate::optim::param_step::{LayerSquares, ParamStep, store_norms};
+use crate::optim::rule::Rule;
 use crate::require;
 
 /// The rate is `lr · min(cap, coefficient ‖w‖ / (‖r‖ + decay ‖w‖))` for the kernel's results `r`.
@@ -22,7 +22,7 @@ pub struct Trust {
     pub adapt: bool,
 }
 
-/// The limit on a trust ratio, where none is infinity.
+/// Checks the limit on a trust ratio, which is infinity if the caller set none.
 pub fn cap<R: Rule>(max_trust: Option<f64>) -> Result<f32> {
     let cap = max_trust.unwrap_or(f64::INFINITY);
     require(cap > 0.0, || format!("{}'s `max_trust` is {cap}; it must be above 0", R::NAME))?;
@@ -31,7 +31,7 @@ pub fn cap<R: Rule>(max_trust: Option<f64>) -> Result<f32> {
 
 /// `value` times the tensor's learning rate, however far that is outside f32's range.
 #[kernel]
-pub fn trusted(value: f32, trust: Trust, context: Context) -> f32 {
+pub fn times_rate(value: f32, trust: Trust, context: Context) -> f32 {
     let [first, second, third] = if context.has_rate {
         context.rate_factors
     } else {
@@ -50,8 +50,8 @@ fn rate_from_norms(trust: Trust, Context { weight_norm, result_norm, .. }: Conte
 
 /// Gives a tensor's context its norms, and its learning rate, which is worked out in a wider range.
 #[kernel]
-pub fn note_trust(ticket: &mut Ticket, squares: LayerSquares, trust: Trust) {
-    note_norms(ticket, squares);
+pub fn store_rate(step: &mut ParamStep, squares: LayerSquares, trust: Trust) {
+    store_norms(step, squares);
     let (weights, results) = (extended_root(squares[0]), extended_root(squares[1]));
     let mut ratio = extend(1.0);
     if trust.adapt && weights.fraction.is_normal() && results.fraction.is_normal() {
@@ -59,15 +59,15 @@ pub fn note_trust(ticket: &mut Ticket, squares: LayerSquares, trust: Trust) {
         ratio = quotient(product(extend(trust.coefficient), weights), divisor);
     }
     let rate = product(extend(trust.lr), lesser(ratio, extend(trust.cap)));
-    let (near, derived) = (narrow(rate), rate_from_norms(trust, ticket.context));
+    let (near, derived) = (narrow(rate), rate_from_norms(trust, step.context));
     let (is_known, fits) = (results.fraction.is_finite(), near.is_normal() || rate.fraction == 0.0);
     let is_derivable = fits && (derived - near).abs() <= 1e-6 * near;
-    ticket.context.rate = if is_known && fits { near } else { f32::INFINITY };
-    ticket.context.rate_factors = factors(rate);
-    ticket.context.has_rate = is_known && !is_derivable;
+    step.context.rate = if is_known && fits { near } else { f32::INFINITY };
+    step.context.rate_factors = factors(rate);
+    step.context.has_rate = is_known && !is_derivable;
 }
 
-/// Three f32s with this product. Multiplying by each in turn leaves the range only if the result does.
+/// Splits a number into three f32 factors. Applied in turn, they overflow only if the result does.
 #[kernel]
 fn factors(Extended { fraction, exponent }: Extended) -> [f32; 3] {
     let last = exponent.clamp(-126, 126);

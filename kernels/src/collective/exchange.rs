@@ -1,4 +1,4 @@
-//! The one exchange of a sharded call.
+//! The one all-reduce of a sharded call, which shares every rank's norms and status.
 //!
 //! Each rank fills slots of its own and leaves zeros in the others, so the sum rounds nothing. All
 //! ranks then combine the same numbers, in whatever order the collective added them.
@@ -10,10 +10,10 @@ use crate::math::cast;
 use crate::random::philox;
 use crate::require;
 
-/// What a rank makes of a step. The last that any rank takes holds for all.
+/// Whether a rank can take a step. The greatest status of any rank applies to all of them.
 #[kernel]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stance {
+pub enum RankStatus {
     Empty = 1,
     Ready,
     Skipping,
@@ -21,72 +21,69 @@ pub enum Stance {
     Failed,
 }
 
-pub struct Poll<'a> {
+/// One rank's part in the all-reduce.
+pub struct RankExchange<'a> {
     pub collective: &'a dyn Collective,
-    pub has_voted: bool,
-    /// The replicas' norm, and then three lists: each rank's shards' norm, replicas' norm and ballot.
+    /// Whether this rank has entered the all-reduce, after which the others go on without it.
+    pub has_sent: bool,
+    /// The replicas' norm, and then three lists by rank: shard norms, replica norms and statuses.
     slots: &'a mut Option<Buffer<f32>>,
-}
-
-pub struct Tally<'a> {
-    /// Norms whose own norm is the global one.
-    pub norms: View<'a, f32>,
-    pub stance: Scalar<Stance>,
 }
 
 pub fn slot_count(ranks: usize) -> usize {
     1 + 3 * ranks
 }
 
-/// Runs `work`, which votes once. If it fails before that, this abstains, so that no rank hangs.
-pub fn hold<T>(
+/// Runs `work`, which calls [`RankExchange::share`] once. If it fails before that, this rank sends
+/// zeros, so that the others do not hang.
+pub fn with_exchange<T>(
     collective: &dyn Collective,
     slots: &mut Option<Buffer<f32>>,
-    work: impl FnOnce(&mut Poll) -> Result<T>,
+    work: impl FnOnce(&mut RankExchange) -> Result<T>,
 ) -> Result<T> {
     let (rank, ranks) = (collective.rank(), collective.ranks());
     require(rank < ranks && ranks <= 1 << 24, || {
         format!("the collective is rank {rank} of {ranks}; number the ranks from 0, below 2^24")
     })?;
-    let mut poll = Poll { collective, slots, has_voted: false };
-    let outcome = work(&mut poll);
-    if !poll.has_voted {
+    let mut exchange = RankExchange { collective, slots, has_sent: false };
+    let outcome = work(&mut exchange);
+    if !exchange.has_sent {
         // The first failure is the one to report.
         let _ = collective.abstain(slot_count(ranks));
     }
     outcome
 }
 
-impl Poll<'_> {
-    /// Takes the norms of this rank's shards and of its replicas, which count once among all ranks.
-    /// The ranks must agree on the last two arguments.
-    pub fn vote(
+impl RankExchange<'_> {
+    /// Sends the norms of this rank's shards and replicas. Returns values whose norm is the global
+    /// one, and the common status, which is `Disagreeing` if `loss_scale` or `settings` differ.
+    pub fn share(
         &mut self,
         [shards, replicas]: &[Scalar<f32>; 2],
-        stance: Stance,
+        status: RankStatus,
         loss_scale: impl Input<f32> + Copy,
         settings: [f32; 2],
-    ) -> Result<Tally<'_>> {
+    ) -> Result<(View<'_, f32>, Scalar<RankStatus>)> {
         let (device, ranks) = (self.collective.device(), self.collective.ranks());
         let fits = |kept: &Buffer<f32>| kept.device() == device && kept.len() == slot_count(ranks);
         let kept = self.slots.take().filter(fits);
         let slots = self.slots.insert(kept.map_or_else(|| device.zeros(slot_count(ranks)), Ok)?);
         let own = [0, 1, 2].map(|list| (1 + list * ranks + self.collective.rank()) as u32);
-        fill::map_into(&mut *slots, Index, own, shards, replicas, stance, loss_scale, settings)?;
-        self.has_voted = true;
+        fill::map_into(&mut *slots, Index, own, shards, replicas, status, loss_scale, settings)?;
+        self.has_sent = true;
         self.collective.all_reduce(slots)?;
 
         let list = |list: usize| slots.slice(1 + list * ranks..1 + (list + 1) * ranks);
-        let gravest = graver::reduction(Stance::Empty);
-        let stance = read_ballot::reduce(gravest, list(2)?, loss_scale, settings)?;
-        // The copies are equal, but for a rank that has none, or a NaN in its own.
+        let greatest = max_status::reduction(RankStatus::Empty);
+        let status = decode_status::reduce(greatest, list(2)?, loss_scale, settings)?;
+        // Ranks have equal replica norms, unless one has no replicas or a NaN, so take the largest.
         let replicas = cast::reduce::<f32>(Max, list(1)?)?;
         cast::map_into::<f32>(slots.slice_mut(..1)?, &replicas)?;
-        Ok(Tally { norms: slots.slice(..=ranks)?, stance })
+        Ok((slots.slice(..=ranks)?, status))
     }
 }
 
-/// A ballot is a stance, in three bits, below these 21. An `f32` holds that exactly.
+/// A 21-bit hash of what the ranks must agree on. With a 3-bit status it fits an `f32` exactly.
 #[kernel]
 fn fingerprint(loss_scale: f32, [first, second]: [f32; 2]) -> u32 {
     philox([loss_scale.to_bits(), first.to_bits(), second.to_bits(), 0], [0; 2])[0] >> 11
@@ -98,7 +95,7 @@ fn fill(
     own: [u32; 3],
     shards: f32,
     replicas: f32,
-    stance: Stance,
+    status: RankStatus,
     loss_scale: f32,
     settings: [f32; 2],
 ) -> f32 {
@@ -107,25 +104,25 @@ fn fill(
     } else if slot == own[1] {
         replicas
     } else if slot == own[2] {
-        (fingerprint(loss_scale, settings) << 3 | stance as u32) as f32
+        (fingerprint(loss_scale, settings) << 3 | status as u32) as f32
     } else {
         0.0
     }
 }
 
-/// A rank that has failed leaves its slots empty.
+/// Reads a rank's status slot. One that has failed leaves a zero there.
 #[kernel]
-fn read_ballot(ballot: f32, loss_scale: f32, settings: [f32; 2]) -> Stance {
-    match ballot as u32 & 7 {
-        1..=3 if ballot as u32 >> 3 != fingerprint(loss_scale, settings) => Stance::Disagreeing,
-        1 => Stance::Empty,
-        2 => Stance::Ready,
-        3 => Stance::Skipping,
-        _ => Stance::Failed,
+fn decode_status(slot: f32, loss_scale: f32, settings: [f32; 2]) -> RankStatus {
+    match slot as u32 & 7 {
+        1..=3 if slot as u32 >> 3 != fingerprint(loss_scale, settings) => RankStatus::Disagreeing,
+        1 => RankStatus::Empty,
+        2 => RankStatus::Ready,
+        3 => RankStatus::Skipping,
+        _ => RankStatus::Failed,
     }
 }
 
 #[kernel]
-fn graver(a: Stance, b: Stance) -> Stance {
+fn max_status(a: RankStatus, b: RankStatus) -> RankStatus {
     if a as u32 > b as u32 { a } else { b }
 }

@@ -1,0 +1,87 @@
+//! The parameters that an optimizer has state for, numbered in the order that it first saw them.
+//!
+//! An index never changes, so per-tensor values on the device need no shuffling when a step lists
+//! its parameters differently, or leaves some out.
+
+use std::collections::HashMap;
+
+use kernwise::Result;
+
+use super::param::ParamLayout;
+use crate::{invalid, require};
+
+#[derive(Clone, Default)]
+pub struct ParamRegistry {
+    params: Vec<RegisteredParam>,
+    indices: HashMap<String, usize>,
+}
+
+#[derive(Clone)]
+pub struct RegisteredParam {
+    pub name: String,
+    pub layout: ParamLayout,
+    /// The parameter's stream of random numbers, which is a hash of its name.
+    pub stream: [u32; 2],
+}
+
+/// The 64-bit FNV-1a hash. Resuming from a checkpoint needs a hash that never changes.
+fn hash(name: &str) -> [u32; 2] {
+    let mix = |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
+    let hash = name.bytes().fold(0xcbf2_9ce4_8422_2325, mix);
+    [hash as u32, (hash >> 32) as u32]
+}
+
+impl ParamRegistry {
+    pub fn params(&self) -> &[RegisteredParam] {
+        &self.params
+    }
+
+    pub fn index_of(&self, name: &str) -> Option<usize> {
+        self.indices.get(name).copied()
+    }
+
+    /// Sets the layout of the parameter at `index`, or adds the parameter if `index` is the next.
+    pub fn register(&mut self, index: usize, name: &str, layout: ParamLayout) {
+        if let Some(param) = self.params.get_mut(index) {
+            param.layout = layout;
+        } else {
+            self.indices.insert(name.to_owned(), index);
+            self.params.push(RegisteredParam { name: name.into(), layout, stream: hash(name) });
+        }
+    }
+
+    /// Checks that this registry, from a checkpoint, is of the same model as `params`. Either may
+    /// have names that the other lacks, since gradients come and go; if both do, they were renamed.
+    pub fn check_model<'a>(
+        &self,
+        params: impl Iterator<Item = (&'a str, ParamLayout)>,
+    ) -> Result<()> {
+        let (mut is_given, mut unknown) = (vec![false; self.params.len()], None);
+        for (name, given) in params {
+            let Some(index) = self.index_of(name) else {
+                unknown.get_or_insert(name);
+                continue;
+            };
+            let ParamLayout { len, dtype } = self.params[index].layout;
+            require(given.len == len, || {
+                let advice = "load one of this model";
+                format!("`{name}` has {} weights but {len} in the checkpoint; {advice}", given.len)
+            })?;
+            require(given.dtype == dtype, || {
+                format!(
+                    "`{name}` is stored as {:?} but as {dtype:?} in the checkpoint; if that is \
+                     meant, use `load_lenient`",
+                    given.dtype
+                )
+            })?;
+            is_given[index] = true;
+        }
+        let absent = is_given.iter().position(|is_given| !is_given);
+        let Some((unknown, absent)) = unknown.zip(absent) else { return Ok(()) };
+        Err(invalid(format!(
+            "the checkpoint has no `{unknown}`, and its `{}` is not among the parameters; use the \
+             names that it was saved with, or else `load_lenient`",
+            self.params[absent].name
+        )))
+    }
+}

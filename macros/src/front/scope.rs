@@ -6,7 +6,7 @@ use syn::ext::IdentExt;
 use syn::{Ident, ItemConst};
 
 use super::Value;
-use super::hygiene::{self, Resolution};
+use super::hygiene::{self, Ambiguity};
 
 #[derive(Default)]
 pub struct Scopes(Vec<Scope>);
@@ -49,8 +49,8 @@ impl Scopes {
         self.locals(name).next().is_some()
     }
 
-    pub fn local(&self, name: &Ident) -> Option<(&Value, Option<Resolution<Ident>>)> {
-        hygiene::resolve(name, self.locals(name), |name| name)
+    pub fn local(&self, name: &Ident) -> Option<(&Value, Option<Ambiguity<Ident>>)> {
+        hygiene::lookup(name, self.locals(name), |name| name)
     }
 
     /// The innermost `const` of this name that the body declares.
@@ -58,8 +58,8 @@ impl Scopes {
         self.0.iter().rev().find_map(|scope| scope.constant(name))
     }
 
-    /// `expr` in a form that means the same outside the body, with the body's `const`s around it.
-    pub fn detach(&self, expr: TokenStream) -> TokenStream {
+    /// Wraps `expr` in the body's `const` items, so that it means the same outside the body.
+    pub fn with_consts(&self, expr: TokenStream) -> TokenStream {
         let scopes = self.0.iter().rev().filter(|scope| !scope.consts.is_empty());
         scopes.fold(expr, |inner, Scope { consts, .. }| quote!({ #(#consts)* #inner }))
     }

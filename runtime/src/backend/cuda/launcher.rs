@@ -8,19 +8,17 @@ use rustc_hash::FxHashMap;
 
 use super::cache::Cache;
 use super::nvrtc::{Nvrtc, Target};
-use super::source;
+use super::source::{self, Launch, Row};
 use super::stream::Stream;
-use super::workspace::Workspace;
+use super::workspace::{Table, Workspace};
 use crate::backend::gpu::{self, Geometry, Variant, Variants};
-use crate::plan::Plan;
-use crate::stats::Counters;
-use crate::{Error, ErrorKind, Result};
+use crate::base::{Counters, Error, ErrorKind, Result};
+use crate::device::{ListReduction, Operand, Plan};
 
-/// What every GPU takes as a kernel's parameters.
+/// The size of a kernel's parameters that every GPU accepts.
 const PARAMETER_BYTES: usize = 4096;
-/// The 64-bit fields of `kw_Launch` before `only`, and of `kw_Row` before `address`.
-const LAUNCH_FIELDS: usize = 7;
-const ROW_FIELDS: usize = 3;
+/// A table's columns before its addresses: the first blocks, and the fields of a [`Row`].
+const FIXED_COLUMNS: usize = 1 + Row::FIELDS.len();
 
 pub struct Launcher {
     stream: Stream,
@@ -33,7 +31,7 @@ pub struct Launcher {
     compiled: FxHashMap<Variant, Arc<Compiled>>,
     workspace: Workspace,
     // These are kept only so that a launch need not allocate them.
-    groups: Vec<Group>,
+    unbound: Launches,
     arguments: Vec<u32>,
     parameter: Vec<u64>,
     table: Vec<u64>,
@@ -45,16 +43,28 @@ struct Compiled {
     argument_words: usize,
 }
 
+/// A plan's launches, with all that depends on its lists worked out.
+#[derive(Default)]
+struct Launches {
+    /// Empty until it has been prepared.
+    groups: Vec<Group>,
+    /// The first row of each group, one after another.
+    first_rows: Vec<u64>,
+    chunks: usize,
+}
+
 /// The tensors that share a variant.
 struct Group {
     compiled: Arc<Compiled>,
     rounds: usize,
-    /// Where it lies in `Launcher::table`: a column of first blocks, and one for each field of `kw_Row`.
+    /// Where its table starts in `Launcher::table`, while that is being built.
     start: usize,
     rows: usize,
-    /// These two grow as the table is filled.
+    /// The rows written so far, and their blocks.
     filled: usize,
     blocks: usize,
+    /// `None` for a group of one row.
+    table: Option<Arc<Table>>,
 }
 
 impl Launcher {
@@ -66,7 +76,7 @@ impl Launcher {
     ) -> Result<Self> {
         let resident_blocks = stream.resident_threads()?.div_ceil(source::THREADS).max(1);
         let (cache, workspace) = (Cache::from_environment(), Workspace::new(stream.clone()));
-        let (compiled, groups, arguments, parameter, table) = Default::default();
+        let (compiled, unbound, arguments, parameter, table) = Default::default();
         Ok(Self {
             resident_blocks,
             stream,
@@ -76,7 +86,7 @@ impl Launcher {
             counters,
             compiled,
             workspace,
-            groups,
+            unbound,
             arguments,
             parameter,
             table,
@@ -84,63 +94,75 @@ impl Launcher {
     }
 
     pub fn run(&mut self, plan: &Plan) -> Result<()> {
-        let row_fields = ROW_FIELDS + plan.streams().count();
-        let chunks = self.tabulate(plan)?;
+        // A graph needs tables of its own, which last as long as it does.
         if let Some(capture) = self.stream.capture()? {
-            capture.claim(plan.regions().map(|region| region.address()).collect())?;
+            let regions = plan.operands.iter().flat_map(Operand::regions).copied();
+            let regions = regions.chain(plan.reduction().map(|reduce| reduce.out));
+            capture.retain(regions.map(|region| region.address()).collect())?;
+        } else if let Some(outcome) = plan.with_prepared(|it| self.prepare_and_launch(plan, it)) {
+            return outcome;
         }
-        let reduction = match plan.reduction() {
-            None => [0; 4],
-            Some(reduce) => {
-                let totals_bytes = chunks * reduce.out.format().size();
-                let [totals, arrivals] = self.workspace.scratch(totals_bytes, reduce.out.len())?;
-                [
-                    if reduce.each { 0 } else { chunks as u64 },
-                    totals,
-                    arrivals,
-                    reduce.out.address(),
-                ]
-            }
-        };
-        self.arguments.clear();
-        gpu::arguments(plan, &mut self.arguments, |region| bytemuck::cast(region.address()));
-        let outcome =
-            (0..self.groups.len()).try_for_each(|at| self.launch(at, row_fields, reduction));
-        if outcome.is_err() {
-            // A reduction that stopped halfway has left its count behind.
-            self.workspace.forget_arrivals();
-        }
+        let mut launches = std::mem::take(&mut self.unbound);
+        let outcome = self.prepare_and_launch(plan, &mut launches);
+        launches.groups.clear();
+        self.unbound = launches;
         outcome
     }
 
-    /// Compiles all that the plan needs, fills in its groups and tables, and returns its chunks.
-    fn tabulate(&mut self, plan: &Plan) -> Result<usize> {
-        let (variants, lens) = (Variants::of_plan(plan), plan.lens());
-        let reduces = plan.reduction().is_some();
+    fn prepare_and_launch(&mut self, plan: &Plan, launches: &mut Launches) -> Result<()> {
+        if launches.groups.is_empty() {
+            self.prepare(plan, launches).inspect_err(|_| launches.groups.clear())?;
+        }
+        let (mut header, chunks) = (Launch::default(), launches.chunks);
+        if let Some(ListReduction { each, out, .. }) = plan.reduction() {
+            [header.chunk_totals, header.counters] =
+                self.workspace.scratch(chunks * out.format().size(), out.len())?;
+            (header.all_chunks, header.results) =
+                (if each { 0 } else { chunks as u64 }, out.address());
+        }
+        self.arguments.clear();
+        gpu::arguments(plan, &mut self.arguments, |region| bytemuck::cast(region.address()));
+        let first_rows = launches.first_rows.chunks(Row::FIELDS.len() + plan.lists().count());
+        let mut groups = launches.groups.iter().zip(first_rows);
+        let outcome = groups.try_for_each(|(group, row)| self.launch(group, header, row));
+        // A reduction that stopped halfway has left its count behind.
+        outcome.inspect_err(|_| self.workspace.reset_counters())
+    }
+
+    /// Compiles all that the plan needs, and builds and uploads its tables.
+    fn prepare(&mut self, plan: &Plan, launches: &mut Launches) -> Result<()> {
+        let Launches { groups, first_rows, chunks } = launches;
+        let (variants, lens) = (Variants::of_plan(plan), plan.lens);
+        let (reduces, columns) = (plan.reduction().is_some(), FIXED_COLUMNS + plan.lists().count());
         let elements = if reduces { lens.iter().sum() } else { 0 };
         // One tensor can be cut to fill the GPU just once. A list's chunks are uneven.
         let blocks = self.resident_blocks * lens.len().min(2);
-        self.groups.clear();
         let mut start = 0;
         for (index, variant) in variants.all.iter().enumerate() {
             let runs = variants.runs(lens.len()).filter(|run| run.0 == index);
             let (compiled, rows) = (self.compile(variant)?, runs.map(|run| run.1.len()).sum());
             let rounds = compiled.geometry.rounds(elements, reduces, blocks);
-            self.groups.push(Group { compiled, rounds, start, rows, filled: 0, blocks: 0 });
-            start += rows * (1 + ROW_FIELDS + plan.streams().count());
+            groups.push(Group { compiled, rounds, start, rows, filled: 0, blocks: 0, table: None });
+            start += rows * columns;
         }
         self.table.resize(start, 0);
 
         // Totals are numbered in the list's order, across all groups.
-        let mut all_chunks = 0;
+        *chunks = 0;
         for (index, tensors) in variants.runs(lens.len()) {
-            all_chunks += self.groups[index].fill(&mut self.table, plan, tensors, all_chunks);
+            *chunks += groups[index].fill(&mut self.table, plan, tensors, *chunks);
         }
-        if all_chunks > i32::MAX as usize {
+        if *chunks > i32::MAX as usize {
             let message = "it needs more blocks than a CUDA grid holds; launch on part of the list";
             return Err(Error::new(ErrorKind::Unsupported, message));
         }
-        Ok(all_chunks)
+        first_rows.clear();
+        for Group { start, rows, table, .. } in groups {
+            let words = &self.table[*start..][..*rows * columns];
+            first_rows.extend(words[*rows..].iter().step_by(*rows));
+            *table = (*rows > 1).then(|| self.workspace.table(words)).transpose()?;
+        }
+        Ok(())
     }
 
     fn compile(&mut self, variant: &Variant) -> Result<Arc<Compiled>> {
@@ -148,8 +170,10 @@ impl Launcher {
             return Ok(compiled.clone());
         }
         let argument_words = source::argument_words(variant);
-        let bytes =
-            8 * (LAUNCH_FIELDS + ROW_FIELDS + variant.streams().count()) + 4 * argument_words;
+        let bytes = size_of::<Launch>()
+            + size_of::<Row>()
+            + 8 * variant.lists().count()
+            + 4 * argument_words;
         if bytes > PARAMETER_BYTES {
             return Err(Error::new(
                 ErrorKind::Unsupported,
@@ -180,15 +204,15 @@ impl Launcher {
         self.stream.load(code, name)
     }
 
-    fn launch(&mut self, group: usize, row_fields: usize, reduction: [u64; 4]) -> Result<()> {
-        let Group { ref compiled, rounds, start, rows, blocks, .. } = self.groups[group];
-        let table = &self.table[start..][..rows * (1 + row_fields)];
-        let address = if rows == 1 { 0 } else { self.workspace.table(table)? };
+    fn launch(&mut self, group: &Group, header: Launch, first_row: &[u64]) -> Result<()> {
+        let Group { ref compiled, rounds, rows, blocks, .. } = *group;
+        let table = group.table.as_ref().map_or(0, |table| table.address);
+        let header = Launch { table, rows: rows as u64, rounds: rounds as u64, ..header };
 
         let launch = &mut self.parameter;
         launch.clear();
-        launch.extend([address, rows as u64, rounds as u64].iter().chain(&reduction));
-        launch.extend(table[rows..].iter().step_by(rows));
+        launch.extend_from_slice(bytemuck::cast_slice(&[header]));
+        launch.extend_from_slice(first_row);
         let fixed = launch.len();
         launch.resize(fixed + compiled.argument_words / 2, 0);
         bytemuck::cast_slice_mut(&mut launch[fixed..])[..self.arguments.len()]
@@ -215,24 +239,26 @@ impl Group {
     ) -> usize {
         let columns = table[self.start..].chunks_exact_mut(self.rows);
         let mut columns = columns.map(|column| &mut column[self.filled..][..tensors.len()]);
-        let [first_blocks, lens, numbers, first_totals] =
+        let [first_blocks, mut fields @ ..]: [_; FIXED_COLUMNS] =
             std::array::from_fn(|_| columns.next().unwrap_or_default());
         let chunks_in =
             |len| self.compiled.geometry.chunks(len, self.rounds, plan.reduction().is_some());
 
         let (mut chunks, mut last) = (0, (0, chunks_in(0)));
-        for (row, &len) in plan.lens()[tensors.clone()].iter().enumerate() {
+        for (row, &len) in plan.lens[tensors.clone()].iter().enumerate() {
             // Neighbours often have one length, which saves a division.
             if len != last.0 {
                 last = (len, chunks_in(len));
             }
             // A row of no chunks starts where the next does, and so is never found.
-            (first_blocks[row], lens[row]) = ((self.blocks + chunks) as u64, len as u64);
-            (numbers[row], first_totals[row]) =
-                ((tensors.start + row) as u64, (first_total + chunks) as u64);
+            first_blocks[row] = (self.blocks + chunks) as u64;
+            let [len, tensor, first_total] =
+                [len, tensors.start + row, first_total + chunks].map(|it| it as u64);
+            let words: [u64; FIXED_COLUMNS - 1] = bytemuck::cast(Row { len, tensor, first_total });
+            fields.iter_mut().zip(words).for_each(|(column, word)| column[row] = word);
             chunks += last.1;
         }
-        for (regions, column) in plan.streams().zip(columns) {
+        for (regions, column) in plan.lists().zip(columns) {
             for (address, region) in column.iter_mut().zip(&regions[tensors.clone()]) {
                 *address = region.address();
             }

@@ -4,45 +4,57 @@
 //! that is being captured gets memory of its own, which lasts as long as the graph.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use super::stream::Stream;
-use crate::Result;
-use crate::backend::{Block, Contents};
+use crate::base::Result;
+use crate::device::{Block, Contents};
 
 const MOST_TABLES: usize = 16;
 
 pub struct Workspace {
     stream: Stream,
     /// The most recently used comes first.
-    tables: VecDeque<(Vec<u64>, Growing)>,
-    chunk_totals: Growing,
+    tables: VecDeque<Arc<Table>>,
+    chunk_totals: GrowableMemory,
     /// All zeros between reductions.
-    arrivals: Growing,
+    counters: GrowableMemory,
+}
+
+/// A table on the device. It keeps its contents while anyone but the workspace holds it.
+#[derive(Default)]
+pub struct Table {
+    pub address: u64,
+    words: Vec<u64>,
+    memory: GrowableMemory,
 }
 
 impl Workspace {
     pub fn new(stream: Stream) -> Self {
-        let (tables, chunk_totals, arrivals) = Default::default();
-        Self { stream, tables, chunk_totals, arrivals }
+        let (tables, chunk_totals, counters) = Default::default();
+        Self { stream, tables, chunk_totals, counters }
     }
 
-    /// The address of a copy of `table`, which lasts for the work queued before the next call.
-    pub fn table(&mut self, table: &[u64]) -> Result<u64> {
-        let bytes: &[u8] = bytemuck::cast_slice(table);
+    /// A copy of `words` on the device.
+    pub fn table(&mut self, words: &[u64]) -> Result<Arc<Table>> {
+        let bytes: &[u8] = bytemuck::cast_slice(words);
         if let Some(capture) = self.stream.capture()? {
-            return capture.upload(bytes);
+            return Ok(Arc::new(Table { address: capture.upload(bytes)?, ..Table::default() }));
         }
-        let known = self.tables.iter().position(|(known, _)| known == table);
-        let index = known.unwrap_or(MOST_TABLES - 1);
-        let (mut copy, mut memory) = self.tables.remove(index).unwrap_or_default();
-        let address = memory.reserve(&self.stream, bytes.len())?;
-        if known.is_none() {
-            // SAFETY: there is room, and the launches that used it before are ahead on the stream.
-            unsafe { self.stream.write(address, bytes) }?;
-            table.clone_into(&mut copy);
-        }
-        self.tables.push_front((copy, memory));
-        Ok(address)
+        let known = self.tables.iter().position(|table| table.words == words);
+        let table = match (known, self.tables.remove(known.unwrap_or(MOST_TABLES - 1))) {
+            (Some(_), Some(table)) => table,
+            (_, oldest) => {
+                let mut table = oldest.and_then(Arc::into_inner).unwrap_or_default();
+                table.address = table.memory.reserve(&self.stream, bytes.len())?;
+                // SAFETY: there is room, and the launches that used it are ahead on the stream.
+                unsafe { self.stream.write(table.address, bytes) }?;
+                words.clone_into(&mut table.words);
+                Arc::new(table)
+            }
+        };
+        self.tables.push_front(table.clone());
+        Ok(table)
     }
 
     /// The addresses of `totals_bytes` of any contents, and of a zeroed counter for each result.
@@ -55,19 +67,19 @@ impl Workspace {
             ]);
         }
         let totals = self.chunk_totals.reserve(&self.stream, totals_bytes)?;
-        Ok([totals, self.arrivals.reserve(&self.stream, counters)?])
+        Ok([totals, self.counters.reserve(&self.stream, counters)?])
     }
 
-    pub fn forget_arrivals(&mut self) {
-        self.arrivals = Growing::default();
+    pub fn reset_counters(&mut self) {
+        self.counters = GrowableMemory::default();
     }
 }
 
 /// Memory that is used again and again. It starts as zeros.
 #[derive(Default)]
-struct Growing(Option<(Block, usize)>);
+struct GrowableMemory(Option<(Block, usize)>);
 
-impl Growing {
+impl GrowableMemory {
     fn reserve(&mut self, stream: &Stream, bytes: usize) -> Result<u64> {
         match &self.0 {
             Some((block, capacity)) if *capacity >= bytes => Ok(block.address),

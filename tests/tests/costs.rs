@@ -1,10 +1,14 @@
-//! How many launches, submits, compilations and reads a piece of work takes.
+//! How many launches, submits, compilations, reads and host bytes a piece of work takes.
 //!
 //! A device counts for all threads, so this is one test in a process of its own.
 
 use kernwise::{Buffer, Device, Holds, Result, Sum, bf16, kernel};
 use kernwise_kernels::optim::{AdamW, Lamb, LossScale, Optimizer, Param, Rule, Sgd};
+use kernwise_tests::meter::Meter;
 use kernwise_tests::{each_device, is_wgpu};
+
+#[global_allocator]
+static METER: Meter = Meter::new();
 
 #[kernel]
 fn add(y: &mut f32, x: f32) -> f32 {
@@ -66,8 +70,44 @@ fn two_thousand_tensors_cost_what_one_does() {
         let before = device.stats().allocations;
         assert_steps(2, Optimizer::new(Sgd::default()), &names, &mut ys, &xs)?;
         assert!(device.stats().allocations - before < 100, "plain SGD keeps no moments");
-        Ok(())
+
+        assert_bound_steps(&names, &mut ys, &mut halves, &xs)
     });
+}
+
+/// Bound steps under a schedule, for one kind of parameter with writable gradients and for two
+/// kinds with read-only ones.
+fn assert_bound_steps(
+    names: &[String],
+    singles: &mut [Buffer<f32>],
+    halves: &mut [Buffer<bf16>],
+    grads: &[Buffer<f32>],
+) -> Result<()> {
+    let device = grads[0].device();
+    let check = |launches: u64, params: Vec<Param>| {
+        let mut optimizer = Optimizer::new(AdamW::default())
+            .group(|name| name.ends_with('7'), |rule| rule.weight_decay = 0.0)
+            .clip_norm(1.0);
+        let mut bound = optimizer.bind(params)?;
+        let mut step = || {
+            bound.rule_mut().lr *= 0.5;
+            bound.rule_mut().betas.0 *= 0.5;
+            bound.step().map(drop)
+        };
+        // A GPU takes a launch for each group to spread its new hyperparameters.
+        assert_costs(device, launches + if device.name() == "cpu" { 0 } else { 2 }, &mut step)?;
+        // Elsewhere the host runs the kernels too. A list of 2,000 views alone takes 80,000 bytes.
+        if !["cpu", "nvrtc"].contains(&device.name()) {
+            let bytes = METER.host_peak(step)?;
+            assert!(bytes < 60_000, "a bound step holds {bytes} bytes of the host");
+        }
+        Ok(())
+    };
+    let params = names.iter().zip(&mut *halves).zip(&mut *singles);
+    check(4, params.map(|((name, w), g)| Param::writable(name, w, g)).collect())?;
+    let weights = singles[..1000].iter_mut().map(Buffer::view_mut::<f32>);
+    let weights = weights.chain(halves[1000..].iter_mut().map(Buffer::view_mut));
+    check(5, names.iter().zip(weights).zip(grads).map(|((n, w), g)| Param::new(n, w, g)).collect())
 }
 
 /// Each step but the first leaves some other parameter out, and none may allocate a buffer.

@@ -5,15 +5,13 @@ use std::sync::Arc;
 
 use kernwise::{Device, PerTensor, Result, Scalar, Value};
 
-use super::groups::GroupSettings;
+use super::fuse::Update;
 use super::guard::GuardDecision;
+use super::hyperparams::HyperparamTable;
 use super::loss_scale::LossScale;
 use super::param::ParamKind;
-use super::param_state::ParamState;
-use super::param_step::{Hyperparams, LayerSquares, ParamStep};
-use super::registry::ParamRegistry;
+use super::param_step::{LayerSquares, ParamStep};
 use super::rounding::Mode;
-use super::step_params::StepParams;
 use crate::collective::exchange::RankStatus;
 use crate::norm::euclidean::Squares;
 use crate::require;
@@ -30,16 +28,11 @@ pub struct DeviceState<S> {
     pub schedule: LossScale,
     pub scale: Scalar<f32>,
     pub clean_steps: Scalar<u32>,
-    pub hyperparams: PerTensor<Hyperparams>,
-    pub settings: PerTensor<S>,
+    pub table: HyperparamTable<S>,
     pub squares: Scalar<Squares>,
     pub layer_squares: PerTensor<LayerSquares>,
     /// A step reuses a decision that no `Step` holds any more, so that it allocates nothing.
     pub decisions: Vec<Arc<Scalar<GuardDecision>>>,
-    /// The kinds of parameters, and a bit for each moment, that memory was last allocated for.
-    prepared: Option<(Vec<Option<ParamKind>>, u32)>,
-    /// What `hyperparams` and `settings` hold, so that only a change is uploaded.
-    uploaded: Vec<GroupSettings<S>>,
 }
 
 impl<S: Value + PartialEq> DeviceState<S> {
@@ -53,13 +46,10 @@ impl<S: Value + PartialEq> DeviceState<S> {
             schedule,
             scale: device.scalar(schedule.initial())?,
             clean_steps: device.scalar(0)?,
-            hyperparams: device.per_tensor(&[])?,
-            settings: device.per_tensor(&[])?,
+            table: HyperparamTable::new(&device)?,
             squares: device.scalar(Squares::default())?,
             layer_squares: device.per_tensor(&[])?,
             decisions: (0..POOLED_DECISIONS).map(decision).collect::<Result<_>>()?,
-            prepared: None,
-            uploaded: Vec::new(),
             device,
         })
     }
@@ -95,59 +85,28 @@ impl<S: Value + PartialEq> DeviceState<S> {
         Ok(())
     }
 
-    /// Allocates what a step of `params` needs. If that fails, no step count or moment has changed.
+    /// Makes room for parameters of these `kinds` that use these moments, and has `allocate` make
+    /// their buffers, unless the last step had the same. An error leaves the step counts as they were.
     pub fn prepare(
         &mut self,
-        params: &StepParams,
-        param_state: &mut ParamState,
-        settings: S,
+        kinds: &[Option<ParamKind>],
         uses: u32,
-        is_layer_wise: bool,
+        settings: S,
+        update: &Update<S>,
+        allocate: impl FnOnce(&mut PerTensor<ParamStep>) -> Result<()>,
     ) -> Result<()> {
-        if self.prepared.as_ref().is_some_and(|it| it.0 == params.kinds && it.1 == uses) {
+        if self.table.kinds.as_deref() == Some(kinds) && self.table.uses == uses {
             return Ok(());
         }
-        (self.prepared, self.uploaded) = (None, Vec::new());
-        let (device, len) = (&self.device, params.kinds.len());
-        if self.settings.len() != len {
-            let squares = if is_layer_wise { len } else { 0 };
-            (self.layer_squares, self.settings, self.hyperparams) = (
-                device.per_tensor(&vec![LayerSquares::default(); squares])?,
-                device.per_tensor(&vec![settings; len])?,
-                device.per_tensor(&vec![Hyperparams::default(); len])?,
-            );
-        }
-        device.batch(|| param_state.allocate(params, &mut self.steps, self.mode, uses))?;
-        self.prepared = Some((params.kinds.clone(), uses));
-        Ok(())
-    }
-
-    /// Uploads the hyperparameters that have changed, for the parameters that were last prepared.
-    pub fn upload(
-        &mut self,
-        groups: &[GroupSettings<S>],
-        group_of: &[usize],
-        registry: &ParamRegistry,
-    ) -> Result<()> {
-        let Some((kinds, uses)) = &self.prepared else { return Ok(()) };
-        if self.uploaded == groups {
-            return Ok(());
-        }
-        let each = || group_of[..kinds.len()].iter().map(|&group| &groups[group]);
-        require(each().all(|group| group.uses & !uses == 0), || {
-            "the new settings need another moment; take a step with them, and capture again".into()
+        self.device.batch(|| {
+            self.table.reset(kinds.len(), settings)?;
+            if update.sum_squares.is_some() && self.layer_squares.len() != kinds.len() {
+                let zeros = vec![LayerSquares::default(); kinds.len()];
+                self.layer_squares = self.device.per_tensor(&zeros)?;
+            }
+            allocate(&mut self.steps)
         })?;
-        let key = |group: &GroupSettings<S>| (group.uses, group.one_minus_betas);
-        if !std::mem::take(&mut self.uploaded).iter().map(key).eq(groups.iter().map(key)) {
-            let params = registry.params().iter().zip(kinds).zip(each());
-            self.hyperparams.write(&Vec::from_iter(params.map(|((param, kind), group)| {
-                let GroupSettings { uses, one_minus_betas, .. } = *group;
-                let (has_grad, stream) = (kind.is_some(), param.stream);
-                Hyperparams { has_grad, uses, one_minus_betas, stream }
-            })))?;
-        }
-        self.settings.write(&Vec::from_iter(each().map(|group| group.settings)))?;
-        self.uploaded.extend_from_slice(groups);
+        (self.table.kinds, self.table.uses) = (Some(kinds.to_vec()), uses);
         Ok(())
     }
 }

@@ -4,13 +4,14 @@
 
 use std::fmt;
 
-use kernwise::{PerTensor, Result, ViewMut, kernel};
+use kernwise::{PerTensor, Result, Scalar, kernel};
 
+use super::bound_params::ParamList;
 use super::extended::power_of_two;
-use super::param::Dtype;
-use super::param_step::{FACTOR_RAISE, LayerSquares, ParamStep, store_norms};
+use super::param::{ParamKind, Placement};
+use super::param_step::{FACTOR_RAISE, Hyperparams, LayerSquares, ParamStep, store_norms};
 use super::rounding::Mode;
-use super::step_params::ParamList;
+use crate::invalid;
 use crate::norm::euclidean::scaled_squares;
 
 /// Makes a [`Rule::UPDATE`](crate::optim::Rule::UPDATE) from a kernel.
@@ -59,9 +60,11 @@ macro_rules! __fuse {
                 }
 
                 let [$($moment),*] = &list.moments[..] else { ::core::unreachable!() };
+                let (weights, low, dtype) = (&list.weights, list.low.as_ref(), list.kind.dtype);
+                let (read_only, writable) = list.grads.as_inputs();
                 rule_norms::reduce_into(
-                    squares, __optim::Sum, &list.weights, list.low.as_ref(), list.kept.as_ref(),
-                    list.zeroed.as_ref(), $($moment.as_ref(),)* steps, settings, list.kind.dtype,
+                    squares, __optim::Sum, weights, low, read_only, writable, $($moment.as_ref(),)*
+                    steps, settings, dtype,
                 )
             }
         ))
@@ -70,6 +73,23 @@ macro_rules! __fuse {
         $crate::optim::Update::new(
             &[$(::core::stringify!($moment)),*],
             $sum_squares,
+            |settings, hyperparams, new_settings, new_hyperparams| {
+                use $crate::optim::__private as __optim;
+
+                #[__optim::kernel]
+                fn rule_spread(
+                    settings: &mut $settings,
+                    hyperparams: &mut __optim::Hyperparams,
+                    new_settings: $settings,
+                    new_hyperparams: __optim::Hyperparams,
+                ) {
+                    if __optim::set_group_values(hyperparams, new_hyperparams) {
+                        *settings = new_settings;
+                    }
+                }
+
+                rule_spread::launch(settings, hyperparams, new_settings, new_hyperparams)
+            },
             // A kernel for each state format and weight type, so that none branches on them.
             [
                 $crate::__fuse!(@one Exact F32, $kernel [$($moment)*] $settings, $result),
@@ -112,10 +132,19 @@ macro_rules! __fuse {
             }
 
             let [$($moment),*] = &mut list.moments[..] else { ::core::unreachable!() };
-            rule_step::launch(
-                &mut list.weights, list.low.as_mut(), list.kept.as_ref(), list.zeroed.as_mut(),
-                $($moment.as_mut(),)* $crate::__fuse!(@index $format), steps, settings,
-            )
+            let (weights, low) = (&mut list.weights, list.low.as_mut());
+            let index = $crate::__fuse!(@index $format);
+            match &mut list.grads {
+                __optim::GradList::ReadOnly(grads) => rule_step::launch(
+                    weights, low, &*grads, __optim::Unused, $($moment.as_mut(),)* index, steps, settings,
+                ),
+                __optim::GradList::Writable(grads) => rule_step::launch(
+                    weights, low, &*grads, __optim::Unused, $($moment.as_mut(),)* index, steps, settings,
+                ),
+                __optim::GradList::Zeroed(grads) => rule_step::launch(
+                    weights, low, __optim::Unused, grads, $($moment.as_mut(),)* index, steps, settings,
+                ),
+            }
         }
     };
 }
@@ -126,6 +155,8 @@ type Steps = PerTensor<ParamStep>;
 type SumSquares<S> =
     fn(&ParamList, &Steps, &PerTensor<S>, &mut PerTensor<LayerSquares>) -> Result<()>;
 type StoreNorms<S> = fn(&mut Steps, &PerTensor<LayerSquares>, &PerTensor<S>) -> Result<()>;
+type Spread<S> =
+    fn(&mut PerTensor<S>, &mut PerTensor<Hyperparams>, &Scalar<S>, Hyperparams) -> Result<()>;
 type Apply<S> = fn(&mut ParamList, &Steps, &PerTensor<S>) -> Result<()>;
 
 /// A rule's kernel with settings of type `S`, as [`fuse!`](super::fuse) wraps it.
@@ -134,6 +165,8 @@ pub struct Update<S> {
     /// A layer-wise rule's first pass, and the launch that puts its norms in each context.
     pub(super) sum_squares: Option<SumSquares<S>>,
     store_norms: StoreNorms<S>,
+    /// The launch that copies one group's hyperparameters to each of its tensors.
+    pub(super) spread: Spread<S>,
     /// The update launch for each `StateFormat`, and within that for each `Dtype`.
     apply: [Apply<S>; 6],
 }
@@ -143,6 +176,7 @@ impl<S> Update<S> {
     pub const fn new(
         moments: &'static [&'static str],
         sum_squares: Option<SumSquares<S>>,
+        spread: Spread<S>,
         apply: [Apply<S>; 6],
     ) -> Self {
         assert!(moments.len() <= 32, "a rule has at most 32 moments");
@@ -153,7 +187,7 @@ impl<S> Update<S> {
             rest = others;
         }
         let store_norms: StoreNorms<S> = |steps, squares, _| store_norms::launch(steps, squares);
-        Self { moments, sum_squares, store_norms, apply }
+        Self { moments, sum_squares, store_norms, spread, apply }
     }
 
     /// Replaces the launch that stores the norms, for a rule that derives a learning rate there.
@@ -174,15 +208,32 @@ impl<S> Update<S> {
         (self.store_norms)(steps, squares, settings)
     }
 
-    /// Returns the update launch for `list`. That rounds to bf16 itself, so stores must truncate.
-    pub(super) fn launch_for(&self, mode: Mode, list: &mut ParamList) -> Apply<S> {
-        if list.kind.dtype == Dtype::Bf16 {
-            list.weights.iter_mut().for_each(ViewMut::truncate_bf16);
-        }
-        if mode != Mode::Exact {
-            list.moments.iter_mut().flatten().flatten().for_each(ViewMut::truncate_bf16);
-        }
-        self.apply[3 * usize::from(mode != Mode::Exact) + list.kind.dtype as usize]
+    pub(super) fn apply(
+        &self,
+        mode: Mode,
+        list: &mut ParamList,
+        steps: &Steps,
+        settings: &PerTensor<S>,
+    ) -> Result<()> {
+        let launch = self.apply[3 * usize::from(mode != Mode::Exact) + list.kind.dtype as usize];
+        launch(list, steps, settings)
+    }
+
+    /// Checks that a layer-wise `rule` is given no piece of a tensor in a sharded step.
+    pub(super) fn check_whole<'n>(
+        &self,
+        rule: &str,
+        kinds: &[Option<ParamKind>],
+        name_of: impl FnOnce(usize) -> &'n str,
+    ) -> Result<()> {
+        let is_piece =
+            |kind: &Option<ParamKind>| kind.is_some_and(|it| it.placement == Placement::Split);
+        let piece = self.sum_squares.and_then(|_| kinds.iter().position(is_piece));
+        let Some(name) = piece.map(name_of) else { return Ok(()) };
+        Err(invalid(format!(
+            "{rule} needs the norms of whole tensors, and `{name}` may be a piece of one; give each \
+             tensor to one rank and mark it `whole`, or mark it `replicated`"
+        )))
     }
 }
 

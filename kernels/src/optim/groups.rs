@@ -1,5 +1,7 @@
 //! Parameter groups, which decide the hyperparameters that each parameter gets.
 
+use std::mem;
+
 use kernwise::Result;
 
 use super::registry::ParamRegistry;
@@ -12,8 +14,22 @@ pub type Adjuster<R> = Box<dyn Fn(&mut R) + Send + Sync>;
 pub struct Groups<R> {
     pub rule: R,
     groups: Vec<(Matcher, Adjuster<R>)>,
-    /// The group of each registered parameter. Those that match none are in group `groups.len()`.
+    pub assignment: Assignment,
+}
+
+/// The group that each registered parameter is in. One that matches none is in a last, extra group.
+#[derive(Default)]
+pub struct Assignment {
     pub group_of: Vec<usize>,
+    /// The groups that have any parameter.
+    pub occupied: Vec<usize>,
+}
+
+impl Assignment {
+    /// A bit for each moment that any parameter uses. All get those, so that they share a launch.
+    pub fn used_moments<S>(&self, groups: &[GroupSettings<S>]) -> u32 {
+        self.occupied.iter().fold(0, |uses, &group| uses | groups[group].uses)
+    }
 }
 
 /// A group's hyperparameters for one step.
@@ -27,12 +43,12 @@ pub struct GroupSettings<S> {
 
 impl<R: Rule> Groups<R> {
     pub fn new(rule: R) -> Self {
-        Self { rule, groups: Vec::new(), group_of: Vec::new() }
+        Self { rule, groups: Vec::new(), assignment: Assignment::default() }
     }
 
     pub fn add(&mut self, matches: Matcher, adjust: Adjuster<R>) {
         self.groups.push((matches, adjust));
-        self.group_of.clear();
+        self.assignment = Assignment::default();
     }
 
     pub fn check_index(&self, index: usize) -> Result<()> {
@@ -61,14 +77,21 @@ impl<R: Rule> Groups<R> {
         self.groups.iter().position(|(matches, _)| matches(name)).unwrap_or(self.groups.len())
     }
 
-    /// Extends `group_of` to the registered parameters and `new_names`, matching each name once.
+    /// Assigns the registered parameters and `new_names` to groups, matching each name only once.
     pub fn assign(&mut self, registry: &ParamRegistry, new_names: &[&str]) {
-        // A step that was refused may have left entries for names that were never registered.
-        self.group_of.truncate(registry.params().len());
-        let unassigned = registry.params()[self.group_of.len()..].iter();
-        for name in unassigned.map(|param| param.name.as_str()).chain(new_names.iter().copied()) {
-            self.group_of.push(self.find(name));
+        let registered = registry.params();
+        if self.assignment.group_of.len() == registered.len() && new_names.is_empty() {
+            return;
         }
+        let mut group_of = mem::take(&mut self.assignment).group_of;
+        // A step that was refused may have left entries for names that were never registered.
+        group_of.truncate(registered.len());
+        let unassigned = registered[group_of.len()..].iter().map(|param| param.name.as_str());
+        group_of.extend(unassigned.chain(new_names.iter().copied()).map(|name| self.find(name)));
+        let mut is_occupied = vec![false; self.groups.len() + 1];
+        group_of.iter().for_each(|&group| is_occupied[group] = true);
+        let occupied = (0..is_occupied.len()).filter(|&group| is_occupied[group]).collect();
+        self.assignment = Assignment { group_of, occupied };
     }
 }
 

@@ -4,22 +4,20 @@ use std::sync::Arc;
 
 use kernwise::{Result, Scalar, Sum, Value};
 
+use super::bound_params::{BoundParams, Subset};
 use super::device_state::{DeviceState, POOLED_DECISIONS};
 use super::fuse::Update;
 use super::guard::{GuardConfig, GuardDecision, decide, unscaled_norm};
-use super::param::{ParamKind, Placement};
-use super::param_state::ParamState;
 use super::param_step::advance;
-use super::step_params::StepParams;
 use crate::collective::exchange::{RankExchange, RankStatus};
-use crate::norm::euclidean::scaled_squares;
+use crate::norm::euclidean::{Squares, scaled_squares};
 
 /// Queues a step that has been prepared, and returns the guard's decision if the device makes one.
 ///
 /// It sets `has_begun` at the point after which an error leaves the state half updated.
 pub fn queue_step<S: Value>(
     state: &mut DeviceState<S>,
-    (params, param_state, uses): (StepParams, &mut ParamState, u32),
+    params: &mut BoundParams,
     update: &Update<S>,
     (guard, status): (GuardConfig, RankStatus),
     mut exchange: Option<&mut RankExchange>,
@@ -27,26 +25,26 @@ pub fn queue_step<S: Value>(
 ) -> Result<Option<Arc<Scalar<GuardDecision>>>> {
     let is_guarded = guard.needs_norm || exchange.is_some();
     let mut decision = is_guarded.then(|| take_decision(state)).transpose()?;
-    let reduced = reduce_grads(state, &params, guard, status, exchange.as_deref_mut());
+    let reduced = reduce_grads(state, params, guard, status, exchange.as_deref_mut());
     // After the all-reduce the other ranks step, whatever happens on this one.
     *has_begun = reduced.is_ok() || exchange.is_some_and(|exchange| exchange.has_sent);
     let common_status = reduced?;
 
-    let DeviceState { steps, scale, clean_steps, hyperparams, settings, squares, .. } = state;
+    let DeviceState { steps, scale, clean_steps, table, squares, .. } = state;
+    let (hyperparams, settings) = (&table.hyperparams, &table.settings);
     let (squares, rounding) = (&*squares, state.mode.rounding());
     if let Some(out) = &mut decision {
         match &common_status {
             Some(all) => decide::map_into(&mut *out, scale, clean_steps, squares, true, guard, all),
             None => decide::map_into(&mut *out, scale, clean_steps, squares, false, guard, status),
         }?;
-        advance::launch(&mut *steps, &*hyperparams, &*out, rounding)?;
+        advance::launch(&mut *steps, hyperparams, &*out, rounding)?;
     } else {
-        advance::launch(&mut *steps, &*hyperparams, GuardDecision::unguarded(status), rounding)?;
+        advance::launch(&mut *steps, hyperparams, GuardDecision::unguarded(status), rounding)?;
     }
-    for list in params.lists {
-        let list = &mut param_state.attach(list, &params.kinds, (&state.device, state.mode, uses));
+    for list in &mut params.lists {
         update.find_norms(list, steps, settings, &mut state.layer_squares)?;
-        update.launch_for(state.mode, list)(list, steps, settings)?;
+        update.apply(state.mode, list, steps, settings)?;
     }
     let decision = decision.map(Arc::new);
     state.decisions.extend(decision.clone().filter(|_| state.decisions.len() < POOLED_DECISIONS));
@@ -57,21 +55,24 @@ pub fn queue_step<S: Value>(
 /// is over all ranks and already unscaled, and this returns the ranks' common status.
 fn reduce_grads<S>(
     state: &mut DeviceState<S>,
-    params: &StepParams,
+    params: &mut BoundParams,
     guard: GuardConfig,
     status: RankStatus,
     exchange: Option<&mut RankExchange>,
 ) -> Result<Option<Scalar<RankStatus>>> {
     let Some(exchange) = exchange else {
         if guard.needs_norm {
-            scaled_squares::reduce_into(&mut state.squares, Sum, &*params.grads(|_| true))?;
+            params.sum_squares(Subset::All, &mut state.squares)?;
         }
         return Ok(None);
     };
-    let [shards, replicas] = [false, true].map(|is_replicated| {
-        let counts = |kind: ParamKind| (kind.placement == Placement::Replicated) == is_replicated;
-        let grads = params.grads(|kind| guard.needs_norm && counts(kind));
-        unscaled_norm::reduce(Sum, &scaled_squares::reduce(Sum, &*grads)?, &state.scale)
+    let [shards, replicas] = [Subset::Shards, Subset::Replicas].map(|subset| {
+        // The sum of no gradients would be an upload, which a CUDA graph cannot capture.
+        if !(guard.needs_norm && params.lists.iter().any(|list| subset.contains(list.kind))) {
+            return unscaled_norm::reduce(Sum, Squares::default(), &state.scale);
+        }
+        params.sum_squares(subset, &mut state.squares)?;
+        unscaled_norm::reduce(Sum, &state.squares, &state.scale)
     });
     let settings = [guard.max_norm, f32::from(u8::from(guard.needs_norm))];
     let (norms, status) = exchange.share(&[shards?, replicas?], status, &state.scale, settings)?;

@@ -17,6 +17,8 @@
 //! An [`Optimizer`] applies a [`Rule`]: one of those here, or your own. Each rule's module also has
 //! its bare kernel, for a framework that keeps the moments itself.
 
+mod bound;
+mod bound_params;
 mod checkpoint;
 mod context;
 mod device_state;
@@ -24,6 +26,7 @@ mod extended;
 mod fuse;
 mod groups;
 mod guard;
+mod hyperparams;
 mod launches;
 mod lifecycle;
 mod loss_scale;
@@ -39,6 +42,7 @@ mod rules;
 mod standalone;
 mod step_params;
 
+pub use bound::BoundOptimizer;
 pub use context::{Context, is_first_use};
 pub use fuse::Update;
 pub use loss_scale::LossScale;
@@ -56,10 +60,11 @@ pub use crate::__fuse as fuse;
 /// For the expansion of [`fuse!`]. Not part of the public API.
 #[doc(hidden)]
 pub mod __private {
-    pub use kernwise::{Sum, WrappingIndex, kernel};
+    pub use kernwise::{Sum, Unused, WrappingIndex, kernel};
 
+    pub use super::bound_params::GradList;
     pub use super::fuse::{gradient, layer_squares};
     pub use super::param::Dtype;
-    pub use super::param_step::{LayerSquares, ParamStep};
+    pub use super::param_step::{Hyperparams, LayerSquares, ParamStep, set_group_values};
     pub use super::rounding::{StateFormat, first_noise, restore, store_moment, store_weight};
 }

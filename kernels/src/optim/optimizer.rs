@@ -1,15 +1,16 @@
-//! The optimizer's public methods, and the checks before a step.
+//! The optimizer's public methods, and the checks and allocations that bind its parameters.
 
 use std::fmt;
 use std::path::Path;
 
 use kernwise::{Buffer, Device, Result, Scalar};
 
+use super::bound::BoundOptimizer;
+use super::bound_params::BoundParams;
 use super::checkpoint;
 use super::device_state::DeviceState;
-use super::groups::Groups;
+use super::groups::{Assignment, GroupSettings, Groups};
 use super::guard::Guard;
-use super::launches::queue_step;
 use super::lifecycle::Lifecycle;
 use super::loss_scale::LossScale;
 use super::param::Param;
@@ -19,7 +20,7 @@ use super::rounding::Mode;
 use super::rule::Rule;
 use super::step_params::StepParams;
 use crate::collective::Collective;
-use crate::collective::exchange::{RankExchange, RankStatus, with_exchange};
+use crate::collective::exchange::{RankExchange, with_exchange};
 use crate::prefixed;
 
 /// Applies a [`Rule`] to named parameters, and keeps its state.
@@ -44,8 +45,10 @@ pub struct Optimizer<R: Rule> {
     /// Whether `current_scale` has been called since the loss scale was chosen.
     was_scale_read: bool,
     lifecycle: Lifecycle<R::Settings>,
-    /// The moments are outside `lifecycle`, since a step borrows them while that changes.
+    /// The moments are outside `lifecycle`, since bound lists borrow them while that changes.
     param_state: ParamState,
+    /// The device of the latest `bind`, for the empty views in its lists to borrow.
+    bound_device: Option<Device>,
     /// The all-reduce's buffer is kept, since a step cannot allocate during a CUDA graph capture.
     exchange_slots: Option<Buffer<f32>>,
 }
@@ -61,6 +64,7 @@ impl<R: Rule> Optimizer<R> {
             was_scale_read: false,
             lifecycle: Lifecycle::New(None),
             param_state: ParamState::new(R::UPDATE.moments.len()),
+            bound_device: None,
             exchange_slots: None,
         }
     }
@@ -174,7 +178,7 @@ impl<R: Rule> Optimizer<R> {
         let groups = self.groups.resolve()?;
         let Ok(state) = self.lifecycle.state_mut() else { return Ok(()) };
         self.groups.assign(&self.param_state.registry, &[]);
-        state.upload(&groups, &self.groups.group_of, &self.param_state.registry)
+        state.table.upload(&groups, &self.groups.assignment, &self.param_state.registry, &R::UPDATE)
     }
 
     /// Has the next step change nothing, not even the loss scale. It still reports the norm, and
@@ -196,7 +200,8 @@ impl<R: Rule> Optimizer<R> {
         Ok(&self.lifecycle.state_mut()?.scale)
     }
 
-    /// Queues an update of `params`, and returns without waiting for it.
+    /// Queues an update of `params`, and returns without waiting for it. This [binds](Self::bind)
+    /// them and takes one step.
     ///
     /// # Errors
     ///
@@ -234,51 +239,81 @@ impl<R: Rule> Optimizer<R> {
         step.map_err(|error| prefixed("cannot step", error))
     }
 
+    /// Checks `params` and allocates their state once, for any number of steps. That spares each
+    /// step the host's work for each tensor, which is most of a step on thousands of small ones.
+    ///
+    /// It involves no other rank of a sharded run, and takes no step.
+    ///
+    /// # Errors
+    ///
+    /// For the same causes as [`step`](Self::step). Nothing has changed then.
+    pub fn bind<'a, 'p: 'a>(
+        &'a mut self,
+        params: impl IntoIterator<Item = Param<'p>>,
+    ) -> Result<BoundOptimizer<'a, R>> {
+        let bound =
+            self.groups.resolve().and_then(|it| self.try_bind(params.into_iter(), &it, None));
+        bound.map_err(|error| prefixed("cannot bind", error))
+    }
+
     fn try_step<'a>(
         &mut self,
         params: impl Iterator<Item = Param<'a>>,
         exchange: Option<&mut RankExchange>,
     ) -> Result<Step> {
-        let mut params = params.peekable();
-        let status = match params.peek() {
-            _ if self.skips_next => RankStatus::Skipping,
-            None => RankStatus::Empty,
-            Some(_) => RankStatus::Ready,
-        };
-        let (groups, guard) = (self.groups.resolve()?, self.guard.config()?);
-        self.lifecycle.configure(self.mode, guard.schedule)?;
-        if let Some(RankExchange { collective, .. }) = exchange.as_deref() {
-            self.lifecycle.move_to(collective.device(), "use a collective on that device")?;
+        let (groups, collective) =
+            (self.groups.resolve()?, exchange.as_ref().map(|it| it.collective));
+        self.try_bind(params, &groups, collective)?.run(&groups, exchange)
+    }
+
+    /// A `collective` adds the checks of a sharded step, so that they come before any allocation.
+    fn try_bind<'a, 'p: 'a>(
+        &'a mut self,
+        params: impl Iterator<Item = Param<'p>>,
+        groups: &[GroupSettings<R::Settings>],
+        collective: Option<&dyn Collective>,
+    ) -> Result<BoundOptimizer<'a, R>> {
+        let Self { lifecycle, param_state, guard, mode, .. } = self;
+        lifecycle.configure(*mode, guard.config()?.schedule)?;
+        if let Some(collective) = collective {
+            lifecycle.move_to(collective.device(), "use a collective on that device")?;
         }
-        let given = params.peek().map(|first| first.weights.device());
-        let device = self.lifecycle.device().or(given).cloned();
-        let device = &device.map_or_else(|| Device::open("cpu"), Ok)?;
-        self.guard.check_device(device)?;
-        let (registry, before_load) = (&self.param_state.registry, self.lifecycle.before_load());
-        let params = StepParams::new(params, registry, before_load.is_some(), device)?;
-        let is_layer_wise = R::UPDATE.sum_squares.is_some();
-        if exchange.is_some() && is_layer_wise {
-            params.check_whole(R::NAME, registry)?;
+        let mut params = params.peekable();
+        let device = lifecycle.device().or(params.peek().map(|it| it.weights.device())).cloned();
+        let device = &*self.bound_device.insert(device.map_or_else(|| Device::open("cpu"), Ok)?);
+        guard.check_device(device)?;
+
+        let (registry, is_unverified) = (&param_state.registry, lifecycle.before_load().is_some());
+        let params = StepParams::new(params, registry, is_unverified, device)?;
+        if collective.is_some() {
+            R::UPDATE.check_whole(R::NAME, &params.kinds, |index| params.name(index, registry))?;
         }
         self.groups.assign(registry, &params.new_names);
-        // Every parameter gets each moment that any group uses, so that they share a launch.
-        let uses = self.groups.group_of.iter().fold(0, |uses, &group| uses | groups[group].uses);
+        let (uses, settings) = (self.groups.assignment.used_moments(groups), groups[0].settings);
 
-        let state = self.lifecycle.state_mut()?;
+        // The state moves to the parameters' device only if all of it fits there.
+        let state = lifecycle.state_mut()?;
         let mut moved = state.copy_to(device)?;
-        let (state, settings) = (moved.as_mut().unwrap_or(state), groups[0].settings);
-        state.prepare(&params, &mut self.param_state, settings, uses, is_layer_wise)?;
-        if !params.lists.is_empty() {
-            self.lifecycle.enter_device(moved, None);
+        let allocate = |steps: &mut _| param_state.allocate(&params, steps, *mode, uses);
+        moved.as_mut().unwrap_or(state).prepare(
+            &params.kinds,
+            uses,
+            settings,
+            &R::UPDATE,
+            allocate,
+        )?;
+        if params.count > 0 {
+            lifecycle.enter_device(moved, None);
         }
-        let decision = self.lifecycle.run_step(|state, has_begun| {
-            state.upload(&groups, &self.groups.group_of, &self.param_state.registry)?;
-            let tensors = (params, &mut self.param_state, uses);
-            queue_step(state, tensors, &R::UPDATE, (guard, status), exchange, has_begun)
-        })?;
-        self.skips_next = false;
-        let (has_norm, reports_errors) = (guard.needs_norm, self.guard.reports_errors);
-        Ok(Step { decision, status, has_norm, reports_errors })
+        Ok(BoundOptimizer {
+            params: BoundParams::new(params, param_state, (*mode, uses), device),
+            groups: &mut self.groups,
+            guard,
+            skips_next: &mut self.skips_next,
+            was_scale_read: &mut self.was_scale_read,
+            lifecycle,
+            exchange_slots: &mut self.exchange_slots,
+        })
     }
 
     /// Waits for the device, and writes the state to a safetensors file: the moments, low bits, step
@@ -338,7 +373,7 @@ impl<R: Rule> Optimizer<R> {
             Some(model) => Lifecycle::OnDevice { state, before_load: is_strict.then_some(model) },
             None => Lifecycle::Loaded { state, is_strict },
         };
-        self.groups.group_of.clear();
+        self.groups.assignment = Assignment::default();
         Ok(())
     }
 

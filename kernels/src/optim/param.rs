@@ -3,7 +3,7 @@
 use kernwise::{View, ViewMut, bf16, f16, kernel};
 use miniserde::{Deserialize, Serialize};
 
-/// A tensor of weights and its gradient, for one step.
+/// A tensor of weights and its gradient, for one step or for [`bind`](super::Optimizer::bind).
 ///
 /// The optimizer knows a parameter by its name, so the order and the memory may change between
 /// steps. Leave out one that has no gradient: it is not updated, and keeps its own step count.
@@ -17,8 +17,17 @@ pub struct Param<'a> {
 
 #[derive(Debug)]
 pub(super) enum Grads<'a> {
-    Kept(View<'a, f32>),
+    ReadOnly(View<'a, f32>),
+    Writable(ViewMut<'a, f32>),
     Zeroed(ViewMut<'a, f32>),
+}
+
+/// Which of the three forms of [`Grads`] a parameter has.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum GradAccess {
+    ReadOnly,
+    Writable,
+    Zeroed,
 }
 
 /// How a tensor is spread over the ranks of a sharded step.
@@ -51,7 +60,7 @@ pub(super) struct ParamLayout {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct ParamKind {
     pub dtype: Dtype,
-    pub is_zeroing: bool,
+    pub access: GradAccess,
     pub placement: Placement,
 }
 
@@ -64,11 +73,24 @@ impl<'a> Param<'a> {
         weights: impl Into<ViewMut<'a, f32>>,
         grads: impl Into<View<'a, f32>>,
     ) -> Self {
-        let (weights, grads) = (weights.into(), Grads::Kept(grads.into()));
+        let (weights, grads) = (weights.into(), Grads::ReadOnly(grads.into()));
         Self { name, weights, grads, placement: Placement::Split }
     }
 
-    /// Like [`new`](Self::new), but the step also sets the gradient to zero, even if it is skipped.
+    /// Like [`new`](Self::new), but a [`BoundOptimizer`](super::BoundOptimizer) can lend the
+    /// gradient for writing. A step leaves it as it is.
+    #[inline]
+    pub fn writable(
+        name: &'a str,
+        weights: impl Into<ViewMut<'a, f32>>,
+        grads: impl Into<ViewMut<'a, f32>>,
+    ) -> Self {
+        let (weights, grads) = (weights.into(), Grads::Writable(grads.into()));
+        Self { name, weights, grads, placement: Placement::Split }
+    }
+
+    /// Like [`writable`](Self::writable), but a step sets the gradient to zero, even if it is skipped.
+    #[inline]
     pub fn zeroing(
         name: &'a str,
         weights: impl Into<ViewMut<'a, f32>>,
@@ -101,8 +123,12 @@ impl<'a> Param<'a> {
             weights if weights.is_stored_as::<bf16>() => Dtype::Bf16,
             _ => Dtype::F32,
         };
-        let is_zeroing = matches!(self.grads, Grads::Zeroed(_));
-        ParamKind { dtype, is_zeroing, placement: self.placement }
+        let access = match self.grads {
+            Grads::ReadOnly(_) => GradAccess::ReadOnly,
+            Grads::Writable(_) => GradAccess::Writable,
+            Grads::Zeroed(_) => GradAccess::Zeroed,
+        };
+        ParamKind { dtype, access, placement: self.placement }
     }
 }
 
@@ -110,8 +136,8 @@ impl Grads<'_> {
     #[inline]
     pub fn view(&self) -> View<'_, f32> {
         match self {
-            Self::Kept(grads) => grads.clone(),
-            Self::Zeroed(grads) => grads.view(),
+            Self::ReadOnly(grads) => grads.clone(),
+            Self::Writable(grads) | Self::Zeroed(grads) => grads.view(),
         }
     }
 }

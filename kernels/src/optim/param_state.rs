@@ -1,12 +1,11 @@
 //! The state that an optimizer keeps beside each tensor of weights: its moments and its low part.
 
-use kernwise::{Buffer, Device, Holds, PerTensor, Result, Storage, ViewMut, bf16};
+use kernwise::{Buffer, Device, PerTensor, Result, Storage, ViewMut, bf16};
 
-use super::param::ParamKind;
 use super::param_step::ParamStep;
 use super::registry::ParamRegistry;
 use super::rounding::Mode;
-use super::step_params::{ParamList, StepParams};
+use super::step_params::StepParams;
 
 /// The buffers are in the registry's order, and each is allocated when a step first needs it.
 pub struct ParamState {
@@ -24,11 +23,16 @@ pub enum Moment {
 }
 
 impl Moment {
+    /// The view for the update kernel, which rounds a bf16 moment itself.
     #[inline]
-    fn view_mut(&mut self) -> ViewMut<'_, f32> {
+    pub fn view_mut(&mut self) -> ViewMut<'_, f32> {
         match self {
             Self::Exact(buffer) => buffer.view_mut(),
-            Self::Compact(buffer) => buffer.view_mut(),
+            Self::Compact(buffer) => {
+                let mut view = buffer.view_mut();
+                view.truncate_bf16();
+                view
+            }
         }
     }
 }
@@ -102,31 +106,4 @@ impl ParamState {
         }
         Ok(())
     }
-
-    /// Returns `list` with its low parts, and the moments that have a bit in `uses`.
-    pub fn attach<'a>(
-        &'a mut self,
-        list: ParamList<'a>,
-        kinds: &[Option<ParamKind>],
-        (device, mode, uses): (&'a Device, Mode, u32),
-    ) -> ParamList<'a> {
-        let is_in_list = || kinds.iter().map(|&kind| kind == Some(list.kind));
-        let low = mode.has_low_part(list.kind.dtype);
-        let low = low.then(|| views(&mut self.low, Buffer::view_mut, is_in_list(), device));
-        let moments = self.moments.iter_mut().enumerate().map(|(bit, buffers)| {
-            (uses >> bit & 1 == 1).then(|| views(buffers, Moment::view_mut, is_in_list(), device))
-        });
-        ParamList { low, moments: moments.collect(), ..list }
-    }
-}
-
-/// Views of the `wanted` buffers, with empty views between them.
-fn views<'a, T, V: Holds<V>>(
-    buffers: &'a mut [Option<T>],
-    view: impl Fn(&'a mut T) -> ViewMut<'a, V>,
-    wanted: impl Iterator<Item = bool>,
-    device: &'a Device,
-) -> Vec<ViewMut<'a, V>> {
-    let buffers = buffers.iter_mut().zip(wanted).map(|(it, wanted)| it.as_mut().filter(|_| wanted));
-    buffers.map(|buffer| buffer.map_or_else(|| ViewMut::empty(device), &view)).collect()
 }

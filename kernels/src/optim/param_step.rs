@@ -30,13 +30,23 @@ pub struct ParamStep {
 /// What [`advance`] needs from the host for one parameter.
 #[kernel]
 #[derive(Clone, Copy, Default)]
-pub(super) struct Hyperparams {
+pub struct Hyperparams {
+    pub group: u32,
     pub has_grad: bool,
     /// A bit for each moment that the parameter's group uses.
     pub uses: u32,
     pub one_minus_betas: [f32; 2],
     /// The parameter's stream of random numbers.
     pub stream: [u32; 2],
+}
+
+/// Copies the group's values from `new` if the parameter is in that group, and says whether it is.
+#[kernel]
+pub fn set_group_values(hyper: &mut Hyperparams, new: Hyperparams) -> bool {
+    if hyper.group == new.group {
+        (hyper.uses, hyper.one_minus_betas) = (new.uses, new.one_minus_betas);
+    }
+    hyper.group == new.group
 }
 
 /// Counts a parameter's step, and derives its bias corrections, random key and gradient factor.

@@ -2,11 +2,11 @@
 
 use kernwise::{PerTensor, Result, Tensors, TensorsMut, kernel};
 
+use super::bound_params::{GradList, ParamList};
 use super::context::{Context, context};
-use super::param::{Dtype, ParamKind, Placement};
+use super::param::{Dtype, GradAccess, ParamKind, Placement};
 use super::param_step::{LayerSquares, ParamStep};
 use super::rule::{Rule, one_minus_betas};
-use super::step_params::ParamList;
 use crate::{invalid, require};
 
 impl Context {
@@ -70,10 +70,16 @@ impl Context {
         require(given.len() == used, || {
             format!("{} uses {used} moments with these settings, not {}", R::NAME, given.len())
         })?;
-        let moments = names.iter().map(|name| rule.uses(name).then(|| given.next())?).collect();
-        let kind = ParamKind { dtype: Dtype::F32, is_zeroing: false, placement: Placement::Whole };
-        let kept = Some(grads.views());
-        let list = ParamList { kind, weights, kept, zeroed: None, low: None, moments };
+        let moments = names.iter().map(|name| Some(rule.uses(name).then(|| given.next())??.into()));
+        let (dtype, access, placement) = (Dtype::F32, GradAccess::ReadOnly, Placement::Whole);
+        let list = ParamList {
+            kind: ParamKind { dtype, access, placement },
+            weights: weights.into(),
+            grads: GradList::ReadOnly(grads.views().into()),
+            low: None,
+            moments: moments.collect(),
+            unused_moments: Vec::new(),
+        };
         let step = ParamStep { context, factor: 1.0, ..ParamStep::default() };
         let mut steps = device.per_tensor(&vec![step; len])?;
         let settings = device.per_tensor(&vec![rule.settings()?; len])?;

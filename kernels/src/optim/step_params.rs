@@ -1,11 +1,10 @@
-//! A step's parameters, checked and sorted into the lists that its launches take.
+//! A step's parameters, checked and sorted by kind.
 
-use std::borrow::Cow;
 use std::collections::HashMap;
 
 use kernwise::{Device, Result, View, ViewMut, find_overlap};
 
-use super::param::{Grads, Param, ParamKind, ParamLayout, Placement};
+use super::param::{GradAccess, Grads, Param, ParamKind, ParamLayout};
 use super::registry::ParamRegistry;
 use crate::{invalid, require};
 
@@ -14,38 +13,36 @@ pub struct StepParams<'a> {
     /// The kind of the parameter at each index, or `None` if this step leaves it out.
     pub kinds: Vec<Option<ParamKind>>,
     /// One list for each kind that occurs.
-    pub lists: Vec<ParamList<'a>>,
+    pub lists: Vec<ParamViews<'a>>,
     pub new_names: Vec<&'a str>,
-    count: usize,
+    pub count: usize,
 }
 
-/// The tensors of one update launch: those of the parameters of one kind. Other parameters' indices
-/// hold empty views, so that each tensor lines up with its values in a `PerTensor`.
-#[allow(missing_docs, reason = "public only for the expansion of `fuse!`")]
-pub struct ParamList<'a> {
+/// The tensors of the parameters of one kind, each at its index, with empty views between them.
+pub struct ParamViews<'a> {
     pub kind: ParamKind,
     pub weights: Vec<ViewMut<'a, f32>>,
-    /// The gradients are all here, or all in `zeroed`.
-    pub kept: Option<Vec<View<'a, f32>>>,
-    pub zeroed: Option<Vec<ViewMut<'a, f32>>>,
-    /// The optimizer's state, which is `None` where the launch does without it.
-    pub low: Option<Vec<ViewMut<'a, i32>>>,
-    pub moments: Vec<Option<Vec<ViewMut<'a, f32>>>>,
+    /// The gradients are all here if they are read-only, and otherwise all in `grads_mut`.
+    pub grads: Vec<View<'a, f32>>,
+    pub grads_mut: Vec<ViewMut<'a, f32>>,
 }
 
-impl<'a> ParamList<'a> {
+impl<'a> ParamViews<'a> {
     fn new(kind: ParamKind, capacity: usize) -> Self {
-        let kept = (!kind.is_zeroing).then(|| Vec::with_capacity(capacity));
-        let zeroed = kind.is_zeroing.then(|| Vec::with_capacity(capacity));
-        let weights = Vec::with_capacity(capacity);
-        Self { kind, weights, kept, zeroed, low: None, moments: Vec::new() }
+        let (grads, grads_mut) = match kind.access {
+            GradAccess::ReadOnly => (Vec::with_capacity(capacity), Vec::new()),
+            _ => (Vec::new(), Vec::with_capacity(capacity)),
+        };
+        Self { kind, weights: Vec::with_capacity(capacity), grads, grads_mut }
     }
 
     #[cold]
     fn pad(&mut self, len: usize, device: &'a Device) {
         self.weights.resize_with(len, || ViewMut::empty(device));
-        self.kept.iter_mut().for_each(|list| list.resize_with(len, || View::empty(device)));
-        self.zeroed.iter_mut().for_each(|list| list.resize_with(len, || ViewMut::empty(device)));
+        match self.kind.access {
+            GradAccess::ReadOnly => self.grads.resize_with(len, || View::empty(device)),
+            _ => self.grads_mut.resize_with(len, || ViewMut::empty(device)),
+        }
     }
 
     #[inline(always)]
@@ -60,22 +57,15 @@ impl<'a> ParamList<'a> {
         }
         put(&mut self.weights, index, param.weights);
         match param.grads {
-            Grads::Kept(grads) => put(self.kept.get_or_insert_default(), index, grads),
-            Grads::Zeroed(grads) => put(self.zeroed.get_or_insert_default(), index, grads),
+            Grads::ReadOnly(grads) => put(&mut self.grads, index, grads),
+            Grads::Writable(grads) | Grads::Zeroed(grads) => put(&mut self.grads_mut, index, grads),
         }
     }
 
-    #[inline]
-    fn grads(&self, index: usize) -> Option<View<'_, f32>> {
-        let kept = self.kept.as_ref().map(|kept| kept[index].clone());
-        kept.or_else(|| self.zeroed.as_ref().map(|zeroed| zeroed[index].view()))
-    }
-
-    /// The weights and then the gradients, each with whether the step writes it.
+    /// The weights and then the gradients, each with whether it may be written.
     fn views(&self) -> impl Iterator<Item = (View<'_, f32>, bool)> + Clone {
-        let written = self.weights.iter().chain(self.zeroed.iter().flatten());
-        let read = self.kept.iter().flatten().map(|view| (view.clone(), false));
-        written.map(|view| (view.view(), true)).chain(read)
+        let written = self.weights.iter().chain(&self.grads_mut).map(|view| (view.view(), true));
+        written.chain(self.grads.iter().map(|view| (view.clone(), false)))
     }
 }
 
@@ -122,49 +112,21 @@ impl<'a> StepParams<'a> {
     }
 
     #[inline]
-    fn list_for(&mut self, kind: ParamKind) -> &mut ParamList<'a> {
+    fn list_for(&mut self, kind: ParamKind) -> &mut ParamViews<'a> {
         let position = self.lists.iter().position(|list| list.kind == kind);
         let position = position.unwrap_or_else(|| {
-            self.lists.push(ParamList::new(kind, self.kinds.len()));
+            self.lists.push(ParamViews::new(kind, self.kinds.len()));
             self.lists.len() - 1
         });
         &mut self.lists[position]
     }
 
-    /// The index and the list of each parameter in the step, in order.
-    fn present(&self) -> impl Iterator<Item = (usize, &ParamList<'a>)> {
-        self.kinds.iter().enumerate().filter_map(|(index, &kind)| {
-            Some((index, self.lists.iter().find(|list| Some(list.kind) == kind)?))
-        })
-    }
-
+    /// The index and the layout of each parameter in the step, in order.
     pub fn layouts(&self) -> impl Iterator<Item = (usize, ParamLayout)> {
-        self.present().map(|(index, ParamList { kind, weights, .. })| {
-            (index, ParamLayout { len: weights[index].len(), dtype: kind.dtype })
+        self.kinds.iter().enumerate().filter_map(|(index, &kind)| {
+            let list = self.lists.iter().find(|list| Some(list.kind) == kind)?;
+            Some((index, ParamLayout { len: list.weights[index].len(), dtype: list.kind.dtype }))
         })
-    }
-
-    /// The gradients of the `wanted` kinds. They are in the registry's order, so that their norm
-    /// has the same bits however they were listed.
-    pub fn grads(&self, wanted: impl Fn(ParamKind) -> bool) -> Cow<'_, [View<'_, f32>]> {
-        if let [ParamList { kind, kept: Some(kept), .. }] = &self.lists[..]
-            && wanted(*kind)
-            && kept.len() == self.count
-        {
-            return kept.into();
-        }
-        let picked = self.present().filter(|(_, list)| wanted(list.kind));
-        picked.filter_map(|(index, list)| list.grads(index)).collect()
-    }
-
-    /// Checks that no parameter may be a piece of a larger tensor, as a layer-wise `rule` needs.
-    pub fn check_whole(&self, rule: &str, registry: &ParamRegistry) -> Result<()> {
-        let split = self.present().find(|(_, list)| list.kind.placement == Placement::Split);
-        let Some(name) = split.map(|(index, _)| self.name(index, registry)) else { return Ok(()) };
-        Err(invalid(format!(
-            "{rule} needs the norms of whole tensors, and `{name}` may be a piece of one; give each \
-             tensor to one rank and mark it `whole`, or mark it `replicated`"
-        )))
     }
 
     pub fn name<'n>(&'n self, index: usize, registry: &'n ParamRegistry) -> &'n str {
@@ -175,7 +137,7 @@ impl<'a> StepParams<'a> {
     }
 
     fn check_disjoint(&self, registry: &ParamRegistry) -> Result<()> {
-        let Some(pair) = find_overlap(self.lists.iter().flat_map(ParamList::views)) else {
+        let Some(pair) = find_overlap(self.lists.iter().flat_map(ParamViews::views)) else {
             return Ok(());
         };
         let [one, other] = pair.map(|position| {

@@ -1,5 +1,6 @@
 //! The optimizers, on every back end that is present.
 
+mod bound;
 mod checkpoints;
 mod guard;
 mod model;

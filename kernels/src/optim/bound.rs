@@ -84,7 +84,7 @@ impl<R: Rule> BoundOptimizer<'_, R> {
             let BoundParams { lists, kinds, registry, .. } = &self.params;
             // The lists are few, so looking there first spares a search of all the parameters.
             if lists.iter().any(|list| list.kind.placement == Placement::Split) {
-                R::UPDATE.check_whole(R::NAME, kinds, |index| &registry.params()[index].name)?;
+                R::UPDATE.check_whole(R::NAME, kinds, |index| registry.name(index))?;
             }
             self.run(&groups, Some(exchange))
         });

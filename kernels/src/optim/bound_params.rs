@@ -4,13 +4,15 @@
 
 use std::mem;
 
-use kernwise::{BoundList, BoundListMut, Device, Holds, Result, Scalar, Sum, View, ViewMut};
+use kernwise::{
+    BoundList, BoundListMut, Buffer, Device, Holds, Result, Scalar, Sum, View, ViewMut,
+};
 
 use super::param::{Dtype, GradAccess, ParamKind, Placement};
 use super::param_state::{Moment, ParamState};
 use super::registry::ParamRegistry;
 use super::rounding::Mode;
-use super::step_params::StepParams;
+use super::step_params::{ParamViews, StepParams};
 use crate::invalid;
 use crate::norm::euclidean::{Squares, scaled_squares};
 
@@ -83,11 +85,27 @@ impl<'a> GradList<'a> {
     }
 }
 
+impl<'a> ParamList<'a> {
+    /// Binds the weights and gradients, with no state yet.
+    pub(super) fn new(views: ParamViews<'a>) -> Self {
+        let ParamViews { kind, mut weights, grads, grads_mut } = views;
+        // The update kernel rounds to bf16 itself.
+        if kind.dtype == Dtype::Bf16 {
+            weights.iter_mut().for_each(ViewMut::truncate_bf16);
+        }
+        let grads = match kind.access {
+            GradAccess::ReadOnly => GradList::ReadOnly(grads.into()),
+            GradAccess::Writable => GradList::Writable(grads_mut.into()),
+            GradAccess::Zeroed => GradList::Zeroed(grads_mut.into()),
+        };
+        let (low, moments, unused_moments) = Default::default();
+        Self { kind, weights: weights.into(), grads, low, moments, unused_moments }
+    }
+}
+
 impl<'a> BoundParams<'a> {
     /// Binds `params` with their low parts and the `moments` that have a bit. Those must have been
     /// allocated in `state`.
-    ///
-    /// The update kernel rounds to bf16 itself, so its bf16 views are set to truncate.
     pub fn new(
         params: StepParams<'a>,
         state: &'a mut ParamState,
@@ -95,36 +113,17 @@ impl<'a> BoundParams<'a> {
         device: &'a Device,
     ) -> Self {
         let StepParams { kinds, lists, count, .. } = params;
-        let present = Vec::from_iter(lists.iter().map(|list| list.kind));
-        let has_low = |kind: &ParamKind| mode.has_low_part(kind.dtype);
-        let with_low = Vec::from_iter(present.iter().copied().filter(has_low));
-        let mut low = split_by_kind(&mut state.low, |it| it.view_mut(), &kinds, &with_low, device);
-        let mut by_moment = Vec::new();
+        let mut lists = Vec::from_iter(lists.into_iter().map(ParamList::new));
+        let has_low = lists.iter_mut().filter(|list| mode.has_low_part(list.kind.dtype));
+        let targets = has_low.map(|list| (list.kind, &mut list.low));
+        bind_by_kind(&mut state.low, Buffer::view_mut, &kinds, targets, device);
+        lists.iter_mut().for_each(|list| list.moments.resize_with(state.moments.len(), || None));
         for (bit, buffers) in state.moments.iter_mut().enumerate() {
-            let wanted = if moments >> bit & 1 == 1 { &present[..] } else { &[] };
-            by_moment.push(split_by_kind(buffers, Moment::view_mut, &kinds, wanted, device));
+            let is_used = lists.iter_mut().filter(|_| moments >> bit & 1 == 1);
+            let targets = is_used.map(|list| (list.kind, &mut list.moments[bit]));
+            bind_by_kind(buffers, Moment::view_mut, &kinds, targets, device);
         }
-
-        let lists = lists.into_iter().map(|mut views| {
-            let kind = views.kind;
-            if kind.dtype == Dtype::Bf16 {
-                views.weights.iter_mut().for_each(ViewMut::truncate_bf16);
-            }
-            let grads = match kind.access {
-                GradAccess::ReadOnly => GradList::ReadOnly(views.grads.into()),
-                GradAccess::Writable => GradList::Writable(views.grads_mut.into()),
-                GradAccess::Zeroed => GradList::Zeroed(views.grads_mut.into()),
-            };
-            ParamList {
-                kind,
-                weights: views.weights.into(),
-                grads,
-                low: has_low(&kind).then(|| low.next()).flatten(),
-                moments: by_moment.iter_mut().map(Iterator::next).collect(),
-                unused_moments: Vec::new(),
-            }
-        });
-        let (lists, is_complete) = (lists.collect(), count == kinds.len());
+        let is_complete = count == kinds.len();
         let (registry, gathered) = (&state.registry, Default::default());
         Self { registry, kinds, lists, moments, is_complete, gathered }
     }
@@ -185,21 +184,32 @@ impl<'a> BoundParams<'a> {
     }
 }
 
-/// A list for each `wanted` kind, with views of that kind's buffers and empty views between them.
-fn split_by_kind<'a, T, V: Holds<V>, F: Fn(&'a mut T) -> ViewMut<'a, V>>(
+/// Fills each target with a list of its kind's buffers, which has empty views between them.
+fn bind_by_kind<'a: 't, 't, T, V: Holds<V> + 't>(
     buffers: &'a mut [Option<T>],
-    view: F,
+    view: impl Fn(&'a mut T) -> ViewMut<'a, V>,
     kinds: &[Option<ParamKind>],
-    wanted: &[ParamKind],
+    targets: impl Iterator<Item = (ParamKind, &'t mut Option<BoundListMut<'a, V>>)>,
     device: &'a Device,
-) -> impl Iterator<Item = BoundListMut<'a, V>> + use<'a, T, V, F> {
-    let mut lists = Vec::from_iter(wanted.iter().map(|_| Vec::with_capacity(kinds.len())));
-    for (buffer, &kind) in buffers.iter_mut().zip(kinds).take_while(|_| !wanted.is_empty()) {
-        let mut buffer = buffer.as_mut();
-        for (list, &wanted) in lists.iter_mut().zip(wanted) {
-            let own = buffer.take_if(|_| kind == Some(wanted));
-            list.push(own.map_or_else(|| ViewMut::empty(device), &view));
+) {
+    let view = |buffer: Option<&'a mut T>| buffer.map_or_else(|| ViewMut::empty(device), &view);
+    let (buffers, mut targets) =
+        (buffers.iter_mut().map(Option::as_mut).zip(kinds), targets.peekable());
+    let Some((first, target)) = targets.next() else { return };
+    // Most models have one kind, which needs no inner loop and no further allocation.
+    if targets.peek().is_none() {
+        *target =
+            Some(buffers.map(|(it, &kind)| view(it.filter(|_| kind == Some(first)))).collect());
+        return;
+    }
+    let targets = [(first, target)].into_iter().chain(targets);
+    let mut lists = Vec::from_iter(targets.map(|it| (it, Vec::with_capacity(kinds.len()))));
+    for (mut buffer, &kind) in buffers {
+        for ((own, _), list) in &mut lists {
+            list.push(view(buffer.take_if(|_| kind == Some(*own))));
         }
     }
-    lists.into_iter().map(BoundListMut::from)
+    for ((_, target), list) in lists {
+        *target = Some(list.into());
+    }
 }

@@ -79,14 +79,14 @@ impl<R: Rule> Groups<R> {
 
     /// Assigns the registered parameters and `new_names` to groups, matching each name only once.
     pub fn assign(&mut self, registry: &ParamRegistry, new_names: &[&str]) {
-        let registered = registry.params();
-        if self.assignment.group_of.len() == registered.len() && new_names.is_empty() {
+        let registered = registry.params().len();
+        if self.assignment.group_of.len() == registered && new_names.is_empty() {
             return;
         }
         let mut group_of = mem::take(&mut self.assignment).group_of;
         // A step that was refused may have left entries for names that were never registered.
-        group_of.truncate(registered.len());
-        let unassigned = registered[group_of.len()..].iter().map(|param| param.name.as_str());
+        group_of.truncate(registered);
+        let unassigned = (group_of.len()..registered).map(|index| registry.name(index));
         group_of.extend(unassigned.chain(new_names.iter().copied()).map(|name| self.find(name)));
         let mut is_occupied = vec![false; self.groups.len() + 1];
         group_of.iter().for_each(|&group| is_occupied[group] = true);

@@ -154,7 +154,7 @@ impl<R: Rule> Optimizer<R> {
     /// If there is no such group.
     pub fn group_members(&self, index: usize) -> Result<Vec<&str>> {
         self.groups.check_index(index)?;
-        let names = self.param_state.registry.params().iter().map(|param| param.name.as_str());
+        let names = self.param_state.registry.iter().map(|(name, _)| name);
         Ok(names.filter(|name| self.groups.find(name) == index).collect())
     }
 
@@ -362,8 +362,8 @@ impl<R: Rule> Optimizer<R> {
             let mut state = DeviceState::new(device, self.mode, self.guard.schedule()?)?;
             let takes_scale = self.guard.loss_scale.is_some() || !is_strict;
             let loaded = checkpoint::load::<R>(&mut state, takes_scale, path)?;
-            let known = model.iter().filter(|_| is_strict).flat_map(|model| model.params());
-            loaded.registry.check_model(known.map(|param| (param.name.as_str(), param.layout)))?;
+            let known = model.iter().filter(|_| is_strict).flat_map(|model| model.iter());
+            loaded.registry.check_model(known)?;
             Ok((state, loaded))
         };
         let (state, loaded) = load()

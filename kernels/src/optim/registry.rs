@@ -4,6 +4,7 @@
 //! its parameters differently, or leaves some out.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use kernwise::Result;
 
@@ -13,12 +14,15 @@ use crate::{invalid, require};
 #[derive(Clone, Default)]
 pub struct ParamRegistry {
     params: Vec<RegisteredParam>,
+    /// All names, end to end. A step compares each, and would miss the cache on separate strings.
+    names: String,
     indices: HashMap<String, usize>,
 }
 
 #[derive(Clone)]
 pub struct RegisteredParam {
-    pub name: String,
+    /// Where the name lies in `names`.
+    name: Range<usize>,
     pub layout: ParamLayout,
     /// The parameter's stream of random numbers, which is a hash of its name.
     pub stream: [u32; 2],
@@ -32,8 +36,19 @@ fn hash(name: &str) -> [u32; 2] {
 }
 
 impl ParamRegistry {
+    #[inline]
     pub fn params(&self) -> &[RegisteredParam] {
         &self.params
+    }
+
+    #[inline]
+    pub fn name(&self, index: usize) -> &str {
+        &self.names[self.params[index].name.clone()]
+    }
+
+    /// The name and the layout of each parameter, in order.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, ParamLayout)> {
+        self.params.iter().map(|param| (&self.names[param.name.clone()], param.layout))
     }
 
     pub fn index_of(&self, name: &str) -> Option<usize> {
@@ -46,7 +61,9 @@ impl ParamRegistry {
             param.layout = layout;
         } else {
             self.indices.insert(name.to_owned(), index);
-            self.params.push(RegisteredParam { name: name.into(), layout, stream: hash(name) });
+            let range = self.names.len()..self.names.len() + name.len();
+            self.names.push_str(name);
+            self.params.push(RegisteredParam { name: range, layout, stream: hash(name) });
         }
     }
 
@@ -81,7 +98,7 @@ impl ParamRegistry {
         Err(invalid(format!(
             "the checkpoint has no `{unknown}`, and its `{}` is not among the parameters; use the \
              names that it was saved with, or else `load_lenient`",
-            self.params[absent].name
+            self.name(absent)
         )))
     }
 }

@@ -2,11 +2,12 @@
 
 use kernwise::{PerTensor, Result, Tensors, TensorsMut, kernel};
 
-use super::bound_params::{GradList, ParamList};
+use super::bound_params::ParamList;
 use super::context::{Context, context};
 use super::param::{Dtype, GradAccess, ParamKind, Placement};
 use super::param_step::{LayerSquares, ParamStep};
 use super::rule::{Rule, one_minus_betas};
+use super::step_params::ParamViews;
 use crate::{invalid, require};
 
 impl Context {
@@ -72,14 +73,9 @@ impl Context {
         })?;
         let moments = names.iter().map(|name| Some(rule.uses(name).then(|| given.next())??.into()));
         let (dtype, access, placement) = (Dtype::F32, GradAccess::ReadOnly, Placement::Whole);
-        let list = ParamList {
-            kind: ParamKind { dtype, access, placement },
-            weights: weights.into(),
-            grads: GradList::ReadOnly(grads.views().into()),
-            low: None,
-            moments: moments.collect(),
-            unused_moments: Vec::new(),
-        };
+        let (kind, grads) = (ParamKind { dtype, access, placement }, grads.views());
+        let mut list = ParamList::new(ParamViews { kind, weights, grads, grads_mut: Vec::new() });
+        list.moments.extend(moments);
         let step = ParamStep { context, factor: 1.0, ..ParamStep::default() };
         let mut steps = device.per_tensor(&vec![step; len])?;
         let settings = device.per_tensor(&vec![rule.settings()?; len])?;

@@ -86,7 +86,7 @@ impl<'a> StepParams<'a> {
             let (name, kind) = (param.name, param.kind());
             // The order is usually the registry's, which saves hashing the name.
             let index = match registered.get(next) {
-                Some(expected) if expected.name == name => next,
+                Some(_) if registry.name(next) == name => next,
                 _ => registry
                     .index_of(name)
                     .unwrap_or_else(|| *new_indices.entry(name).or_insert(all.kinds.len())),
@@ -132,7 +132,7 @@ impl<'a> StepParams<'a> {
     pub fn name<'n>(&'n self, index: usize, registry: &'n ParamRegistry) -> &'n str {
         match index.checked_sub(self.kinds.len() - self.new_names.len()) {
             Some(position) => self.new_names[position],
-            None => &registry.params()[index].name,
+            None => registry.name(index),
         }
     }
 

@@ -3,10 +3,11 @@
 use std::fs;
 
 use kernwise::cudarc::driver::CudaContext;
-use kernwise::{Buffer, Device, Result, ViewMut, bf16, f16, wgpu};
+use kernwise::{Buffer, Device, Result, ViewMut, bf16, f16, kernel, wgpu};
 use kernwise_kernels::math::cast;
 use kernwise_kernels::optim::{
-    AdamW, Lamb, LearningRate, LossScale, Optimizer, Param, Report, Rule, Sgd, SkipReason,
+    AdamW, Context, Lamb, LearningRate, LossScale, Optimizer, Param, Report, Rule, Sgd, SkipReason,
+    Update, fuse,
 };
 use kernwise_tests::{assert_refused, assert_same, capture, each_device, noise, on_device};
 
@@ -123,7 +124,7 @@ fn train<R: Rule + LearningRate>(
 
 fn assert_bound_equals_unbound<R: Rule + LearningRate>(new: impl Fn() -> Optimizer<R>) {
     each_device(|device| {
-        // Each takes its norm by another route: over its one list, or a kept or a fresh gathering.
+        // The norm is over the one list, or over gradients that are gathered once or at each step.
         for (is_mixed, makers, writes_grads) in [
             (false, [READ_ONLY; 4], false),
             (false, [WRITABLE; 4], true),
@@ -226,21 +227,46 @@ fn a_long_list_follows_the_schedules_of_its_groups_as_short_lists_do() {
 }
 
 #[test]
-fn a_moment_can_rest_but_a_new_one_needs_binding_again() {
+fn an_unused_moment_reads_as_zero_and_a_new_one_needs_binding_again() {
+    #[kernel]
+    fn count(w: &mut f32, g: f32, total: &mut f32, _: f32, _: Context) {
+        *total += g;
+        *w += *total;
+    }
+
+    #[derive(Clone)]
+    struct Counter {
+        keeps_total: bool,
+    }
+
+    impl Rule for Counter {
+        const NAME: &str = "Counter";
+        const UPDATE: Update<f32> = fuse!(count(total; f32));
+        type Settings = f32;
+
+        fn settings(&self) -> Result<f32> {
+            Ok(0.0)
+        }
+
+        fn uses(&self, _: &str) -> bool {
+            self.keeps_total
+        }
+    }
+
     each_device(|device| {
         let (mut w, g) = (device.zeros::<f32>(1)?, device.upload(&[1.0_f32])?);
-        let mut optimizer = Optimizer::new(Sgd { lr: 1.0, ..Sgd::default() });
+        let mut optimizer = Optimizer::new(Counter { keeps_total: false });
         let mut bound = optimizer.bind([Param::new("w", &mut w, &g)])?;
-        bound.rule_mut().momentum = 0.5;
-        assert_refused(bound.step(), &["`momentum_buffer`", "`bind` again"]);
+        bound.rule_mut().keeps_total = true;
+        assert_refused(bound.step(), &["`total`", "`bind` again"]);
         assert_refused(bound.upload_settings(), &["another moment"]);
 
         let mut bound = optimizer.bind([Param::new("w", &mut w, &g)])?;
-        for momentum in [0.5, 0.0, 0.5] {
-            bound.rule_mut().momentum = momentum;
+        for keeps_total in [true, false, true] {
+            bound.rule_mut().keeps_total = keeps_total;
             bound.step()?;
         }
-        assert_eq!(w.to_vec()?, [-(1.0 + 1.0 + 1.5)]);
+        assert_eq!(w.to_vec()?, [1.0 + 1.0 + 2.0]);
         Ok(())
     });
 }

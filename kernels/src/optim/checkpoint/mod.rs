@@ -57,9 +57,10 @@ pub fn save<R: Rule>(
         entries.push(Entry::scalar("clean_steps", i64::from(clean_steps)));
     }
     let mut params = Vec::new();
-    let registered = tensors.registry.params().iter().enumerate();
-    for ((index, param), step) in registered.zip(state.steps.to_vec()?) {
-        let (name, ParamLayout { len, dtype }) = (&param.name, param.layout);
+    for ((index, (name, layout)), step) in
+        tensors.registry.iter().enumerate().zip(state.steps.to_vec()?)
+    {
+        let ParamLayout { len, dtype } = layout;
         let (mut moments, mut unused) = (Vec::new(), Vec::new());
         entries.push(Entry::scalar(format!("{name}.step"), i64::from(step.context.step)));
         entries
@@ -73,7 +74,7 @@ pub fn save<R: Rule>(
                 Moment::Compact(buffer) => entry(format!("{name}.{key}"), buffer),
             });
         }
-        params.push(SavedParam { name: name.clone(), len, dtype, moments, unused });
+        params.push(SavedParam { name: name.into(), len, dtype, moments, unused });
     }
     let metadata = BTreeMap::from([
         ("format", FORMAT.into()),

@@ -27,7 +27,7 @@ pub struct ParamStep {
     pub(super) used: u32,
 }
 
-/// What [`advance`] needs from the host for one parameter.
+/// What `advance` needs from the host for one parameter.
 #[kernel]
 #[derive(Clone, Copy, Default)]
 pub struct Hyperparams {

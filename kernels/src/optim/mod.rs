@@ -17,25 +17,32 @@
 //! An [`Optimizer`] applies a [`Rule`]: one of those here, or your own. Each rule's module also has
 //! its bare kernel, for a framework that keeps the moments itself.
 
+mod bound;
+mod bound_params;
 mod checkpoint;
 mod context;
+mod device_state;
 mod extended;
 mod fuse;
 mod groups;
 mod guard;
+mod hyperparams;
+mod launches;
+mod lifecycle;
 mod loss_scale;
 mod optimizer;
 mod param;
+mod param_state;
+mod param_step;
+mod registry;
 mod report;
-mod resident;
-mod roster;
 mod rounding;
 mod rule;
 mod rules;
-mod seats;
-mod state;
-mod ticket;
+mod standalone;
+mod step_params;
 
+pub use bound::BoundOptimizer;
 pub use context::{Context, is_first_use};
 pub use fuse::Update;
 pub use loss_scale::LossScale;
@@ -53,10 +60,11 @@ pub use crate::__fuse as fuse;
 /// For the expansion of [`fuse!`]. Not part of the public API.
 #[doc(hidden)]
 pub mod __private {
-    pub use kernwise::{Sum, WrappingIndex, kernel};
+    pub use kernwise::{Sum, Unused, WrappingIndex, kernel};
 
-    pub use super::fuse::{LayerSquares, Pass, gradient, layer_squares};
-    pub use super::param::Stored;
-    pub use super::rounding::{Keeping, first_noise, restore, store_moment, store_weight};
-    pub use super::ticket::Ticket;
+    pub use super::bound_params::GradList;
+    pub use super::fuse::{gradient, layer_squares};
+    pub use super::param::Dtype;
+    pub use super::param_step::{Hyperparams, LayerSquares, ParamStep, set_group_values};
+    pub use super::rounding::{StateFormat, first_noise, restore, store_moment, store_weight};
 }

@@ -1,9 +1,9 @@
-//! What a step is given.
+//! A parameter, as the caller passes it to a step.
 
 use kernwise::{View, ViewMut, bf16, f16, kernel};
 use miniserde::{Deserialize, Serialize};
 
-/// A tensor of weights and its gradient, for one step.
+/// A tensor of weights and its gradient, for one step or for [`bind`](super::Optimizer::bind).
 ///
 /// The optimizer knows a parameter by its name, so the order and the memory may change between
 /// steps. Leave out one that has no gradient: it is not updated, and keeps its own step count.
@@ -17,13 +17,22 @@ pub struct Param<'a> {
 
 #[derive(Debug)]
 pub(super) enum Grads<'a> {
-    Kept(View<'a, f32>),
+    ReadOnly(View<'a, f32>),
+    Writable(ViewMut<'a, f32>),
     Zeroed(ViewMut<'a, f32>),
+}
+
+/// Which of the three forms of [`Grads`] a parameter has.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum GradAccess {
+    ReadOnly,
+    Writable,
+    Zeroed,
 }
 
 /// How a tensor is spread over the ranks of a sharded step.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Placement {
+pub enum Placement {
     Split,
     Whole,
     Replicated,
@@ -33,25 +42,25 @@ pub(super) enum Placement {
 #[kernel]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[allow(missing_docs, reason = "public only for the expansion of `fuse!`")]
-pub enum Stored {
+pub enum Dtype {
     F32,
     F16,
     #[serde(rename = "BF16")]
     Bf16,
 }
 
-/// What an optimizer remembers of a parameter, beside its name.
+/// The length and storage type of a parameter's weights.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Layout {
+pub(super) struct ParamLayout {
     pub len: usize,
-    pub stored: Stored,
+    pub dtype: Dtype,
 }
 
-/// Parameters that are alike in this share a launch.
+/// What decides a parameter's update launch: parameters of the same kind share one.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Kind {
-    pub stored: Stored,
-    pub is_zeroing: bool,
+pub struct ParamKind {
+    pub dtype: Dtype,
+    pub access: GradAccess,
     pub placement: Placement,
 }
 
@@ -64,11 +73,24 @@ impl<'a> Param<'a> {
         weights: impl Into<ViewMut<'a, f32>>,
         grads: impl Into<View<'a, f32>>,
     ) -> Self {
-        let (weights, grads) = (weights.into(), Grads::Kept(grads.into()));
+        let (weights, grads) = (weights.into(), Grads::ReadOnly(grads.into()));
         Self { name, weights, grads, placement: Placement::Split }
     }
 
-    /// Like [`new`](Self::new), but the step also sets the gradient to zero, even if it is skipped.
+    /// Like [`new`](Self::new), but a [`BoundOptimizer`](super::BoundOptimizer) can lend the
+    /// gradient for writing. A step leaves it as it is.
+    #[inline]
+    pub fn writable(
+        name: &'a str,
+        weights: impl Into<ViewMut<'a, f32>>,
+        grads: impl Into<ViewMut<'a, f32>>,
+    ) -> Self {
+        let (weights, grads) = (weights.into(), Grads::Writable(grads.into()));
+        Self { name, weights, grads, placement: Placement::Split }
+    }
+
+    /// Like [`writable`](Self::writable), but a step sets the gradient to zero, even if it is skipped.
+    #[inline]
     pub fn zeroing(
         name: &'a str,
         weights: impl Into<ViewMut<'a, f32>>,
@@ -95,14 +117,18 @@ impl<'a> Param<'a> {
     }
 
     #[inline]
-    pub(super) fn kind(&self) -> Kind {
-        let stored = match &self.weights {
-            weights if weights.is_stored_as::<f16>() => Stored::F16,
-            weights if weights.is_stored_as::<bf16>() => Stored::Bf16,
-            _ => Stored::F32,
+    pub(super) fn kind(&self) -> ParamKind {
+        let dtype = match &self.weights {
+            weights if weights.is_stored_as::<f16>() => Dtype::F16,
+            weights if weights.is_stored_as::<bf16>() => Dtype::Bf16,
+            _ => Dtype::F32,
         };
-        let is_zeroing = matches!(self.grads, Grads::Zeroed(_));
-        Kind { stored, is_zeroing, placement: self.placement }
+        let access = match self.grads {
+            Grads::ReadOnly(_) => GradAccess::ReadOnly,
+            Grads::Writable(_) => GradAccess::Writable,
+            Grads::Zeroed(_) => GradAccess::Zeroed,
+        };
+        ParamKind { dtype, access, placement: self.placement }
     }
 }
 
@@ -110,8 +136,8 @@ impl Grads<'_> {
     #[inline]
     pub fn view(&self) -> View<'_, f32> {
         match self {
-            Self::Kept(grads) => grads.clone(),
-            Self::Zeroed(grads) => grads.view(),
+            Self::ReadOnly(grads) => grads.clone(),
+            Self::Writable(grads) | Self::Zeroed(grads) => grads.view(),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Norms, clipping, scaling and clamping of a workload's gradients.
 
-use kernwise::{Buffer, Index};
+use kernwise::{BoundListMut, Buffer, Index};
 use kernwise_kernels::{Norm, clamp, clip_grad_norm, grad_norm, scale};
 
 use crate::Result;
@@ -8,6 +8,7 @@ use crate::data::{Element, GRADS, Workload, check, check_tensor, noise, sample};
 use crate::timing::{Bench, Case};
 
 type Call<S> = fn(&mut [Buffer<S>]) -> kernwise::Result<()>;
+type BoundCall = fn(&mut BoundListMut<f32>) -> kernwise::Result<()>;
 
 pub fn time<S: Element>(bench: &mut Bench, workload: &Workload) -> Result<()> {
     let (mut grads, norm) = (workload.tensors::<S>(bench.device, GRADS)?, workload.grad_norm);
@@ -36,6 +37,18 @@ pub fn time<S: Element>(bench: &mut Bench, workload: &Workload) -> Result<()> {
                 })?;
             }
             bench.time(case(job, passes), false, || call(&mut grads))?;
+        }
+    }
+
+    let mut grads = BoundListMut::from_iter(grads.iter_mut().map(Into::into));
+    let jobs: [(_, _, BoundCall); 3] = [
+        ("norm", 1, |grads| grad_norm(grads, Norm::L2).map(drop)),
+        ("scale", 2, |grads| scale(grads, -1.0)),
+        ("clamp", 2, |grads| clamp(grads, -3.0, 3.0)),
+    ];
+    for (job, passes, call) in jobs {
+        if bench.wants(job) && bench.wants_bound(workload) {
+            bench.time_bound(case(job, passes), false, || call(&mut grads))?;
         }
     }
     Ok(())

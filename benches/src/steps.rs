@@ -1,4 +1,4 @@
-//! Optimizer steps, through `Optimizer::step`. In bf16 they are compact, like PyTorch's moments.
+//! Optimizer steps, ordinary and bound. In bf16 they are compact, like PyTorch's moments.
 
 use kernwise::{Buffer, Index, View, ViewMut, wgpu};
 use kernwise_kernels::optim::{
@@ -107,7 +107,8 @@ impl<'a, S: Element> Steps<'a, '_, S> {
         if !self.bench.wants(job) {
             return Ok(());
         }
-        let (case, Self { bench, names, weights, grads, .. }) = (self.case(job, passes), self);
+        let (case, Self { bench, workload, names, weights, grads }) =
+            (self.case(job, passes), self);
         let mut call = |weights: &mut [Buffer<S>]| {
             grads.rotate_left(usize::from(job == MOVING));
             step(
@@ -123,7 +124,13 @@ impl<'a, S: Element> Steps<'a, '_, S> {
             let rate = LR * factor(tensor.len());
             check_tensor::<S>(job, tensor.view(), |w, g| w - rate * direction(w, g))?;
         }
-        bench.time(case, job == "clip+adamw", || call(weights))
+        bench.time(case, job == "clip+adamw", || call(weights))?;
+        if job == MOVING || !bench.wants_bound(workload) {
+            return Ok(());
+        }
+        let params = names.iter().zip(weights).zip(&*grads);
+        let mut bound = optimizer.bind(params.map(|((name, w), g)| Param::new(name, w, g)))?;
+        bench.time_bound(case, job == "clip+adamw", || bound.step().map(drop))
     }
 
     /// Each tensor of weights or gradients is a wgpu buffer of the caller's.

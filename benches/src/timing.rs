@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use kernwise::Device;
 
 use crate::Result;
+use crate::data::Workload;
 use crate::results::{Results, Row, family, processor};
 
 const QUEUED: usize = 20;
@@ -77,9 +78,34 @@ impl<'a> Bench<'a> {
         &mut self,
         case: Case,
         also_queued: bool,
+        call: impl FnMut() -> kernwise::Result<()>,
+    ) -> Result<()> {
+        self.time_as(&self.own_name(), case, also_queued, call)
+    }
+
+    /// Whether a list is long enough for binding it to show.
+    pub fn wants_bound(&self, workload: &Workload) -> bool {
+        !self.is("cpu") && workload.lengths.len() >= 400
+    }
+
+    /// As [`Self::time`], for a call on bound lists or parameters.
+    pub fn time_bound(
+        &mut self,
+        case: Case,
+        also_queued: bool,
+        call: impl FnMut() -> kernwise::Result<()>,
+    ) -> Result<()> {
+        self.time_as(&format!("{}+bound", self.own_name()), case, also_queued, call)
+    }
+
+    fn time_as(
+        &mut self,
+        peer: &str,
+        case: Case,
+        also_queued: bool,
         mut call: impl FnMut() -> kernwise::Result<()>,
     ) -> Result<()> {
-        let (device, peer) = (self.device, self.own_name());
+        let device = self.device;
         let (mut call, wait) = (|| Ok(call()?), || Ok(device.synchronize()?));
         // Under Vulkan a card raises its clock slowly, and only under a steady load.
         let (warm_up, load) = match (self.is("wgpu"), also_queued) {
@@ -91,7 +117,7 @@ impl<'a> Bench<'a> {
         while start.elapsed() < Duration::from_millis(warm_up) {
             (0..load).try_for_each(|_| call()).and_then(|()| wait())?;
         }
-        self.record(case, &peer, median_ms(1, &mut call, wait)?);
+        self.record(case, peer, median_ms(1, &mut call, wait)?);
         if also_queued && !self.is("cpu") {
             self.record(case, &format!("{peer}+queued"), median_ms(QUEUED, &mut call, wait)?);
         }

@@ -3,14 +3,26 @@
 use std::any::Any;
 use std::sync::Mutex;
 
-use super::Plan;
+use super::{Device, Plan};
 use crate::base::lock;
 use crate::kernel::Combiner;
 
 /// A back end's programs and tables for one kernel on the same lists, apart for each reduction. The
 /// other operands keep their kinds from run to run, but their values and addresses may change.
-#[derive(Default)]
-pub(crate) struct Prepared(Mutex<Vec<(ReductionKey, Box<dyn Any + Send>)>>);
+pub(crate) struct Prepared {
+    states: Mutex<Vec<(ReductionKey, Box<dyn Any + Send>)>>,
+    /// Declared last, so that the states free their memory while it is still open.
+    _device: Device,
+}
+
+/// A combiner's identity is part of its key, so a caller can make any number of them.
+const MOST_STATES: usize = 8;
+
+impl Prepared {
+    pub fn new(device: &Device) -> Self {
+        Self { states: Mutex::default(), _device: device.clone() }
+    }
+}
 
 /// A reduction's combiner, and whether it has a result for each tensor.
 type ReductionKey = Option<(Combiner, bool)>;
@@ -22,9 +34,10 @@ impl Plan<'_> {
         &self,
         work: impl FnOnce(&mut T) -> R,
     ) -> Option<R> {
-        let mut states = lock(&self.prepared?.0);
+        let mut states = lock(&self.prepared?.states);
         let key = self.reduction().map(|it| (it.combiner.clone(), it.each));
         let index = states.iter().position(|(known, _)| *known == key).unwrap_or_else(|| {
+            states.truncate(MOST_STATES - 1);
             states.push((key, Box::<T>::default()));
             states.len() - 1
         });

@@ -8,7 +8,7 @@ use super::ArgumentKind;
 use super::check::NamedArgument;
 use crate::backend;
 use crate::base::lock;
-use crate::device::{Prepared, Region, Summary};
+use crate::device::{Device, Prepared, Region, Summary};
 use crate::kernel::Entry;
 
 /// The launches that one list remembers. Each may hold a table on the device.
@@ -86,9 +86,14 @@ impl<'a> BoundRegions<'a> {
     }
 
     /// Records that a launch has passed its checks.
-    pub(super) fn insert(&self, kernel: Entry, args: &[NamedArgument]) -> Arc<Prepared> {
+    pub(super) fn insert(
+        &self,
+        kernel: Entry,
+        args: &[NamedArgument],
+        device: &Device,
+    ) -> Arc<Prepared> {
         let (arguments, prepared) =
-            (args.iter().filter_map(key).collect(), Arc::<Prepared>::default());
+            (args.iter().filter_map(key).collect(), Arc::new(Prepared::new(device)));
         let mut launches = lock(&self.launches);
         launches.push_front(CheckedLaunch { kernel, arguments, prepared: prepared.clone() });
         launches.truncate(MOST_LAUNCHES);

@@ -55,7 +55,7 @@ impl<'a> Planner<'a> {
         }
         let operands = args.iter().map(|arg| operand(arg.kind, domain, device));
         let operands = operands.collect::<Result<_>>()?;
-        let prepared = known.or_else(|| Some(cache?.insert(kernel, &args)));
+        let prepared = known.or_else(|| Some(cache?.insert(kernel, &args, device)));
         Ok(Self { kernel, device, domain, operands, lens, space, summary, prepared })
     }
 

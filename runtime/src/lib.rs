@@ -103,7 +103,7 @@ pub mod __private {
     pub use crate::kernel::link::{cuda, wgsl};
     pub use crate::kernel::{Access, Def, Leaf, ParamDef, Prim, Source, TypeLayout};
     pub use crate::kernel::{
-        Backward, Column, Entry, HasBackward, Kernel, TILE, Tangent, confirm, fold,
+        Backward, Column, Entry, HasBackward, Kernel, TILE, Tangent, confirm, fold, store_result,
     };
     pub use crate::{__first as first, __with_candle as with_candle};
     pub use crate::{Buffer, Combine, Float, Holds, Input, Output, PerTensor, Reduction};

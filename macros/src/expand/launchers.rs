@@ -1,7 +1,7 @@
 //! Emits `launch`, `map` and the other typed launchers, which need only the written signature.
 
 use proc_macro2::{Span, TokenStream};
-use quote::{format_ident, quote};
+use quote::{ToTokens, format_ident, quote};
 use syn::ext::IdentExt;
 use syn::{Ident, ItemFn};
 
@@ -53,6 +53,12 @@ fn arguments<'a>(
     (quote!(#(#params),*), quote!(&mut [#(#args),*]))
 }
 
+/// The type arguments by which `Entry` picks an instance. A kernel that is not generic has only one.
+fn instance_types(markers: TokenStream, float: Option<&Ident>) -> TokenStream {
+    let float = float.map_or(Prim::F32.to_token_stream(), Ident::to_token_stream);
+    quote!(Self, #markers, #float)
+}
+
 /// The launchers of a kernel that has a backward form.
 pub fn backward(item: &ItemFn, signature: &Signature) -> TokenStream {
     let (runtime, visibility, name) = (runtime(), &item.vis, &item.sig.ident);
@@ -67,12 +73,10 @@ pub fn backward(item: &ItemFn, signature: &Signature) -> TokenStream {
 
     let float = item.sig.generics.type_params().next().map(|param| &param.ident);
     let generic = float.map(|float| quote!(#float: #runtime::Float,));
-    let [either, single, double] = [None, Some(Prim::F32), Some(Prim::F64)]
-        .map(|float| marker(KernelInstance { form: Form::Backward, float }));
-    let entry = match float {
-        Some(float) => quote!(#runtime::Entry::of_float::<Self, #single, #double, #float>()),
-        None => quote!(#runtime::Entry::of::<Self, #either>()),
-    };
+    let [single, double] = [Prim::F32, Prim::F64]
+        .map(|prim| marker(KernelInstance { form: Form::Backward, float: float.map(|_| prim) }));
+    let instance = instance_types(quote!(#single, #double), float);
+    let entry = quote!(#runtime::Entry::of::<#instance, false>());
     quote! {
         #[allow(dead_code, non_snake_case, clippy::too_many_arguments)]
         impl #name {
@@ -100,19 +104,17 @@ pub fn expand(item: &ItemFn) -> TokenStream {
     // A generic kernel has two instances, and its launchers pick one by their own parameter.
     let float = item.sig.generics.type_params().next().map(|param| &param.ident);
     let generic = float.map(|float| quote!(#float: #runtime::Float,));
-    let (entry, instances, used) = match float {
-        Some(float) => (
-            quote!(#runtime::Entry::of_float::<Self, f32, f64, #float>()),
+    let (markers, instances, used) = match float {
+        Some(_) => (
+            quote!(f32, f64),
             quote!(&[<Self as #runtime::Kernel<f32>>::DEF, <Self as #runtime::Kernel<f64>>::DEF]),
             quote!(#name::<f32>),
         ),
-        None => (
-            quote!(#runtime::Entry::of::<Self, ()>()),
-            quote!(&[Self::__entry().def()]),
-            quote!(#name),
-        ),
+        None => (quote!((), ()), quote!(&[Self::__entry().def()]), quote!(#name)),
     };
     let own_entry = quote!(Self::__entry::<#float>());
+    let instance = instance_types(markers, float);
+    let reducing_entry = quote!(#runtime::Entry::of::<#instance, true>());
 
     let reduction_by = result_type(&item.sig).filter(|_| is_combiner(&item.sig)).map(|value| {
         quote! {
@@ -142,14 +144,14 @@ pub fn expand(item: &ItemFn) -> TokenStream {
             #visibility fn reduce<#generic>(#reduction: impl #runtime::Reduction<#result>, #params)
                 -> #runtime::Result<#runtime::Scalar<#result>>
             {
-                #own_entry.reduce(#reduction, #args)
+                #reducing_entry.reduce(#reduction, #args)
             }
 
             /// Runs the kernel on every element, and combines its results for each tensor.
             #visibility fn reduce_each<#generic>(#reduction: impl #runtime::Reduction<#result>, #params)
                 -> #runtime::Result<#runtime::PerTensor<#result>>
             {
-                #own_entry.reduce_each(#reduction, #args)
+                #reducing_entry.reduce_each(#reduction, #args)
             }
 
             /// Runs the kernel on every element, and combines its results along `axes`.
@@ -167,7 +169,7 @@ pub fn expand(item: &ItemFn) -> TokenStream {
                 #reduction: impl #runtime::Reduction<#result>,
                 #params
             ) -> #runtime::Result<()> {
-                #own_entry.reduce_into(#runtime::Output::output(&mut #out), #reduction, #args)
+                #reducing_entry.reduce_into(#runtime::Output::output(&mut #out), #reduction, #args)
             }
         }
     });
@@ -180,7 +182,7 @@ pub fn expand(item: &ItemFn) -> TokenStream {
                 // Launches run a copy, but count as uses of the function.
                 #[allow(deprecated)]
                 let _ = #used;
-                #entry
+                #runtime::Entry::of::<#instance, false>()
             }
 
             /// Runs the kernel on every element.

@@ -7,7 +7,7 @@ use syn::{Ident, ItemFn};
 use super::launchers::is_combiner;
 use super::runtime;
 use crate::back::rust;
-use crate::ir::{Form, Function, KernelInstance};
+use crate::ir::{Form, Function, KernelInstance, Prim};
 
 pub fn loops(item: &ItemFn, function: &Function, instance: KernelInstance) -> TokenStream {
     let (runtime, cpu_name) = (runtime(), rust::cpu_name(instance));
@@ -39,10 +39,10 @@ pub fn loops(item: &ItemFn, function: &Function, instance: KernelInstance) -> To
     if !function.signature.result.is_unit() {
         let (column, words) = (format_ident!("{result}_column"), function.signature.result.words());
         before.push(quote!(let #column = #column.writable(#words * #runtime::TILE);));
-        after.push(quote!(#runtime::Value::store(#result, #column, #runtime::TILE, #lane);));
+        after.push(quote!(#runtime::store_result::<_, #words, __ADDS>(#result, #column, #lane);));
         names.push(column);
     }
-    let (loads, args): (Vec<_>, Vec<_>) = args.into_iter().unzip();
+    let ((loads, args), bool): ((Vec<_>, Vec<_>), _) = (args.into_iter().unzip(), Prim::Bool);
     let fold = (instance.form == Form::Plain && is_combiner(&item.sig)).then(|| {
         quote! {
             #[inline]
@@ -53,7 +53,7 @@ pub fn loops(item: &ItemFn, function: &Function, instance: KernelInstance) -> To
     });
     quote! {
         #[inline(always)]
-        fn tile(#len: usize, #columns: &mut [#runtime::Column<'_>]) {
+        fn tile<const __ADDS: #bool>(#len: usize, #columns: &mut [#runtime::Column<'_>]) {
             let [#(#names),*] = #columns else { return };
             #(#before)*
             for #lane in 0..usize::min(#len, #runtime::TILE) {

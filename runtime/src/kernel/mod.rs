@@ -11,8 +11,9 @@ mod tile;
 
 pub use def::{Access, Def, Leaf, ParamDef, Prim, Source, TypeLayout};
 pub use entry::Entry;
+pub(crate) use entry::TileFn;
 pub use reduction::{Combine, Combiner, Reduction};
-pub use tile::{Column, TILE, fold};
+pub use tile::{Column, TILE, fold, store_result};
 
 /// Marks the form of a `#[kernel(grad)]` that also takes and returns tangents, for its callers.
 pub struct Tangent<F>(F);
@@ -38,12 +39,12 @@ pub trait HasBackward {}
 pub unsafe trait Kernel<F> {
     const DEF: &'static Def;
 
-    /// Runs the kernel on `len` elements, which is at most [`TILE`].
+    /// Runs the kernel on `len` elements, at most [`TILE`]. For `ADDS`, see [`store_result`].
     ///
     /// There is a column for each parameter, and then one for the result if there is one. Those
     /// of primitives and of the result are laid out with a stride of `TILE` (see `Value::load`).
     /// That of a compound parameter holds one value, which serves the whole tile.
-    fn tile(_len: usize, _columns: &mut [Column<'_>]) {}
+    fn tile<const ADDS: bool>(_len: usize, _columns: &mut [Column<'_>]) {}
 
     /// For a kernel of the form `fn(V, V) -> V`, combines the lanes of a column into the first.
     fn fold(_len: usize, _column: &mut [u32]) {}

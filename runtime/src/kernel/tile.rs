@@ -32,6 +32,24 @@ impl Column<'_> {
     }
 }
 
+/// Puts a lane's result in its column, or if it `ADDS`, adds its words to those there as `f32`s.
+#[inline(always)]
+pub fn store_result<V: Value, const WORDS: usize, const ADDS: bool>(
+    result: V,
+    column: &mut [u32],
+    lane: usize,
+) {
+    if !ADDS {
+        return result.store(column, TILE, lane);
+    }
+    let mut words = [0; WORDS];
+    result.store(&mut words, 1, 0);
+    for (at, word) in words.into_iter().enumerate() {
+        let sum = &mut column[at * TILE + lane];
+        *sum = (f32::from_bits(*sum) + f32::from_bits(word)).to_bits();
+    }
+}
+
 /// Combines the upper half of the lanes into the lower, until one is left.
 #[inline(always)]
 pub fn fold<V: Value>(mut len: usize, column: &mut [u32], combine: impl Fn(V, V) -> V) {

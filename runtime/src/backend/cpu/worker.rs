@@ -6,8 +6,9 @@ use super::Chunk;
 use super::column::OperandColumn;
 use super::convert::ColumnBuffer;
 use super::reducer::Reducer;
+use crate::base::Fieldwise;
 use crate::device::{AxisReduction, LONGEST_RUN, Mode, Plan, Substitute};
-use crate::kernel::{Column, Combiner, TILE};
+use crate::kernel::{Column, Combiner, TILE, TileFn};
 
 pub(super) struct Worker<'a> {
     plan: &'a Plan<'a>,
@@ -45,11 +46,16 @@ impl<'a> Worker<'a> {
             self.reduce_axes(chunk, axes);
             return totals;
         }
+        let (kernel, combiner) = (self.plan.kernel, self.plan.reduction().map(|it| it.combiner));
+        let is_sum = combiner == Some(&Combiner::ByField(Fieldwise::Sum));
+        let adding_tile = kernel.adding_tile.filter(|_| is_sum);
         for run in chunk.pieces(LONGEST_RUN * self.step) {
             for tile in run.pieces(self.step) {
+                let function =
+                    adding_tile.filter(|_| tile.start > run.start).unwrap_or(kernel.tile);
                 match self.plan.strides {
-                    Some(_) => self.run_tile::<true>(tile),
-                    None => self.run_tile::<false>(tile),
+                    Some(_) => self.run_tile::<true>(function, tile),
+                    None => self.run_tile::<false>(function, tile),
                 }
                 let Some(((reducer, running), results)) =
                     self.reducer.as_mut().zip(self.columns.last_mut())
@@ -60,7 +66,11 @@ impl<'a> Worker<'a> {
                     Combiner::Kernel(..) => {
                         reducer.tile(&mut results.buffer, tile.len, &mut totals)
                     }
-                    _ if tile.start == run.start => swap(running, &mut results.buffer),
+                    // The kernel keeps the running sums in its own column until the run's last tile.
+                    _ if adding_tile.is_some() && tile.start + tile.len < run.start + run.len => {}
+                    _ if adding_tile.is_some() || tile.start == run.start => {
+                        swap(running, &mut results.buffer)
+                    }
                     Combiner::ByField(_) => {
                         reducer.accumulate(running, &mut results.buffer, tile.len)
                     }
@@ -84,7 +94,8 @@ impl<'a> Worker<'a> {
             let results = Chunk { start, len: TILE.min(width - first).min(end - start), ..chunk };
             for place in (first..span).step_by(width) {
                 let len = results.len.min(span - place);
-                self.run_tile::<true>(Chunk { start: row * span + place, len, ..chunk });
+                let tile = Chunk { start: row * span + place, len, ..chunk };
+                self.run_tile::<true>(self.plan.kernel.tile, tile);
             }
             self.columns.iter_mut().for_each(|column| column.drain(results));
             start += results.len;
@@ -92,8 +103,8 @@ impl<'a> Worker<'a> {
     }
 
     /// It has a copy without strides, since testing for them at each tile would slow a flat launch.
-    fn run_tile<const IS_STRIDED: bool>(&mut self, tile: Chunk) {
-        let (count, kernel) = (self.columns.len(), self.plan.kernel.tile);
+    fn run_tile<const IS_STRIDED: bool>(&mut self, kernel: TileFn, tile: Chunk) {
+        let count = self.columns.len();
         let columns = self.columns.iter_mut().map(|column| column.load::<IS_STRIDED>(tile));
         // A tile is too short to pay for an allocation.
         let mut few = [const { Column::Shared(&[]) }; 16];

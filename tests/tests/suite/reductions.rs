@@ -131,6 +131,28 @@ fn the_same_input_gives_the_same_bits() {
     });
 }
 
+/// The CPU adds results that are all `f32`s in the kernel's loop, and others in a pass of its own.
+#[test]
+fn the_cpu_adds_in_one_order_whatever_else_is_summed() -> Result<()> {
+    #[kernel]
+    fn powers(x: f32) -> [f32; 2] {
+        [x, x * x]
+    }
+
+    #[kernel]
+    fn counted(x: f32) -> ([f32; 2], u32) {
+        ([x, x * x], 1)
+    }
+
+    for len in [1, 256, 257, 8192, 8500, 100_003] {
+        let x = noise(len, 3);
+        let (expected, count) = counted::reduce(Sum, &x)?.read()?;
+        assert_same(&powers::reduce(Sum, &x)?.read()?, &expected);
+        assert_eq!(count as usize, len);
+    }
+    Ok(())
+}
+
 #[test]
 fn argmax_needs_no_shader() {
     #[kernel]

@@ -14,6 +14,8 @@ use crate::kernel::{Access, Column, TILE};
 
 /// How many elements ahead of the tile to prefetch.
 const PREFETCH_DISTANCE: usize = 4 * TILE;
+/// With more lists, a tile's prefetches are more than a core can have in flight, and it stalls.
+const MOST_PREFETCHED_LISTS: usize = 2;
 
 pub(super) struct OperandColumn<'a> {
     /// None for a result that is reduced or dropped.
@@ -21,6 +23,7 @@ pub(super) struct OperandColumn<'a> {
     /// A copy to write in place of the operand's tensor, which another thread is reading.
     substitute: Option<Region<'a>>,
     access: Access,
+    prefetches: bool,
     pub buffer: ColumnBuffer,
     /// The chunk's tensor, if this is a list, and whether it is stored as a column is.
     tensor: Option<(Region<'a>, bool)>,
@@ -59,7 +62,8 @@ impl<'a> OperandColumn<'a> {
             Accumulator { reducer: Reducer { combiner, layout }, running, identity }
         });
         let (operand, buffer) = (plan.operands.get(column), ColumnBuffer::new(layout, stride));
-        Self { operand, substitute, access, buffer, tensor: None, strided, accumulator }
+        let prefetches = plan.lists().count() <= MOST_PREFETCHED_LISTS;
+        Self { operand, substitute, access, prefetches, buffer, tensor: None, strided, accumulator }
     }
 
     pub fn is_list(&self) -> bool {
@@ -112,7 +116,7 @@ impl<'a> OperandColumn<'a> {
     #[inline(always)]
     pub fn load<const IS_STRIDED: bool>(&mut self, tile: Chunk) -> Column<'_> {
         let is_reduced = IS_STRIDED && self.accumulator.is_some();
-        let place = if is_reduced { None } else { self.place::<IS_STRIDED>(tile, true) };
+        let place = if is_reduced { None } else { self.place::<IS_STRIDED>(tile, self.prefetches) };
         // SAFETY, throughout: an element that is written is in no other list, and this tile is ours
         // alone. Lists may interleave, so a slice covers only a tile's own elements.
         // Only `store` could write them, and that runs after the kernel.

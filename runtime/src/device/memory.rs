@@ -184,6 +184,7 @@ impl<'a> Region<'a> {
     }
 
     /// The same memory as elements of another format, for which it must be aligned.
+    #[inline]
     pub fn cast(self, format: Format) -> Self {
         Self { format, len: self.bytes() / format.size(), ..self }
     }

@@ -75,13 +75,20 @@ pub(crate) struct Summary<'a> {
 
 impl<'a> Summary<'a> {
     pub fn of(regions: &[Region<'a>]) -> Self {
+        Self::visiting(regions, |_, _| {})
+    }
+
+    /// Also calls `visit` on each region and its index, which spares a long list a second pass.
+    #[inline]
+    pub fn visiting(regions: &[Region<'a>], mut visit: impl FnMut(usize, &Region)) -> Self {
         let mut summary = Self::default();
         let Some(&first) = regions.first() else { return summary };
-        for region in regions {
+        for (index, region) in regions.iter().enumerate() {
             summary.has_borrows |= region.borrow().is_some();
             summary.mixes_formats |=
                 discriminant(&region.format()) != discriminant(&first.format());
             summary.mixes_devices |= region.device() != first.device();
+            visit(index, region);
         }
         if summary.has_borrows {
             summary.lock = regions.iter().find_map(Region::lock);

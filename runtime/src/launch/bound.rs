@@ -59,7 +59,8 @@ impl<'a> BoundRegions<'a> {
     pub fn new(regions: Vec<Region<'a>>) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
 
-        let (lens, summary) = (regions.iter().map(Region::len).collect(), Summary::of(&regions));
+        let mut lens = vec![0; regions.len()];
+        let summary = Summary::visiting(&regions, |index, region| lens[index] = region.len());
         let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
         Self { regions, lens, summary, id, launches: Mutex::default() }
     }
@@ -68,7 +69,8 @@ impl<'a> BoundRegions<'a> {
     /// lists. It is the newest, which is usually the first to be dropped.
     pub(super) fn newest(args: &[NamedArgument<'a>]) -> Option<&'a Self> {
         let newest = args.iter().filter_map(|arg| arg.kind.bound()).max_by_key(|list| list.id)?;
-        args.iter().all(|arg| key(arg).is_some()).then_some(newest)
+        // A single tensor has no table, and checking it costs less than remembering it would.
+        (newest.lens.len() > 1 && args.iter().all(|arg| key(arg).is_some())).then_some(newest)
     }
 
     /// The launch's state, if it has passed its checks before.

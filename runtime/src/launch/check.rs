@@ -129,7 +129,8 @@ fn same_lengths(arg: &NamedArgument, lead: &NamedArgument, domain: Domain) -> Re
             expected.len(),
         )));
     }
-    if std::ptr::eq(arg, lead) {
+    let both_bound = arg.kind.bound().zip(lead.kind.bound());
+    if std::ptr::eq(arg, lead) || both_bound.is_some_and(|(a, b)| a.lens == b.lens) {
         return Ok(());
     }
     let mut pairs = regions.iter().zip(expected);

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::marker::PhantomData;
 
+use bytemuck::allocation::TransparentWrapperAlloc;
+
 use super::{Tensors, TensorsMut, View, ViewMut};
 use crate::launch::{Argument, BoundRegions, Input, Output};
 
@@ -61,14 +63,13 @@ macro_rules! shared_methods {
 
         impl<'a, V> FromIterator<$view<'a, V>> for $bound<'a, V> {
             fn from_iter<I: IntoIterator<Item = $view<'a, V>>>(views: I) -> Self {
-                let regions = views.into_iter().map(|view| view.region).collect();
-                Self { list: BoundRegions::new(regions), value: PhantomData }
+                Vec::from_iter(views).into()
             }
         }
 
         impl<'a, V> From<Vec<$view<'a, V>>> for $bound<'a, V> {
             fn from(views: Vec<$view<'a, V>>) -> Self {
-                Self::from_iter(views)
+                Self { list: BoundRegions::new($view::peel_vec(views)), value: PhantomData }
             }
         }
 

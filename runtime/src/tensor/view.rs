@@ -130,6 +130,7 @@ impl ViewMut<'_, f32> {
     /// assert_eq!(buffer.to_vec()?, [bf16::from_f32(256.0)]);
     /// # Ok::<(), kernwise::Error>(())
     /// ```
+    #[inline]
     pub fn truncate_bf16(&mut self) {
         if self.region.format() == Format::Bf16 {
             self.region = self.region.cast(Format::Bf16Truncated);

@@ -41,6 +41,9 @@ pub fn time(bench: &mut Bench) -> Result<()> {
             })?;
         }
         bench.time(case("long list"), false, || step(&mut weights))?;
+        let params = names.iter().zip(&mut weights).zip(&grads);
+        let mut bound = optimizer.bind(params.map(|((name, w), g)| Param::new(name, w, g)))?;
+        bench.time_bound(case("long list"), false, || bound.step().map(drop))?;
     }
     Ok(())
 }

@@ -7,7 +7,7 @@ use std::time::Instant;
 use kernwise::{Device, Index, Result, Sum, bf16, kernel};
 use kernwise_kernels::optim::{AdamW, Optimizer, Param};
 
-const PIXELS: usize = 512 * 512;
+const PIXELS: usize = 128 * 128;
 const STEPS: u32 = 200;
 
 /// Shines a test pattern on the sensor, whose pixels each read it a little wrong.

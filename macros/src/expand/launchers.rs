@@ -53,10 +53,11 @@ fn arguments<'a>(
     (quote!(#(#params),*), quote!(&mut [#(#args),*]))
 }
 
-/// The type arguments by which `Entry` picks an instance. A kernel that is not generic has only one.
-fn instance_types(markers: TokenStream, float: Option<&Ident>) -> TokenStream {
+/// The expression for a kernel's `Entry`. One that is not generic has the same marker twice.
+fn entry(markers: &TokenStream, float: Option<&Ident>, reduces: bool) -> TokenStream {
+    let runtime = runtime();
     let float = float.map_or(Prim::F32.to_token_stream(), Ident::to_token_stream);
-    quote!(Self, #markers, #float)
+    quote!(#runtime::Entry::of::<Self, #markers, #float, #reduces>())
 }
 
 /// The launchers of a kernel that has a backward form.
@@ -75,8 +76,7 @@ pub fn backward(item: &ItemFn, signature: &Signature) -> TokenStream {
     let generic = float.map(|float| quote!(#float: #runtime::Float,));
     let [single, double] = [Prim::F32, Prim::F64]
         .map(|prim| marker(KernelInstance { form: Form::Backward, float: float.map(|_| prim) }));
-    let instance = instance_types(quote!(#single, #double), float);
-    let entry = quote!(#runtime::Entry::of::<#instance, false>());
+    let entry = entry(&quote!(#single, #double), float, false);
     quote! {
         #[allow(dead_code, non_snake_case, clippy::too_many_arguments)]
         impl #name {
@@ -113,8 +113,7 @@ pub fn expand(item: &ItemFn) -> TokenStream {
         None => (quote!((), ()), quote!(&[Self::__entry().def()]), quote!(#name)),
     };
     let own_entry = quote!(Self::__entry::<#float>());
-    let instance = instance_types(markers, float);
-    let reducing_entry = quote!(#runtime::Entry::of::<#instance, true>());
+    let [entry, reducing_entry] = [false, true].map(|reduces| entry(&markers, float, reduces));
 
     let reduction_by = result_type(&item.sig).filter(|_| is_combiner(&item.sig)).map(|value| {
         quote! {
@@ -182,7 +181,7 @@ pub fn expand(item: &ItemFn) -> TokenStream {
                 // Launches run a copy, but count as uses of the function.
                 #[allow(deprecated)]
                 let _ = #used;
-                #runtime::Entry::of::<#instance, false>()
+                #entry
             }
 
             /// Runs the kernel on every element.

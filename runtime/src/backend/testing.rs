@@ -23,10 +23,6 @@ impl<F: Fn(&Plan) -> Result<()> + Send + Sync + 'static> Backend for Simulated<F
         self.hardware.clone()
     }
 
-    fn is_gpu(&self) -> bool {
-        false
-    }
-
     fn allocate(&self, request: Request) -> Result<Block> {
         Cpu.allocate(request)
     }
@@ -41,10 +37,6 @@ impl<F: Fn(&Plan) -> Result<()> + Send + Sync + 'static> Backend for Simulated<F
 
     fn run(&self, plan: &Plan) -> Result<()> {
         (self.observe)(plan).and_then(|()| Cpu.run(plan))
-    }
-
-    fn synchronize(&self) -> Result<()> {
-        Ok(())
     }
 }
 

@@ -11,14 +11,22 @@ pub const LONGEST_RUN: usize = 32;
 /// Operations take effect in the order that they are called. No size or region is empty.
 pub(crate) trait Backend: Any + Send + Sync {
     fn hardware(&self) -> String;
-    fn is_gpu(&self) -> bool;
     fn allocate(&self, request: Request) -> Result<Block>;
     /// `to` is a whole allocation, which the caller borrows exclusively.
     fn write(&self, to: Region, bytes: &[u8]) -> Result<()>;
     /// `from` is a whole allocation.
     fn read(&self, from: Region, bytes: &mut [u8]) -> Result<()>;
     fn run(&self, plan: &Plan) -> Result<()>;
-    fn synchronize(&self) -> Result<()>;
+
+    // The defaults suit a back end that runs on the host, and finishes each call before it returns.
+
+    fn is_gpu(&self) -> bool {
+        false
+    }
+
+    fn synchronize(&self) -> Result<()> {
+        Ok(())
+    }
 
     /// The fewest results in a row of an [`AxisReduction`](super::AxisReduction) for full speed.
     fn min_axis_reduction_width(&self) -> usize {

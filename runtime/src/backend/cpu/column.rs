@@ -66,10 +66,6 @@ impl<'a> OperandColumn<'a> {
         Self { operand, substitute, access, prefetches, buffer, tensor: None, strided, accumulator }
     }
 
-    pub fn is_list(&self) -> bool {
-        matches!(self.operand, Some(Operand::List(_)))
-    }
-
     /// Finds the chunk's tensor, or fills the column if it is the same for the whole chunk.
     pub fn begin(&mut self, chunk: Chunk) {
         // SAFETY: a plan writes only its lists and totals, which share no element with a value.
@@ -93,24 +89,19 @@ impl<'a> OperandColumn<'a> {
     #[inline(always)]
     fn place<const IS_STRIDED: bool>(&self, tile: Chunk, prefetches: bool) -> Option<Place<'a>> {
         let (whole, is_words) = self.tensor?;
-        let start = match self
-            .strided
-            .filter(|_| IS_STRIDED)
-            .map(|strided| (strided, strided.consecutive(tile)))
-        {
+        let start = match self.strided.filter(|_| IS_STRIDED) {
             None => tile.start,
-            Some((_, Some(start))) => start,
-            Some((strided, None)) => return Some(Place::Scattered(whole, strided)),
+            Some(strided) => match strided.consecutive(tile) {
+                Some(start) => start,
+                None => return Some(Place::Scattered(whole, strided)),
+            },
         };
         if prefetches {
             memory::prefetch(whole.part(start + PREFETCH_DISTANCE, tile.len));
         }
         let region = whole.part(start, tile.len);
-        Some(if is_words && tile.len == TILE {
-            Place::Column(region)
-        } else {
-            Place::Consecutive(region)
-        })
+        let is_column = is_words && tile.len == TILE;
+        Some(if is_column { Place::Column(region) } else { Place::Consecutive(region) })
     }
 
     #[inline(always)]

@@ -37,21 +37,14 @@ struct Chunk {
 impl Chunk {
     fn pieces(self, most: usize) -> impl Iterator<Item = Self> {
         let end = self.start + self.len;
-        (self.start..end).step_by(most).map(move |start| Self {
-            start,
-            len: most.min(end - start),
-            ..self
-        })
+        let piece = move |start| Self { start, len: most.min(end - start), ..self };
+        (self.start..end).step_by(most).map(piece)
     }
 }
 
 impl Backend for Cpu {
     fn hardware(&self) -> String {
         format!("{} threads", rayon::current_num_threads())
-    }
-
-    fn is_gpu(&self) -> bool {
-        false
     }
 
     fn min_axis_reduction_width(&self) -> usize {
@@ -84,17 +77,12 @@ impl Backend for Cpu {
         let Some(reduce) = plan.reduction() else { return Ok(()) };
         let reducer = Reducer { combiner: reduce.combiner, layout: &plan.kernel.def().result };
         let mut scratch = ColumnBuffer::new(reducer.layout, TILE);
-        let mut totals = totals.into_iter();
-        let mut results = Vec::new();
+        let (mut totals, mut results) = (totals.into_iter(), Vec::new());
         for group in chunks.chunk_by(|a, b| !reduce.each || a.tensor == b.tensor) {
             let values = totals.by_ref().take(group.len()).flatten().collect();
             results.extend(reducer.values(values, &mut scratch));
         }
         self.write(reduce.out, bytemuck::cast_slice(&results))
-    }
-
-    fn synchronize(&self) -> Result<()> {
-        Ok(())
     }
 }
 
@@ -126,13 +114,15 @@ fn run_locked(plan: &Plan, locks: &dyn Lock, chunks: &[Chunk]) -> Result<Vec<Vec
 
 /// Returns each chunk's total.
 fn run_chunks(plan: &Plan, chunks: &[Chunk]) -> Vec<Vec<u32>> {
-    let run = |worker: &mut Worker, chunk: &Chunk| worker.run(*chunk);
     // Waking the other threads costs more than a small launch does.
     if chunks.iter().map(|chunk| chunk.len).sum::<usize>() <= chunk_len(plan) {
         let mut worker = Worker::new(plan, &[]);
-        chunks.iter().map(|chunk| run(&mut worker, chunk)).collect()
+        chunks.iter().map(|chunk| worker.run(*chunk)).collect()
     } else {
-        chunks.par_iter().map_init(|| Worker::new(plan, &[]), run).collect()
+        chunks
+            .par_iter()
+            .map_init(|| Worker::new(plan, &[]), |worker, chunk| worker.run(*chunk))
+            .collect()
     }
 }
 

@@ -21,12 +21,8 @@ impl Reducer<'_> {
             Combiner::Kernel(kernel, _) => (kernel.fold)(len, results.words()),
             Combiner::ByField(operation) => {
                 for (at, leaf) in self.layout.placed() {
-                    fold(
-                        *operation,
-                        leaf.prim,
-                        &mut results.words()[at * TILE..][..len * leaf.prim.words()],
-                        None,
-                    );
+                    let lanes = &mut results.words()[at * TILE..][..len * leaf.prim.words()];
+                    fold(*operation, leaf.prim, lanes, None);
                 }
             }
         }
@@ -49,12 +45,8 @@ impl Reducer<'_> {
         };
         for (at, leaf) in self.layout.placed() {
             let lanes = at * TILE..at * TILE + len * leaf.prim.words();
-            fold(
-                operation,
-                leaf.prim,
-                &mut running.words()[lanes.clone()],
-                Some(&results.words()[lanes]),
-            );
+            let (into, from) = (&mut running.words()[lanes.clone()], &results.words()[lanes]);
+            fold(operation, leaf.prim, into, Some(from));
         }
     }
 

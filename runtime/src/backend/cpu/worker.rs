@@ -1,13 +1,13 @@
 //! Runs chunks on one thread, a tile at a time.
 
-use std::mem::swap;
+use std::mem::replace;
 
 use super::Chunk;
 use super::column::OperandColumn;
 use super::convert::ColumnBuffer;
 use super::reducer::Reducer;
 use crate::base::Fieldwise;
-use crate::device::{AxisReduction, LONGEST_RUN, Mode, Plan, Substitute};
+use crate::device::{AxisReduction, LONGEST_RUN, Mode, Operand, Plan, Substitute};
 use crate::kernel::{Column, Combiner, TILE, TileFn};
 
 pub(super) struct Worker<'a> {
@@ -16,8 +16,8 @@ pub(super) struct Worker<'a> {
     columns: Vec<OperandColumn<'a>>,
     /// The elements that one call of the kernel's loop can take.
     step: usize,
-    /// For a reduction, how to combine results, and the chunk's running totals.
-    reducer: Option<(Reducer<'a>, ColumnBuffer)>,
+    /// Takes a reduction's next results, while the running totals are set aside.
+    spare: Option<ColumnBuffer>,
 }
 
 impl<'a> Worker<'a> {
@@ -27,63 +27,47 @@ impl<'a> Worker<'a> {
         let substitute = |column| substitutes.iter().find(|it| it.0 == column).map(|it| it.1);
         let columns =
             Vec::from_iter((0..columns).map(|at| OperandColumn::new(plan, at, substitute(at))));
-        let lists = columns.iter().filter(|column| column.is_list());
-        let step = lists.map(|column| column.buffer.stride).min().unwrap_or(TILE);
-        let reducer = plan
-            .reduction()
-            .map(|reduce| Reducer { combiner: reduce.combiner, layout: &def.result });
-        let reducer = reducer.map(|reducer| (reducer, ColumnBuffer::new(reducer.layout, TILE)));
-        Self { plan, columns, step, reducer }
+        let lists =
+            columns.iter().zip(&plan.operands).filter(|it| matches!(it.1, Operand::List(_)));
+        let step = lists.map(|(column, _)| column.buffer.stride).min().unwrap_or(TILE);
+        Self { plan, columns, step, spare: None }
     }
 
     /// Returns the words of the chunk's total, if the launch is a reduction.
     pub fn run(&mut self, chunk: Chunk) -> Vec<u32> {
-        for column in &mut self.columns {
-            column.begin(chunk);
+        self.columns.iter_mut().for_each(|column| column.begin(chunk));
+        let tile = self.plan.kernel.tile;
+        match self.plan.mode {
+            Mode::Elements => chunk.pieces(self.step).for_each(|it| self.run_tile(tile, it)),
+            Mode::Reduce(reduction) => return self.reduce(chunk, reduction.combiner),
+            Mode::Axes(axes) => self.reduce_axes(chunk, axes),
         }
-        let mut totals = Vec::new();
-        if let Mode::Axes(axes) = self.plan.mode {
-            self.reduce_axes(chunk, axes);
-            return totals;
-        }
-        let (kernel, combiner) = (self.plan.kernel, self.plan.reduction().map(|it| it.combiner));
-        let is_sum = combiner == Some(&Combiner::ByField(Fieldwise::Sum));
-        let adding_tile = kernel.adding_tile.filter(|_| is_sum);
-        for run in chunk.pieces(LONGEST_RUN * self.step) {
+        Vec::new()
+    }
+
+    /// Combines each run of tiles lane by lane, then its lanes, and at last the runs' totals.
+    fn reduce(&mut self, chunk: Chunk, combiner: &Combiner) -> Vec<u32> {
+        let (kernel, last, mut totals) = (self.plan.kernel, self.columns.len() - 1, Vec::new());
+        let reducer = Reducer { combiner, layout: &kernel.def().result };
+        let adds = kernel.adding_tile.filter(|_| *combiner == Combiner::ByField(Fieldwise::Sum));
+        let tiles = if matches!(combiner, Combiner::Kernel(..)) { 1 } else { LONGEST_RUN };
+        for run in chunk.pieces(tiles * self.step) {
             for tile in run.pieces(self.step) {
-                let function =
-                    adding_tile.filter(|_| tile.start > run.start).unwrap_or(kernel.tile);
-                match self.plan.strides {
-                    Some(_) => self.run_tile::<true>(function, tile),
-                    None => self.run_tile::<false>(function, tile),
-                }
-                let Some(((reducer, running), results)) =
-                    self.reducer.as_mut().zip(self.columns.last_mut())
-                else {
+                let in_place = if tile.start == run.start { Some(kernel.tile) } else { adds };
+                if let Some(function) = in_place {
+                    self.run_tile(function, tile);
                     continue;
-                };
-                match reducer.combiner {
-                    Combiner::Kernel(..) => {
-                        reducer.tile(&mut results.buffer, tile.len, &mut totals)
-                    }
-                    // The kernel keeps the running sums in its own column until the run's last tile.
-                    _ if adding_tile.is_some() && tile.start + tile.len < run.start + run.len => {}
-                    _ if adding_tile.is_some() || tile.start == run.start => {
-                        swap(running, &mut results.buffer)
-                    }
-                    Combiner::ByField(_) => {
-                        reducer.accumulate(running, &mut results.buffer, tile.len)
-                    }
                 }
+                let spare =
+                    self.spare.take().unwrap_or_else(|| ColumnBuffer::new(reducer.layout, TILE));
+                let mut running = replace(&mut self.columns[last].buffer, spare);
+                self.run_tile(kernel.tile, tile);
+                reducer.accumulate(&mut running, &mut self.columns[last].buffer, tile.len);
+                self.spare = Some(replace(&mut self.columns[last].buffer, running));
             }
-            if let Some((reducer @ Reducer { combiner: Combiner::ByField(_), .. }, running)) =
-                &mut self.reducer
-            {
-                reducer.tile(running, run.len.min(self.step), &mut totals);
-            }
+            reducer.tile(&mut self.columns[last].buffer, run.len.min(self.step), &mut totals);
         }
-        let Some((reducer, scratch)) = &mut self.reducer else { return totals };
-        reducer.values(totals, scratch)
+        reducer.values(totals, &mut self.columns[last].buffer)
     }
 
     /// Takes a tile of results from one row at a time, so that each load is of consecutive positions.
@@ -95,15 +79,22 @@ impl<'a> Worker<'a> {
             for place in (first..span).step_by(width) {
                 let len = results.len.min(span - place);
                 let tile = Chunk { start: row * span + place, len, ..chunk };
-                self.run_tile::<true>(self.plan.kernel.tile, tile);
+                self.run_tile(self.plan.kernel.tile, tile);
             }
             self.columns.iter_mut().for_each(|column| column.drain(results));
             start += results.len;
         }
     }
 
-    /// It has a copy without strides, since testing for them at each tile would slow a flat launch.
-    fn run_tile<const IS_STRIDED: bool>(&mut self, kernel: TileFn, tile: Chunk) {
+    /// A flat launch has its own copy, since testing each column for strides would slow it.
+    fn run_tile(&mut self, kernel: TileFn, tile: Chunk) {
+        match self.plan.strides {
+            Some(_) => self.run_columns::<true>(kernel, tile),
+            None => self.run_columns::<false>(kernel, tile),
+        }
+    }
+
+    fn run_columns<const IS_STRIDED: bool>(&mut self, kernel: TileFn, tile: Chunk) {
         let count = self.columns.len();
         let columns = self.columns.iter_mut().map(|column| column.load::<IS_STRIDED>(tile));
         // A tile is too short to pay for an allocation.
@@ -114,8 +105,6 @@ impl<'a> Worker<'a> {
         } else {
             kernel(tile.len, &mut Vec::from_iter(columns));
         }
-        for column in &mut self.columns {
-            column.finish::<IS_STRIDED>(tile);
-        }
+        self.columns.iter_mut().for_each(|column| column.finish::<IS_STRIDED>(tile));
     }
 }

@@ -72,7 +72,8 @@ pub fn on_device(name: &str, mut test: impl FnMut(&Device) -> Result<()>) {
     }
 }
 
-/// As [`each_device`], without the two that stand in for limits and for a compiler, which size only slows.
+/// As [`each_device`], without the two that stand in for limits and for a compiler. It is for tests
+/// whose programs others already compile there, or that size would only slow.
 pub fn each_real_device(mut test: impl FnMut(&Device) -> Result<()>) {
     each_device(|device| match device.name() {
         "wgpu-limited" | "nvrtc" => Ok(()),

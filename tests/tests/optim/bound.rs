@@ -9,7 +9,7 @@ use kernwise_kernels::optim::{
     AdamW, Context, Lamb, LearningRate, LossScale, Optimizer, Param, Report, Rule, Sgd, SkipReason,
     Update, fuse,
 };
-use kernwise_tests::{assert_refused, assert_same, capture, each_device, noise, on_device};
+use kernwise_tests::{assert_refused, assert_same, capture, each_real_device, noise, on_device};
 
 const NAMES: [&str; 4] = ["embedding", "gain", "empty", "head.bias"];
 const LENS: [usize; 4] = [9000, 5, 0, 700];
@@ -123,7 +123,7 @@ fn train<R: Rule + LearningRate>(
 }
 
 fn assert_bound_equals_unbound<R: Rule + LearningRate>(new: impl Fn() -> Optimizer<R>) {
-    each_device(|device| {
+    each_real_device(|device| {
         // The norm is over the one list, or over gradients that are gathered once or at each step.
         for (is_mixed, makers, writes_grads) in [
             (false, [READ_ONLY; 4], false),
@@ -175,7 +175,7 @@ fn unguarded_bound_steps_equal_ordinary_ones() {
 
 #[test]
 fn a_loop_reads_weights_and_writes_gradients() {
-    each_device(|device| {
+    each_real_device(|device| {
         let [mut a, mut da, mut b, mut db] = [(); 4].map(|()| device.upload(&[8.0_f32]).unwrap());
         let mut optimizer = Optimizer::new(Sgd { lr: 0.5, ..Sgd::default() });
         let params = [Param::writable("a", &mut a, &mut da), Param::zeroing("b", &mut b, &mut db)];
@@ -219,7 +219,7 @@ fn a_long_list_follows_the_schedules_of_its_groups_as_short_lists_do() {
         }
         weights.iter().map(|w| Ok(w.to_vec()?[0])).collect()
     };
-    each_device(|device| {
+    each_real_device(|device| {
         let short = (0..3).map(|part| train(device, 400 * part..400 * (part + 1)));
         assert_same(&train(device, 0..1200)?, &short.collect::<Result<Vec<_>>>()?.concat());
         Ok(())
@@ -253,7 +253,7 @@ fn an_unused_moment_reads_as_zero_and_a_new_one_needs_binding_again() {
         }
     }
 
-    each_device(|device| {
+    each_real_device(|device| {
         let (mut w, g) = (device.zeros::<f32>(1)?, device.upload(&[1.0_f32])?);
         let mut optimizer = Optimizer::new(Counter { keeps_total: false });
         let mut bound = optimizer.bind([Param::new("w", &mut w, &g)])?;
@@ -273,7 +273,7 @@ fn an_unused_moment_reads_as_zero_and_a_new_one_needs_binding_again() {
 
 #[test]
 fn mistakes_are_named_and_change_nothing() {
-    each_device(|device| {
+    each_real_device(|device| {
         let [mut a, mut b, g] = [(); 3].map(|()| device.upload(&[1.0_f32; 2]).unwrap());
         let mut optimizer = Optimizer::new(Sgd { lr: 1.0, ..Sgd::default() }).clip_norm(9.0);
         optimizer.step([Param::new("earlier", &mut b, &g)])?;
@@ -308,7 +308,7 @@ fn mistakes_are_named_and_change_nothing() {
 
 #[test]
 fn a_checkpoint_waits_through_a_binding_of_nothing() {
-    each_device(|device| {
+    each_real_device(|device| {
         let file = tempfile::NamedTempFile::new().unwrap();
         let new = || Optimizer::new(Sgd { lr: 1.0, momentum: 0.5, ..Sgd::default() });
         let (mut w, g) = (device.zeros::<f32>(1)?, device.upload(&[1.0_f32])?);

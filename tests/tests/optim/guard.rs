@@ -4,7 +4,7 @@ use kernwise::{Device, ErrorKind, Result, kernel};
 use kernwise_kernels::optim::{
     Context, LossScale, Optimizer, Param, Report, Rule, Sgd, SkipReason, Update, fuse,
 };
-use kernwise_tests::{assert_close, assert_refused, each_device, is_wgpu};
+use kernwise_tests::{assert_close, assert_refused, each_real_device, is_wgpu};
 
 fn sgd() -> Optimizer<Sgd> {
     Optimizer::new(Sgd { lr: 1.0, ..Sgd::default() })
@@ -22,7 +22,7 @@ fn step(
 
 #[test]
 fn gradients_are_unscaled_and_then_clipped() {
-    each_device(|device| {
+    each_real_device(|device| {
         let mut optimizer = sgd().loss_scale(LossScale::fixed(1024.0)).clip_norm(2.5);
         let (report, w) = step(device, &mut optimizer, [3072.0, 4096.0])?;
         assert_close(report.grad_norm.unwrap(), 5.0, 2e-7);
@@ -39,7 +39,7 @@ fn gradients_are_unscaled_and_then_clipped() {
 
 #[test]
 fn with_no_guard_nothing_is_checked() {
-    each_device(|device| {
+    each_real_device(|device| {
         let (report, w) = step(device, &mut sgd(), [1.0, f32::INFINITY])?;
         assert_eq!((report.grad_norm, report.skipped, report.clip_factor), (None, None, 1.0));
         assert!(w[0] == -1.0 && !w[1].is_finite());
@@ -49,7 +49,7 @@ fn with_no_guard_nothing_is_checked() {
 
 #[test]
 fn a_report_can_be_an_error() {
-    each_device(|device| {
+    each_real_device(|device| {
         let mut optimizer = sgd().error_if_non_finite();
         let error = step(device, &mut optimizer, [f32::NAN, 0.0]).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::NonFinite);
@@ -60,7 +60,7 @@ fn a_report_can_be_an_error() {
 
 #[test]
 fn a_requested_or_empty_step_leaves_the_loss_scale() {
-    each_device(|device| {
+    each_real_device(|device| {
         let mut optimizer = sgd().loss_scale(LossScale::dynamic(8.0).growth(2.0, 1));
         assert_eq!(optimizer.step([])?.report()?.loss_scale, 8.0);
         for grads in [[8.0, 0.0], [f32::NAN, 0.0]] {
@@ -77,7 +77,7 @@ fn a_requested_or_empty_step_leaves_the_loss_scale() {
 
 #[test]
 fn a_loss_scale_cannot_run_away() {
-    each_device(|device| {
+    each_real_device(|device| {
         let mut optimizer = sgd().loss_scale(LossScale::dynamic(65536.0).growth(2.0, 1));
         let mut w = device.zeros::<f32>(1)?;
         for (grad, bound) in [(0.0, 2_f32.powi(32)), (f32::NAN, 2_f32.powi(-24))] {
@@ -93,7 +93,7 @@ fn a_loss_scale_cannot_run_away() {
 
 #[test]
 fn asking_for_the_scale_settles_the_device() {
-    each_device(|device| {
+    each_real_device(|device| {
         let (mut optimizer, cpu) = (sgd(), Device::open("cpu")?);
         assert_eq!(optimizer.current_scale(device)?.device(), device);
         if *device != cpu {
@@ -142,7 +142,7 @@ fn a_step_that_fails_halfway_is_not_built_upon() {
         }
     }
 
-    each_device(|device| {
+    each_real_device(|device| {
         let mut optimizer = Optimizer::new(Wide);
         let first = step(device, &mut optimizer, [1.0, 2.0]);
         if is_wgpu(device) {

@@ -6,7 +6,7 @@ use kernwise_kernels::optim::{
     SkipReason, lars,
 };
 use kernwise_kernels::{Norm, clip_grad_norm};
-use kernwise_tests::{assert_close, each_device, is_wgpu};
+use kernwise_tests::{assert_close, each_real_device, is_wgpu};
 
 /// A weight after each of some steps.
 fn path(
@@ -25,7 +25,7 @@ fn path(
 
 #[track_caller]
 fn assert_path(rule: impl Rule, grads: &[f32], expected: &[f64]) {
-    each_device(|device| {
+    each_real_device(|device| {
         let found = path(device, Optimizer::new(rule.clone()), 1.0, grads)?;
         found.iter().zip(expected).for_each(|(&found, &it)| assert_close(found, it, 1e-4));
         Ok(())
@@ -51,7 +51,7 @@ fn a_lone_spike_follows_the_formula_even_if_its_square_does_not_fit() {
 fn a_weight_moves_again_once_a_spike_has_decayed() {
     fn check(rule: impl Rule) {
         let grads = [&[3e38, f32::MAX, -3e38][..], &[1.0; 90]].concat();
-        each_device(|device| {
+        each_real_device(|device| {
             for optimizer in [Optimizer::new(rule.clone()), Optimizer::new(rule.clone()).compact(1)]
             {
                 let path = path(device, optimizer, 0.0, &grads)?;
@@ -67,7 +67,7 @@ fn a_weight_moves_again_once_a_spike_has_decayed() {
 
 #[test]
 fn momentum_that_does_not_fit_is_kept_as_the_greatest_value() {
-    each_device(|device| {
+    each_real_device(|device| {
         let new = || Optimizer::new(Sgd { lr: 1e-30, momentum: 0.5, ..Sgd::default() });
         for optimizer in [new(), new().compact(1)] {
             let path = path(device, optimizer, 0.0, &[3e38, 3e38, 0.0])?;
@@ -81,7 +81,7 @@ fn momentum_that_does_not_fit_is_kept_as_the_greatest_value() {
 #[test]
 fn a_gradient_that_is_not_finite_is_not_hidden() {
     fn check(rule: impl Rule) {
-        each_device(|device| {
+        each_real_device(|device| {
             // WGSL leaves arithmetic on such values to the driver.
             for bad in [f32::INFINITY, f32::NAN].into_iter().filter(|_| !is_wgpu(device)) {
                 assert!(!path(device, Optimizer::new(rule.clone()), 1.0, &[bad])?[0].is_finite());
@@ -99,7 +99,7 @@ fn a_gradient_that_is_not_finite_is_not_hidden() {
 
 #[test]
 fn the_least_gradients_count() {
-    each_device(|device| {
+    each_real_device(|device| {
         let lars = path(device, Optimizer::new(Lars::default()), 1.0, &[1e-43])?[0];
         let lion = Optimizer::new(Lion { lr: 0.1, ..Lion::default() });
         let lion = path(device, lion, 1.0, &[1e-45])?[0];
@@ -115,7 +115,7 @@ fn the_least_gradients_count() {
 #[test]
 fn stochastic_rounding_stops_at_the_greatest_value() {
     fn check<S: Holds<f32> + PartialEq + std::fmt::Debug>(ends: [S; 2], step: f32) {
-        each_device(|device| {
+        each_real_device(|device| {
             let start = ends.repeat(200);
             let (mut w, g) = (device.upload(&start)?, device.upload(&[-step, step].repeat(200))?);
             let mut optimizer = Optimizer::new(Sgd { lr: 1.0, ..Sgd::default() }).compact(0);
@@ -130,7 +130,7 @@ fn stochastic_rounding_stops_at_the_greatest_value() {
 
 #[test]
 fn a_norm_that_does_not_fit_skips_the_step() {
-    each_device(|device| {
+    each_real_device(|device| {
         let (mut w, g) = (device.zeros::<f32>(2)?, device.upload(&[3e38_f32; 2])?);
         let step =
             Optimizer::new(Sgd::default()).clip_norm(1.0).step([Param::new("w", &mut w, &g)])?;
@@ -141,7 +141,7 @@ fn a_norm_that_does_not_fit_skips_the_step() {
 
 #[test]
 fn gradients_are_clipped_by_a_factor_below_the_normal_range() {
-    each_device(|device| {
+    each_real_device(|device| {
         let mut grads = device.upload(&[3e38_f32, -3e30])?;
         clip_grad_norm(&mut grads, 1e-4, Norm::L2)?;
         assert_close(grads.to_vec()?[0], 1e-4, 1e-6);
@@ -167,7 +167,7 @@ fn a_small_second_moment_counts_whole() {
 
 #[test]
 fn a_context_with_small_norms_leaves_the_learning_rate_to_the_launch() {
-    each_device(|device| {
+    each_real_device(|device| {
         let (mut w, g) = (device.upload(&[1.0_f32])?, device.upload(&[1e-13_f32])?);
         let (rule, mut buffer) = (Lars::default(), device.zeros::<f32>(1)?);
         let contexts = Context::with_norms(&rule, 1, &mut w, &g, [&mut buffer])?;

@@ -3,11 +3,10 @@
 //! Each takes one argument for each of the kernel's parameters. The public ones borrow those
 //! mutably, so that two threads cannot write through the same one.
 
-use super::argument::Regions;
+use super::argument::{Argument, ArgumentKind, Regions};
 use super::axes;
 use super::broadcast::ReducedOutputs;
 use super::planner::Planner;
-use super::{Argument, ArgumentKind};
 use crate::backend;
 use crate::base::{Error, Fieldwise, Format, Layout, Result, Value};
 use crate::device::{Allocation, Contents, Mode};
@@ -39,9 +38,7 @@ impl Entry {
     }
 
     pub fn map_into(self, out: Argument, args: &mut [Argument]) -> Result<()> {
-        Planner::new(self, args, Some(&out), ReducedOutputs::None)
-            .and_then(|planner| planner.run(Mode::Elements))
-            .map_err(|error| error.during(self.action(args, Some(&out))))
+        self.plan(args, Some(&out), ReducedOutputs::None, |planner| planner.run(Mode::Elements))
     }
 
     /// Reduces to one `V`, or to one for `each` tensor.
@@ -68,16 +65,13 @@ impl Entry {
         op: impl Reduction<V>,
         args: &mut [Argument],
     ) -> Result<()> {
-        let is_along_axes = out.kind.is_shaped()
-            || matches!(out.kind, ArgumentKind::Tensors(_))
-                && args.iter().any(|it| it.kind.is_shaped());
-        let outcome = match is_along_axes {
-            true => Planner::new(self, args, Some(&out), ReducedOutputs::Result)
-                .and_then(|planner| axes::run(planner, ReducedOutputs::Result, &op.combiner())),
-            false => Planner::new(self, args, None, ReducedOutputs::None)
-                .and_then(|planner| planner.reduce(&op.combiner(), &out)),
-        };
-        outcome.map_err(|error| error.during(self.action(args, Some(&out))))
+        let is_flat = matches!(out.kind, ArgumentKind::Tensors(_));
+        let (combiner, reduced) = (op.combiner(), ReducedOutputs::Result);
+        if out.kind.is_shaped() || (is_flat && args.iter().any(|it| it.kind.is_shaped())) {
+            self.plan(args, Some(&out), reduced, |planner| axes::run(planner, reduced, &combiner))
+        } else {
+            self.with_planner(args, |planner| planner.reduce(&combiner, &out))
+        }
     }
 
     pub(crate) fn reduce_axes_to_new(
@@ -110,20 +104,31 @@ impl Entry {
     pub fn backward(self, args: &mut [Argument]) -> Result<()> {
         let gradients = self.def().params.iter().take_while(|param| param.access.writes()).count();
         let reduced = ReducedOutputs::Gradients(gradients);
-        Planner::new(self, args, None, reduced)
-            .and_then(|planner| axes::run(planner, reduced, &Combiner::ByField(Fieldwise::Sum)))
-            .map_err(|error| error.during(self.action(args, None)))
+        let sum = Combiner::ByField(Fieldwise::Sum);
+        self.plan(args, None, reduced, |planner| axes::run(planner, reduced, &sum))
     }
 
-    /// Checks the arguments and passes them to `work`. Its errors are given the kernel's name.
+    /// As [`Self::plan`], for a call whose arguments are just the kernel's own.
     #[inline]
     pub(crate) fn with_planner<T>(
         self,
         args: &[Argument],
         work: impl FnOnce(Planner) -> Result<T>,
     ) -> Result<T> {
-        let outcome = Planner::new(self, args, None, ReducedOutputs::None).and_then(work);
-        outcome.map_err(|error| error.during(self.action(args, None)))
+        self.plan(args, None, ReducedOutputs::None, work)
+    }
+
+    /// Checks the arguments and passes them to `work`. Its errors are given the kernel's name.
+    #[inline]
+    fn plan<T>(
+        self,
+        args: &[Argument],
+        out: Option<&Argument>,
+        reduced: ReducedOutputs,
+        work: impl FnOnce(Planner) -> Result<T>,
+    ) -> Result<T> {
+        let outcome = Planner::new(self, args, out, reduced).and_then(work);
+        outcome.map_err(|error| error.during(self.action(args, out)))
     }
 
     /// Describes the launch for an error, with all its shapes if it has any.
@@ -131,14 +136,12 @@ impl Entry {
     fn action(self, args: &[Argument], out: Option<&Argument>) -> String {
         let (def, mut kinds) = (self.def(), args.iter().chain(out).map(|arg| &arg.kind));
         let shapes = kinds.clone().enumerate().filter_map(|(operand, kind)| {
-            let name = def.operand(operand).0;
-            match (kind, kind.regions()) {
-                (ArgumentKind::Shaped(_, layout), _) => {
-                    Some(format!("`{name}` {:?}", layout.shape))
-                }
-                (ArgumentKind::Tensors(_), [only]) => Some(format!("`{name}` [{}]", only.len())),
-                _ => None,
-            }
+            let shape = match (kind, kind.regions()) {
+                (ArgumentKind::Shaped(_, layout), _) => layout.shape.clone(),
+                (ArgumentKind::Tensors(_), [only]) => vec![only.len()],
+                _ => return None,
+            };
+            Some(format!("`{}` {shape:?}", def.operand(operand).0))
         });
         match kinds.any(ArgumentKind::is_shaped) {
             true => format!("launch `{}` on {}", def.name, Vec::from_iter(shapes).join(", ")),

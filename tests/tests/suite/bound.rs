@@ -131,6 +131,21 @@ fn new_outputs_and_plain_tensors_go_with_a_bound_list() {
     });
 }
 
+/// The lists have two tensors, since a launch on one is never remembered.
+#[test]
+fn a_plain_list_beside_a_bound_one_is_read_anew() {
+    each_device(|device| {
+        let mut ys = upload(device, &[vec![0.0], vec![0.0]])?;
+        let mut y: BoundListMut<f32> = ys.iter_mut().map(Into::into).collect();
+        let xs = [1.0, 10.0, 100.0].map(|x| upload(device, &[vec![x], vec![-x]]));
+        for x in &xs.into_iter().collect::<Result<Vec<_>>>()? {
+            advance::launch(&mut y, x, 1.0, Unused, Unused)?;
+        }
+        assert_eq!([read(y.get(0))?, read(y.get(1))?], [[111.0], [-111.0]]);
+        Ok(())
+    });
+}
+
 #[test]
 fn a_mistake_is_refused_on_every_run() {
     each_device(|device| {

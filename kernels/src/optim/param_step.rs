@@ -18,7 +18,7 @@ pub(super) const FACTOR_RAISE: i32 = 48;
 pub struct ParamStep {
     pub context: Context,
     pub skip: bool,
-    /// Seeds this step's stochastic
+    /// Seeds this step's stochastic rounding.
     pub key: u32,
     /// What each gradient is multiplied by, to unscale and clip it.
     pub(super) factor: f32,

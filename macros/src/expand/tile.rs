@@ -10,7 +10,7 @@ use crate::back::rust;
 use crate::ir::{Form, Function, KernelInstance, Prim};
 
 pub fn loops(item: &ItemFn, function: &Function, instance: KernelInstance) -> TokenStream {
-    let (runtime, cpu_name) = (runtime(), rust::cpu_name(instance));
+    let (runtime, cpu_name, bool) = (runtime(), rust::cpu_name(instance), Prim::Bool);
     let [len, columns, lane, result] = ["__len", "__columns", "__lane", "__result"]
         .map(|name| Ident::new(name, Span::mixed_site()));
     let (mut names, mut before, mut args, mut after) = (vec![], vec![], vec![], vec![]);
@@ -42,7 +42,7 @@ pub fn loops(item: &ItemFn, function: &Function, instance: KernelInstance) -> To
         after.push(quote!(#runtime::store_result::<_, #words, __ADDS>(#result, #column, #lane);));
         names.push(column);
     }
-    let ((loads, args), bool): ((Vec<_>, Vec<_>), _) = (args.into_iter().unzip(), Prim::Bool);
+    let (loads, args): (Vec<_>, Vec<_>) = args.into_iter().unzip();
     let fold = (instance.form == Form::Plain && is_combiner(&item.sig)).then(|| {
         quote! {
             #[inline]

@@ -15,7 +15,7 @@ use crate::kernel::{Access, Column, TILE};
 /// How many elements ahead of the tile to prefetch.
 const PREFETCH_DISTANCE: usize = 4 * TILE;
 /// With more lists, a tile's prefetches are more than a core can have in flight, and it stalls.
-const MOST_PREFETCHED_LISTS: usize = 2;
+const MOST_PREFETCHED_LISTS: usize = 3;
 
 pub(super) struct OperandColumn<'a> {
     /// None for a result that is reduced or dropped.

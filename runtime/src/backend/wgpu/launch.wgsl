@@ -5,10 +5,11 @@ const KW_FIRST_START = KW_FIRST_ARGUMENT + KW_ARGUMENT_WORDS;
 
 var<workgroup> kw_thread_totals: array<kw_TotalWords, KW_THREADS>;
 
-// The last row that starts at or before `workgroup`.
-fn kw_find_row(rows: u32, workgroup: u32) -> u32 {
+// The last row that starts at or before `workgroup`. Each step of the search waits for a load.
+fn kw_find_row(launch: kw_Launch, workgroup: u32) -> u32 {
+    if launch.row_workgroups != 0u { return workgroup / launch.row_workgroups; }
     var low = 0u;
-    for (var count = rows; count > 1u; count -= count / 2u) {
+    for (var count = launch.rows; count > 1u; count -= count / 2u) {
         low += select(0u, count / 2u, kw_table[KW_FIRST_START + low + count / 2u] <= workgroup);
     }
     return low;
@@ -68,7 +69,7 @@ fn main(
     let launch = kw_launch(0u);
     let workgroup = id.y * grid.x + id.x;
     if workgroup >= launch.workgroups { return; }
-    let found = kw_find_row(launch.rows, workgroup);
+    let found = kw_find_row(launch, workgroup);
     let chunk = workgroup - kw_table[KW_FIRST_START + found];
     let row = kw_row(KW_FIRST_START + launch.rows + found * KW_ROW_WORDS);
     let uniforms = kw_uniforms(launch, row.tensor);

@@ -46,6 +46,8 @@ pub struct Dispatch {
     pub windows: Vec<u64>,
     pub workgroups: usize,
     first_workgroups: Vec<u32>,
+    /// See [`Launch::row_workgroups`].
+    row_workgroups: usize,
     rows: Vec<u32>,
 }
 
@@ -224,8 +226,10 @@ impl<'a> Pass<'a> {
                 dispatches.len() - 1
             });
 
-            let Dispatch { windows, workgroups, first_workgroups, rows, .. } =
+            let Dispatch { windows, workgroups, first_workgroups, row_workgroups, rows, .. } =
                 &mut dispatches[index];
+            let is_even = *workgroups == 0 || *row_workgroups == segment.chunks;
+            *row_workgroups = if is_even { segment.chunks } else { 0 };
             first_workgroups.push(*workgroups as u32);
             *workgroups += segment.chunks;
             let [len, tensor, first_total] =
@@ -267,9 +271,10 @@ impl Dispatch {
 
     /// The start of `kw_table`. `shared` has the fields that all dispatches of a pass have in common.
     pub fn header(&self, shared: Launch, arguments: &[u32]) -> Vec<u32> {
-        let [rows, workgroups, rounds] =
-            [self.first_workgroups.len(), self.workgroups, self.rounds].map(|field| field as u32);
-        [bytemuck::cast_slice(&[Launch { rows, workgroups, rounds, ..shared }]), arguments].concat()
+        let own = [self.first_workgroups.len(), self.workgroups, self.row_workgroups, self.rounds];
+        let [rows, workgroups, row_workgroups, rounds] = own.map(|field| field as u32);
+        let launch = Launch { rows, workgroups, row_workgroups, rounds, ..shared };
+        [bytemuck::cast_slice(&[launch]), arguments].concat()
     }
 
     pub fn table(&self, header: &[u32]) -> Vec<u32> {

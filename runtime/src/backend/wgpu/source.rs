@@ -15,6 +15,8 @@ record! {
     struct Launch {
         rows: u32 as "u32",
         workgroups: u32 as "u32",
+        /// The workgroups of each row if all rows have as many, or else 0.
+        row_workgroups: u32 as "u32",
         rounds: u32 as "u32",
         totals: [u32; 2] as "kw_Place",
         /// A word to set if the driver cut a loop short.

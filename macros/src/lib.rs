@@ -21,6 +21,8 @@ mod ir;
 mod valid;
 
 use proc_macro::TokenStream;
+use proc_macro_crate::FoundCrate;
+use quote::{format_ident, quote};
 
 #[allow(missing_docs, reason = "documented where `kernwise` re-exports it")]
 #[proc_macro_attribute]
@@ -40,4 +42,13 @@ pub fn with_methods(callback: TokenStream) -> TokenStream {
 #[proc_macro]
 pub fn resume(gathered: TokenStream) -> TokenStream {
     expand::resume(gathered.into()).into()
+}
+
+/// The path of the runtime's items for generated code, under the name that the caller gave it.
+fn runtime() -> proc_macro2::TokenStream {
+    let name = match proc_macro_crate::crate_name("kernwise") {
+        Ok(FoundCrate::Name(name)) => format_ident!("{name}"),
+        Ok(FoundCrate::Itself) | Err(_) => format_ident!("kernwise"),
+    };
+    quote!(::#name::__private)
 }

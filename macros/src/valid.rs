@@ -12,10 +12,10 @@ use crate::ir::Function;
 
 pub fn check(function: &Function, wgsl: &Shader) -> Result<()> {
     // The function comes first, so that a line of the module is a line of the function.
-    let mut module = fill_placeholders(&wgsl.text);
+    let mut module = wgsl.text.clone();
     module.extend(wgsl.support.iter().map(String::as_str));
     module.extend(callee_stubs(function));
-    validate(&module).or_else(|NagaError { line, message }| {
+    validate(&fill_placeholders(&module)).or_else(|NagaError { line, message }| {
         let span = line.and_then(|line| wgsl.spans.get(line).copied());
         let span = span.unwrap_or(function.name.span());
         // naga counts nested blocks and a const's nested parts together; `front` does not.
@@ -33,6 +33,10 @@ pub fn check(function: &Function, wgsl: &Shader) -> Result<()> {
 fn fill_placeholders(text: &str) -> String {
     let pieces = text.split('$').enumerate().map(|(index, piece)| match piece {
         _ if index % 2 == 0 => piece.to_owned(),
+        // A length that no real array has, and that differs for each placeholder.
+        _ if piece.starts_with("len") => {
+            (257 + piece["len".len()..].parse().unwrap_or(0)).to_string()
+        }
         _ if piece.starts_with("const") && piece.contains('.') => "0u".to_owned(),
         _ if piece.starts_with("const") => "0u, 0u".to_owned(),
         _ => format!("fn_{piece}"),
@@ -92,7 +96,8 @@ mod tests {
     }";
 
     fn lowered() -> Function {
-        front::lower(&syn::parse_str(SOURCE).unwrap(), &Names::default()).unwrap().0
+        let (item, names): (syn::ItemFn, _) = (syn::parse_str(SOURCE).unwrap(), Names::default());
+        front::lower(&item, front::types::signature(&item.sig, &names).unwrap(), &names).unwrap().0
     }
 
     fn assert_rejected_at_line(function: &Function, wgsl: &Shader, line: usize) {

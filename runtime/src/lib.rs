@@ -88,6 +88,19 @@ macro_rules! __first {
     };
 }
 
+// Stands in a chain for the macro of an item that has no `#[kernel]`.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __unmarked {
+    ([$($next:tt)*] $($state:tt)*) => { $($next)*! { $($state)* { ! } } };
+}
+
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __nothing {
+    ($($ignored:tt)*) => {};
+}
+
 /// For generated code and kernwise's own tests. Not part of the public API.
 #[doc(hidden)]
 pub mod __private {
@@ -97,15 +110,19 @@ pub mod __private {
 
     #[cfg(feature = "__testing")]
     pub use crate::backend::testing;
-    pub use crate::base::{ByField, table_words, words_of};
+    pub use crate::base::{ByField, reinterpret, table_words, words_of};
     #[cfg(feature = "candle")]
     pub use crate::interop::candle::operation::{Applied, Operand, apply};
+    pub use crate::kernel::lengths::{array_len, with_lengths};
     pub use crate::kernel::link::{cuda, wgsl};
     pub use crate::kernel::{Access, Def, Leaf, ParamDef, Prim, Source, TypeLayout};
     pub use crate::kernel::{
         Backward, Column, Entry, HasBackward, Kernel, TILE, Tangent, confirm, fold, store_result,
     };
+    pub use crate::kernel::{Identity, Key, Member, Undefined, consts};
+    pub use crate::tensor::{NarrowInput, NarrowOutput};
     pub use crate::{__first as first, __with_candle as with_candle};
+    pub use crate::{__nothing as nothing, __unmarked as unmarked, bf16, f16};
     pub use crate::{Buffer, Combine, Float, Holds, Input, Output, PerTensor, Reduction};
     pub use crate::{Result, Scalar, Value};
 }

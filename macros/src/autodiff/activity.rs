@@ -2,9 +2,9 @@
 
 use super::tangent_type;
 use crate::diagnostic::{Result, refuse_at};
-use crate::front::names::spelled;
 use crate::ir::ops::Derivative;
-use crate::ir::{Call, Expr, ExprKind, Function, LocalId, Prim, StmtKind, Type, all_exprs, walk};
+use crate::ir::{Call, Expr, ExprKind, Function, Literal, LocalId, Prim, StmtKind, Type};
+use crate::ir::{all_exprs, walk};
 
 pub struct Activity<'a> {
     pub function: &'a Function,
@@ -33,6 +33,7 @@ impl<'a> Activity<'a> {
     pub fn is_active(&self, expr: &Expr) -> bool {
         let depends = || match &expr.kind {
             ExprKind::Local(local) | ExprKind::Borrow(local) => self.is_active_local(*local),
+            ExprKind::Literal(literal) => matches!(literal, Literal::Poison),
             ExprKind::Op(row, _) if self.function.ops[*row].op.derivative == Derivative::Zero => {
                 false
             }
@@ -114,7 +115,7 @@ impl<'a> Activity<'a> {
                 arg.span,
                 format!(
                     "this goes to `{}`, which has no derivative; mark that `#[kernel(grad)]` too",
-                    spelled(&callee.path)
+                    callee.name
                 ),
             ),
             None => Ok(()),

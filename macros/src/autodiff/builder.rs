@@ -7,7 +7,6 @@ use quote::format_ident;
 use syn::ext::IdentExt;
 
 use crate::diagnostic::{Diagnostic, Result};
-use crate::front::names::same_path;
 use crate::ir::{Block, Call, Callee, Constant, Expr, ExprKind, Form, Function, KernelInstance};
 use crate::ir::{Literal, Local, LocalId, LocalKind, Signature, Stmt, StmtKind, Type, TypeId, ops};
 
@@ -33,6 +32,7 @@ impl IrBuilder {
             constants: Vec::new(),
         };
         let mut builder = Self { function, span };
+        builder.copy_constants(primal, signature.constants());
         for (name, param) in names.into_iter().zip(signature.params) {
             let kind = if param.writable { LocalKind::Pointer } else { LocalKind::Immutable };
             builder.local(name, &param.ty, kind);
@@ -44,9 +44,9 @@ impl IrBuilder {
         self.function
     }
 
-    /// Copies the constants of `primal`, at the same indices.
-    pub fn copy_constants(&mut self, primal: &Function) {
-        for constant in &primal.constants {
+    /// Copies the first `count` constants of `primal`, at the same indices.
+    pub fn copy_constants(&mut self, primal: &Function, count: usize) {
+        for constant in &primal.constants[self.function.constants.len()..count] {
             let ty = self.type_id(primal.ty(constant.ty));
             self.function.constants.push(Constant { ty, ..constant.clone() });
         }
@@ -104,23 +104,21 @@ impl IrBuilder {
         self.expr(ExprKind::Literal(Literal::Float(digits.into())), ty)
     }
 
-    /// The zero of a tangent's type.
     pub fn zero(&mut self, ty: &Type) -> Expr {
-        if ty.is_float() {
-            return self.float(ty, "0.0");
-        }
-        let parts = ty.fields().iter().map(|field| self.zero(&field.ty)).collect();
-        self.expr(ExprKind::Construct(None, parts), ty)
+        self.expr(ExprKind::Literal(Literal::Zero), ty)
     }
 
     pub fn tuple(&mut self, parts: Vec<Expr>) -> Expr {
         let ty = Type::Tuple(parts.iter().map(|part| self.type_of(part)).collect());
-        self.expr(ExprKind::Construct(None, parts), &ty)
+        self.expr(ExprKind::Construct(parts), &ty)
     }
 
     pub fn field(&mut self, whole: Expr, index: usize) -> Expr {
-        let (ty, whole) =
-            (self.type_of(&whole).fields().swap_remove(index).ty, self.as_temp(whole));
+        let ty = match self.type_of(&whole) {
+            Type::Array(item, _) => *item,
+            ty => ty.fields().swap_remove(index).ty,
+        };
+        let whole = self.as_temp(whole);
         self.expr(ExprKind::Field(Box::new(whole), index), &ty)
     }
 
@@ -153,11 +151,14 @@ impl IrBuilder {
     pub fn call(&mut self, primal: &Callee, form: Form, args: Vec<Expr>) -> (Call, Type) {
         let (instance, callees) =
             (KernelInstance { form, ..primal.instance }, &mut self.function.callees);
-        let is_same = |it: &Callee| it.instance == instance && same_path(&it.path, &primal.path);
+        let is_same = |it: &Callee| {
+            (it.instance, &it.consts) == (instance, &primal.consts)
+                && it.path.to_string() == primal.path.to_string()
+        };
         let callee = callees.iter().position(is_same).unwrap_or_else(|| {
             let signature =
                 super::signature(form, &primal.signature).unwrap_or(primal.signature.clone());
-            callees.push(Callee { path: primal.path.clone(), instance, signature });
+            callees.push(Callee { instance, signature, ..primal.clone() });
             callees.len() - 1
         });
         (Call { callee, args }, callees[callee].signature.result.clone())

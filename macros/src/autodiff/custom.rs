@@ -1,10 +1,15 @@
 //! The tangent form of a `#[kernel(grad = slope)]`, where another kernel gives the derivative.
 
+use quote::ToTokens;
+
 use super::{as_callee, begin_tangent, tangent_type};
 use crate::chain::Interface;
 use crate::diagnostic::{Result, refuse};
 use crate::front::names::{Names, spelled, strip_generics};
 use crate::ir::{Callee, Form, Function, KernelInstance, LocalId, Prim, StmtKind, Type};
+
+pub const NOT_FOR_CUSTOM: &str = "a derivative by hand is for a kernel that takes floats one by one, \
+    by value, and returns a float; move that part to a kernel of its own";
 
 pub fn custom(
     primal: &Function,
@@ -42,25 +47,24 @@ fn slope_callee(
     if super::signature(Form::Backward, own).is_none()
         || !own.params.iter().all(|it| is_simple(&it.ty))
     {
-        return refuse(
-            slope,
-            "a derivative by hand is for a kernel that takes floats one by one, by value, and \
-             returns a float; move that part to a kernel of its own",
-        );
+        return refuse(slope, NOT_FOR_CUSTOM);
     }
     let types = Vec::from_iter(own.params.iter().map(|param| param.ty.clone()));
     let slopes = match Vec::from_iter(types.iter().filter(|ty| ty.is_float()).cloned()) {
         floats if floats.len() == 1 => floats[0].clone(),
         floats => Type::Tuple(floats),
     };
-    if let Some(Interface::Function(given)) = names.get(slope) {
+    if let Some(Interface::Function(given)) = names.get(slope)
+        && given.constants() == 0
+    {
         let first_float = types.iter().find(|ty| ty.is_float()).and_then(Type::as_prim);
-        let float = float.or(first_float).filter(|_| given.is_generic);
-        let signature = float.map_or(given.clone(), |float| given.with_float(float));
+        let float = float.or(first_float).filter(|_| given.has_float());
+        let signature = given.instantiate(float, &[]);
         let given_types = signature.params.iter().map(|it| (!it.writable).then_some(&it.ty));
         if given_types.eq(types.iter().map(Some)) && signature.result == slopes {
             let instance = KernelInstance { form: Form::Plain, float };
-            return Ok(Callee { path: strip_generics(slope), instance, signature });
+            let (name, path) = (spelled(slope), strip_generics(slope).to_token_stream());
+            return Ok(Callee { name, path, instance, consts: Vec::new(), signature });
         }
     }
     let (name, params) = (spelled(slope), Type::Tuple(types));

@@ -8,18 +8,21 @@ mod builder;
 mod custom;
 mod tangent;
 
-pub use custom::custom;
+pub use custom::{NOT_FOR_CUSTOM, custom};
 pub use tangent::tangent;
+
+use quote::quote;
 
 use self::builder::IrBuilder;
 use crate::diagnostic::Result;
 use crate::ir::{Callee, Expr, Form, Function, KernelInstance, LocalId, ParamType, Prim};
 use crate::ir::{Signature, StmtKind, Type};
 
-/// The type of a tangent of `ty`: its floats alone, in tuples and arrays, which any crate can name.
+/// The type of a tangent of `ty`: its floats alone, in tuples and arrays.
 fn tangent_type(ty: &Type) -> Option<Type> {
     match ty {
         _ if ty.is_float() => Some(ty.clone()),
+        Type::Prim(prim) if prim.is_half() => Some(Type::Prim(Prim::F32)),
         Type::Array(item, len) => tangent_type(item).map(|item| Type::Array(Box::new(item), *len)),
         _ => {
             let parts =
@@ -52,21 +55,15 @@ pub fn signature(form: Form, primal: &Signature) -> Option<Signature> {
             (gradients.chain(own).chain([upstream]).collect(), Type::UNIT)
         }
     };
-    Some(Signature { params, result, ..*primal })
-}
-
-/// The tangent's type in a tangent form's `(value, tangent)` result. `None` if it has no floats.
-pub fn paired_tangent(result: &Type) -> Option<&Type> {
-    match (result, tangent_type(result)) {
-        (Type::Tuple(pair), Some(_)) => pair.last(),
-        _ => None,
-    }
+    Some(Signature { params, result, ..primal.clone() })
 }
 
 /// `primal` as a callee of its own derivatives.
 fn as_callee(primal: &Function, float: Option<Prim>) -> Callee {
     let instance = KernelInstance { form: Form::Plain, float };
-    Callee { path: primal.name.clone().into(), instance, signature: primal.signature.clone() }
+    let (name, path) = (primal.name.to_string(), quote!(Self));
+    let (consts, signature) = (primal.signature.own_consts(), primal.signature.clone());
+    Callee { name, path, instance, consts, signature }
 }
 
 fn param_names(primal: &Function, wanted: impl Fn(&Type) -> bool, suffix: &str) -> Vec<String> {

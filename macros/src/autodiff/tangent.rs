@@ -10,7 +10,7 @@ use crate::ir::{Call, Expr, ExprKind, Form, Function, LocalId, LocalKind, Stmt, 
 
 pub fn tangent(primal: &Function) -> Result<Function> {
     let (mut out, count) = (begin_tangent(primal), primal.signature.params.len());
-    out.copy_constants(primal);
+    out.copy_constants(primal, primal.constants.len());
     let mut tangents = (count..).map(LocalId);
     let params =
         primal.params().map(|(id, it)| (id, tangent_type(&it.ty).and_then(|_| tangents.next())));
@@ -137,7 +137,7 @@ impl<'a> ForwardPass<'a> {
                 ExprKind::Element(Box::new([(); 2].map(|()| operands.remove(0))))
             }
             ExprKind::Lookup(table, _) => ExprKind::Lookup(*table, Box::new(operands.remove(0))),
-            ExprKind::Construct(path, _) => ExprKind::Construct(path.clone(), operands),
+            ExprKind::Construct(_) => ExprKind::Construct(operands),
             ExprKind::Op(row, _) => return out.apply(function.ops[*row], operands),
             ExprKind::Call(call) => {
                 return out.call_for_result(&function.callees[call.callee], Form::Plain, operands);
@@ -160,11 +160,12 @@ impl<'a> ForwardPass<'a> {
         operands.iter_mut().for_each(|(value, _)| *value = out.as_temp(value.clone()));
         let value = self.with_operands(expr, operands.iter().map(|it| it.0.clone()).collect(), out);
         let kind = match (&expr.kind, &operands[..]) {
+            (ExprKind::Literal(_), _) => Some(expr.kind.clone()),
             (ExprKind::Local(local), _) => self.locals[local.0].1.map(ExprKind::Local),
             (ExprKind::Borrow(local), _) => self.locals[local.0].1.map(ExprKind::Borrow),
             (ExprKind::Field(whole, index), [(_, Some(tangent))]) => {
                 let earlier = self.type_of(whole).fields().into_iter().take(*index);
-                let index = earlier.filter(|field| tangent_type(&field.ty).is_some()).count();
+                let index = index - earlier.filter(|it| tangent_type(&it.ty).is_none()).count();
                 Some(out.field(tangent.clone(), index).kind)
             }
             (ExprKind::Element(_), [(_, Some(array)), (position, _)]) => {
@@ -176,7 +177,6 @@ impl<'a> ForwardPass<'a> {
                 return Ok((result, Some(tangent)));
             }
             _ => Some(ExprKind::Construct(
-                None,
                 operands.iter().filter_map(|it| or_zero(it, out)).collect(),
             )),
         };
@@ -238,7 +238,7 @@ fn jvp(row: ops::Instance, operands: &[Dual], result: &Expr, out: &mut IrBuilder
         terms.push((out.as_temp(tangent.clone()), slope.transpose()?));
     }
 
-    let ty = out.type_of(result);
+    let ty = tangent_type(&out.type_of(result)).ok_or(Diagnostic::IllTyped(out.span))?;
     if ty.is_float() {
         return out.chain_rule(terms, &ty);
     }

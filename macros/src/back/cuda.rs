@@ -13,9 +13,9 @@ impl Target for Cuda {
 
     fn prim(&self, prim: Prim) -> &'static str {
         match prim {
-            Prim::F32 => "float",
-            Prim::U32 => "unsigned",
-            Prim::I32 => "int",
+            Prim::F32 | Prim::F16 | Prim::Bf16 => "float",
+            Prim::U32 | Prim::U16 | Prim::U8 => "unsigned",
+            Prim::I32 | Prim::I16 | Prim::I8 => "int",
             Prim::F64 => "double",
             Prim::U64 | Prim::Usize => "unsigned long long",
             Prim::I64 => "long long",
@@ -40,7 +40,7 @@ impl Target for Cuda {
         format!("static const unsigned {name}[] = {{{words}}};")
     }
 
-    fn array_field(&self, item: &str, len: usize) -> (String, String) {
+    fn array_field(&self, item: &str, len: &str) -> (String, String) {
         (format!("items[{len}]"), item.into())
     }
 
@@ -77,7 +77,7 @@ impl Target for Cuda {
     }
 
     fn construct(&self, ty: &str, fields: &[String]) -> String {
-        if fields.is_empty() { "{}".into() } else { format!("{ty}{{{}}}", fields.join(", ")) }
+        format!("{ty}{{{}}}", fields.join(", "))
     }
 
     fn condition(&self, test: &str) -> String {

@@ -3,7 +3,7 @@
 //! A user's name keeps its letters and gains a number, so it is never a keyword or a built-in of
 //! any target. Names that begin with `kw_` or `fn_` belong to the generated code.
 
-use crate::ir::{Function, LocalId, Type};
+use crate::ir::{Function, Len, LocalId, Type};
 
 /// `name` in ASCII letters, digits and single inner underscores.
 pub fn sanitize(name: &str) -> String {
@@ -22,18 +22,29 @@ pub fn local(function: &Function, id: LocalId) -> String {
 pub fn field(ty: &Type, index: usize) -> String {
     match ty {
         Type::Adt(adt) => format!("{}_{index}", sanitize(&adt.fields[index].name)),
+        Type::Option(_) => ["is_some", "value"][index].into(),
         // C cannot copy a bare array, so both languages wrap one in a struct.
         Type::Array(..) => format!("items[{index}]"),
         _ => format!("item_{index}"),
     }
 }
 
-/// The name of a tuple, array or struct. It follows from the layout alone, so that kernels
+/// An array's length, or the placeholder for one that the linker fills in.
+pub fn len(len: Len) -> String {
+    match len {
+        Len::Known(len) => len.to_string(),
+        Len::Const(index) => format!("$len{index}$"),
+    }
+}
+
+/// The name of an aggregate. It follows from the layout alone, so that kernels
 /// compiled in different crates agree on it, and two different `Config`s do not.
 pub fn compound(ty: &Type) -> String {
     let part = |ty: &Type| ty.scalar().map_or_else(|| compound(ty), |prim| prim.name().to_owned());
-    if let Type::Array(item, len) = ty {
-        return format!("Array{len}_{}", part(item));
+    match ty {
+        Type::Array(item, count) => return format!("Array{}_{}", len(*count), part(item)),
+        Type::Option(value) => return format!("Option_{}", part(value)),
+        _ => {}
     }
     let fields = ty.fields();
     let parts = fields.iter().map(|field| part(&field.ty)).collect::<Vec<_>>().join("_");

@@ -1,5 +1,7 @@
 //! The copy of a kernel that the CPU runs. It differs from the user's function where that would
 //! panic, and it is always inlined, so that the loop around it can use vector instructions.
+//!
+//! It has the IR's layouts, and names no type of the user's: every aggregate but an array is a tuple.
 
 use proc_macro2::{Group, Literal as Token, Span, TokenStream, TokenTree};
 use quote::{ToTokens, format_ident, quote};
@@ -7,10 +9,14 @@ use syn::{Ident, Lifetime};
 
 use super::template;
 use crate::diagnostic::Result;
-use crate::ir::Prim::{I32, Usize};
+use crate::ir::Prim::Usize;
 use crate::ir::ops::{CpuImpl, Instance};
 use crate::ir::{Block, Call, Expr, ExprKind, Function, Jump, Label, Literal, LocalId, LocalKind};
-use crate::ir::{KernelInstance, Prim, StmtKind, Type, walk};
+use crate::ir::{KernelInstance, Prim, StmtKind, Type};
+use crate::runtime;
+
+/// The runtime carries tuples of up to 12, so a longer one nests its other fields in its twelfth.
+const FLAT_FIELDS: usize = 11;
 
 pub fn local(id: LocalId) -> Ident {
     format_ident!("__v{}", id.0, span = Span::mixed_site())
@@ -21,34 +27,57 @@ pub fn cpu_name(KernelInstance { form, float }: KernelInstance) -> Ident {
     format_ident!("__{}{}", format!("{form:?}"), float.map_or("", Prim::name))
 }
 
-/// `ty`, with `_` for the structs and enums, whose paths are not known.
-pub fn partial_type(ty: &Type) -> TokenStream {
-    match ty {
-        Type::Prim(prim) => prim.to_token_stream(),
-        Type::Tuple(items) => {
-            let items = items.iter().map(partial_type);
-            quote!((#(#items,)*))
-        }
-        Type::Array(item, len) => {
-            let item = partial_type(item);
+/// The type with which the copy holds a primitive.
+fn held(prim: Prim) -> Prim {
+    if prim.is_half() { Prim::F32 } else { prim }
+}
+
+fn tuple(parts: &[TokenStream]) -> TokenStream {
+    let (flat, rest) = parts.split_at(parts.len().min(FLAT_FIELDS));
+    let rest = (!rest.is_empty()).then(|| tuple(rest));
+    quote!((#(#flat,)* #rest))
+}
+
+/// Spells a type, or with another `leaf` a value of it. An array's value is written as its type is.
+fn layout(function: &Function, ty: &Type, leaf: fn(Prim) -> TokenStream) -> TokenStream {
+    match (ty.scalar(), ty) {
+        (Some(prim), _) => leaf(held(prim)),
+        (None, Type::Array(item, len)) => {
+            let (item, len) = (layout(function, item, leaf), function.spell_len(*len));
             quote!([#item; #len])
         }
-        Type::Adt(_) | Type::Float => quote!(_),
+        (None, _) => {
+            tuple(&Vec::from_iter(ty.fields().iter().map(|it| layout(function, &it.ty, leaf))))
+        }
     }
+}
+
+/// The type with which the copy holds a value.
+pub fn held_type(function: &Function, ty: &Type) -> TokenStream {
+    layout(function, ty, |prim| prim.to_token_stream())
+}
+
+/// The parameters and the result of the copy.
+pub fn header(function: &Function) -> TokenStream {
+    let spell = |ty| held_type(function, ty);
+    let params = function.params().map(|(id, param)| {
+        let (name, ty) = (local(id), spell(&param.ty));
+        if param.writable { quote!(#name: &mut #ty) } else { quote!(#name: #ty) }
+    });
+    let result = spell(&function.signature.result);
+    quote!((#(#params),*) -> #result)
 }
 
 /// The function's statements, after a helper `fn` for each op-table definition that they use.
 pub fn body(function: &Function) -> Result<TokenStream> {
     let mut rows = Vec::new();
-    let statements = Printer::new(function, &mut rows).block(&function.body);
+    let statements = Printer { function, rows: &mut rows }.block(&function.body);
     let mut helpers = Vec::new();
     while let Some(&row) = rows.get(helpers.len()) {
         let helper = super::definition(row)?;
-        let body = Printer::new(&helper, &mut rows).block(&helper.body);
-        let (names, types): (Vec<_>, Vec<_>) =
-            helper.params().map(|(id, it)| (local(id), partial_type(&it.ty))).unzip();
-        let (name, result) = (helper_name(row), partial_type(&helper.signature.result));
-        helpers.push(quote!(#[inline(always)] fn #name(#(#names: #types),*) -> #result { #body }));
+        let body = Printer { function: &helper, rows: &mut rows }.block(&helper.body);
+        let (name, header) = (helper_name(row), header(&helper));
+        helpers.push(quote!(#[inline(always)] fn #name #header { #body }));
     }
     Ok(quote!(#(#helpers)* #statements))
 }
@@ -61,31 +90,20 @@ struct Printer<'a> {
     function: &'a Function,
     /// The rows whose definitions are needed.
     rows: &'a mut Vec<Instance>,
-    assigned: Vec<LocalId>,
 }
 
-impl<'a> Printer<'a> {
-    fn new(function: &'a Function, rows: &'a mut Vec<Instance>) -> Self {
-        let mut assigned = Vec::new();
-        walk(&function.body, &mut |stmt| {
-            if let StmtKind::Assign(place, _) = stmt {
-                assigned.extend(place.root());
-            }
-        });
-        Self { function, rows, assigned }
-    }
-
+impl Printer<'_> {
     fn block(&mut self, block: &Block) -> TokenStream {
         block.iter().map(|stmt| self.statement(&stmt.kind)).collect()
     }
 
     fn statement(&mut self, stmt: &StmtKind) -> TokenStream {
         match stmt {
-            // Omit a local that is never assigned, since rustc could not infer its type.
-            StmtKind::Let(id, None) if !self.assigned.contains(id) => quote!(),
             StmtKind::Let(id, value) => {
-                let (name, value) = (local(*id), value.iter().map(|value| self.expr(value)));
-                quote!(let mut #name #(= #value)*;)
+                let ty = self.function.ty(self.function.locals[id.0].ty);
+                let value = value.as_ref().map(|value| self.expr(value));
+                let (name, value) = (local(*id), value.unwrap_or_else(|| self.zero(ty)));
+                quote!(let mut #name = #value;)
             }
             StmtKind::Assign(place, value) => {
                 let (place, value) = (self.expr(place), self.expr(value));
@@ -127,14 +145,13 @@ impl<'a> Printer<'a> {
         let function = self.function;
         let (ty, parts) = (function.ty(expr.ty), self.exprs(expr.operands()));
         match &expr.kind {
-            ExprKind::Literal(value) => literal(value, ty.as_prim().unwrap_or(Prim::Bool)),
-            ExprKind::Constant(index) => {
-                let constant = &function.constants[*index].rust;
-                quote!((#constant))
+            ExprKind::Literal(value) => {
+                ty.scalar().map_or_else(|| self.zero(ty), |prim| literal(value, held(prim)))
             }
+            ExprKind::Constant(index) => self.converted(&function.constants[*index].rust, ty),
             ExprKind::Lookup(index, _) => {
                 let table = &function.constants[*index].rust;
-                quote!(((#table).1)(#(#parts)* as #Usize))
+                self.converted(&quote!(((#table).1)(#(#parts)* as #Usize)), ty)
             }
             ExprKind::Local(id) => self.place(*id),
             ExprKind::Borrow(id) => {
@@ -143,30 +160,35 @@ impl<'a> Printer<'a> {
             }
             ExprKind::Field(base, index) => match function.ty(base.ty) {
                 Type::Array(..) => quote!(#(#parts)*[#index]),
-                whole => {
-                    let member = member(whole, *index);
-                    quote!(#(#parts)*.#member)
+                _ => {
+                    let nested = std::iter::repeat_n(FLAT_FIELDS, index / FLAT_FIELDS);
+                    let path = nested.chain([index % FLAT_FIELDS]).map(Token::usize_unsuffixed);
+                    quote!(#(#parts)* #(.#path)*)
                 }
             },
             ExprKind::Element(_) => {
                 let (array, position) = (&parts[0], &parts[1]);
                 quote!(#array[#position as #Usize])
             }
-            ExprKind::Op(index, operands) => {
-                // An operation takes an enum as its discriminant, as on the GPUs.
-                let numbers = operands.iter().zip(parts).map(|(operand, part)| {
-                    if function.ty(operand.ty).is_enum() { quote!((#part as #I32)) } else { part }
-                });
-                self.op(function.ops[*index], &Vec::from_iter(numbers))
-            }
-            ExprKind::Construct(Some(path), _) => {
-                let members = (0..parts.len()).map(|index| member(ty, index));
-                quote!((#path { #(#members: #parts),* }))
-            }
-            ExprKind::Construct(None, _) if matches!(ty, Type::Array(..)) => quote!([#(#parts),*]),
-            ExprKind::Construct(None, _) => quote!((#(#parts,)*)),
+            ExprKind::Op(index, _) => self.op(function.ops[*index], &parts),
+            ExprKind::Construct(_) if matches!(ty, Type::Array(..)) => quote!([#(#parts),*]),
+            ExprKind::Construct(_) => tuple(&parts),
             ExprKind::Call(call) => self.call_with(call, &parts),
         }
+    }
+
+    fn zero(&self, ty: &Type) -> TokenStream {
+        layout(self.function, ty, |prim| literal(&Literal::Zero, prim))
+    }
+
+    /// Brings a const of the user's, which has their own type, into the copy's layout.
+    fn converted(&self, value: &TokenStream, ty: &Type) -> TokenStream {
+        if ty.as_prim().is_some_and(|prim| !prim.is_half()) {
+            return quote!((#value));
+        }
+        let (runtime, words) = (runtime(), ty.words());
+        let ty = held_type(self.function, ty);
+        quote!(#runtime::reinterpret::<_, #ty, #words>(#value))
     }
 
     fn place(&self, id: LocalId) -> TokenStream {
@@ -186,7 +208,8 @@ impl<'a> Printer<'a> {
     fn call_with(&self, call: &Call, args: &[TokenStream]) -> TokenStream {
         let callee = &self.function.callees[call.callee];
         let (path, cpu_name) = (&callee.path, cpu_name(callee.instance));
-        quote!(<#path>::#cpu_name(#(#args),*))
+        let consts = callee.consts.iter().map(|len| self.function.spell_len(*len));
+        quote!(<#path>::#cpu_name::<#(#consts),*>(#(#args),*))
     }
 
     fn op(&mut self, row: Instance, operands: &[TokenStream]) -> TokenStream {
@@ -218,23 +241,16 @@ fn label(label: Label) -> Lifetime {
 }
 
 fn literal(literal: &Literal, ty: Prim) -> TokenStream {
-    match literal {
-        Literal::Bool(flag) => quote!(#flag),
-        Literal::Int(value) => {
-            format!("({}{})", ty.wrap(*value), ty.name()).parse().unwrap_or_default()
+    let bits = literal.bits(ty);
+    match ty {
+        Prim::Bool => (bits != 0).to_token_stream(),
+        _ if ty.is_integer() => {
+            format!("({}{})", ty.wrap(bits.into()), ty.name()).parse().unwrap_or_default()
         }
-        Literal::Float(_) => {
-            let bits = Token::u64_unsuffixed(literal.bits(ty));
+        _ => {
+            let bits = Token::u64_unsuffixed(bits);
             quote!(#ty::from_bits(#bits))
         }
-    }
-}
-
-/// The name or number of a field.
-pub fn member(ty: &Type, index: usize) -> TokenStream {
-    match &ty.fields()[index].name {
-        name if name.parse::<usize>().is_ok() => Token::usize_unsuffixed(index).to_token_stream(),
-        name => Ident::new_raw(name, Span::call_site()).to_token_stream(),
     }
 }
 
@@ -255,7 +271,7 @@ fn fill(template: TokenStream, operands: &[TokenStream]) -> TokenStream {
                 filled.extend([TokenTree::from(inner)]);
             }
             other => match Prim::named(&other.to_string()) {
-                Some(prim) => prim.to_tokens(&mut filled),
+                Some(prim) => held(prim).to_tokens(&mut filled),
                 None => filled.extend([other]),
             },
         }

@@ -1,8 +1,8 @@
 //! The printer that WGSL and CUDA C share. Each supplies its syntax as a [`Target`].
 //!
 //! What only the runtime's linker knows is left as a placeholder: `$self$` for the function's name,
-//! `$call0$` for its first callee's, `$const0$` for all the words of its first constant, and
-//! `$const0.1$` for the second of those.
+//! `$call0$` for its first callee's, `$const0$` for all the words of its first constant,
+//! `$const0.1$` for the second of those, and `$len0$` for that constant as an array's length.
 
 use proc_macro2::Span;
 
@@ -50,9 +50,7 @@ impl Printer<'_> {
         let (function, target) = (self.function, self.target);
         let (own, span) = (&function.signature, function.name.span());
         for signature in function.callees.iter().map(|callee| &callee.signature).chain([own]) {
-            for ty in signature.params.iter().map(|param| &param.ty).chain([&signature.result]) {
-                self.support.ty(ty);
-            }
+            signature.types().for_each(|ty| _ = self.support.ty(ty));
         }
         let header = target.signature("$self$", own, &|at| namer::local(function, LocalId(at)));
         self.line(format!("{header} {{"), span);
@@ -64,7 +62,7 @@ impl Printer<'_> {
         let ends_in_return =
             matches!(function.body.last(), Some(Stmt { kind: StmtKind::Return(_), .. }));
         if !own.result.is_unit() && !ends_in_return {
-            let zero = target.construct(&target.type_name(&own.result), &[]);
+            let zero = self.literal(&Literal::Zero, &own.result)?;
             self.line(format!("return {zero}; // not reached"), span);
         }
         self.depth = 0;
@@ -216,7 +214,7 @@ impl Printer<'_> {
                 let operands = self.exprs(operands)?;
                 self.support.apply(function.ops[*index], &operands, folds)?
             }
-            ExprKind::Construct(_, parts) => {
+            ExprKind::Construct(parts) => {
                 let parts = self.exprs(parts)?;
                 self.construct(ty, parts)
             }
@@ -236,18 +234,21 @@ impl Printer<'_> {
     }
 
     fn literal(&mut self, literal: &Literal, ty: &Type) -> Result<String> {
-        let prim = ty.as_prim().unwrap_or(Prim::Bool);
+        let Some(prim) = ty.scalar() else {
+            return Ok(self.target.construct(&self.support.ty(ty), &[]));
+        };
         let bits = literal.bits(prim);
         let (single, double) = (f32::from_bits(bits as u32), f64::from_bits(bits));
         let text = match literal {
-            Literal::Bool(flag) => flag.to_string(),
+            _ if prim == Prim::Bool => (bits != 0).to_string(),
+            Literal::Zero if prim.is_integer() => self.target.integer(0, prim),
             Literal::Int(value) if !prim.is_signed() || prim.wrap(*value) != prim.range().0 => {
                 self.target.integer(prim.wrap(*value), prim)
             }
-            Literal::Float(_) if prim == Prim::F32 && (single.is_normal() || bits == 0) => {
+            _ if prim.widened() == Prim::F32 && (single.is_normal() || bits == 0) => {
                 format!("{single:?}f")
             }
-            Literal::Float(_) if prim == Prim::F64 && double.is_finite() => format!("{double:?}"),
+            _ if prim == Prim::F64 && double.is_finite() => format!("{double:?}"),
             _ => {
                 let mut words =
                     [bits as u32, (bits >> 32) as u32].into_iter().map(|it| format!("{it:#010x}u"));

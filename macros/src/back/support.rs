@@ -33,7 +33,9 @@ impl<'a> Support<'a> {
     /// Returns the name of `ty`, declaring its struct first if it is an aggregate.
     pub fn ty(&mut self, ty: &Type) -> String {
         let fields = match ty {
-            Type::Array(item, len) => vec![self.target.array_field(&self.ty(item), *len)],
+            Type::Array(item, len) => {
+                vec![self.target.array_field(&self.ty(item), &namer::len(*len))]
+            }
             _ => (0..)
                 .zip(ty.fields())
                 .map(|(at, it)| (namer::field(ty, at), self.ty(&it.ty)))
@@ -69,6 +71,7 @@ impl<'a> Support<'a> {
             [low, high] => self.target.join_words(low, high),
             _ => words.concat(),
         };
+        let prim = prim.widened();
         let (row, operands) = match prim {
             Prim::F32 | Prim::F64 => (ops::find("from_bits", prim, None), vec![bits]),
             Prim::Bool => (ops::find("ne", Prim::U32, None), vec![bits, "0u".into()]),

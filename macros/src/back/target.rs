@@ -21,8 +21,8 @@ pub trait Target {
     /// Declares a struct, given its fields' names and types.
     fn structure(&self, name: &str, fields: &[(String, String)]) -> String;
     /// The name and type of the field that holds an array's items.
-    fn array_field(&self, item: &str, len: usize) -> (String, String);
-    /// A constructor expression. With no `parts`, it gives the type's zero.
+    fn array_field(&self, item: &str, len: &str) -> (String, String);
+    /// A struct's constructor expression. With no `parts`, it gives the type's zero.
     fn construct(&self, ty: &str, parts: &[String]) -> String;
     fn array_items(&self, items: &[String]) -> String;
     fn condition(&self, test: &str) -> String;

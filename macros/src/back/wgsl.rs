@@ -12,7 +12,7 @@ impl Target for Wgsl {
     }
 
     fn prim(&self, prim: Prim) -> &'static str {
-        if prim == Prim::Usize { "vec2<u32>" } else { prim.name() }
+        if prim == Prim::Usize { "vec2<u32>" } else { prim.widened().name() }
     }
 
     fn template(&self, op: &Op) -> Option<&'static str> {
@@ -36,7 +36,7 @@ impl Target for Wgsl {
         format!("var {name} = array({words});")
     }
 
-    fn array_field(&self, item: &str, len: usize) -> (String, String) {
+    fn array_field(&self, item: &str, len: &str) -> (String, String) {
         ("items".into(), format!("array<{item}, {len}>"))
     }
 

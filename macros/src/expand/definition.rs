@@ -5,16 +5,19 @@ use quote::{format_ident, quote};
 use syn::ext::IdentExt;
 use syn::{Ident, ItemFn};
 
-use super::{runtime, tile};
-use crate::autodiff;
+use super::{Job, generics, tile};
 use crate::back::shader::{self, Shader};
 use crate::back::{Cuda, Target, Wgsl, namer, rust};
 use crate::diagnostic::Result;
-use crate::front::types::{referent, result_type, typed_params};
-use crate::ir::{Form, Function, KernelInstance, LocalId, Prim, Signature, Type, access};
-use crate::valid;
+use crate::ir::{ConstantOrigin, Form, Function, KernelInstance, Len, Prim, Type, access};
+use crate::{runtime, valid};
 
-pub fn expand(item: &ItemFn, function: &Function, instance: KernelInstance) -> Result<TokenStream> {
+pub fn expand(
+    job: &Job,
+    item: &ItemFn,
+    function: &Function,
+    instance: KernelInstance,
+) -> Result<TokenStream> {
     let wide = function.wide_type();
     let wgsl = match wide {
         Some(ty) => Shader {
@@ -27,100 +30,73 @@ pub fn expand(item: &ItemFn, function: &Function, instance: KernelInstance) -> R
             wgsl
         }
     };
-    let def = def(function, [wgsl, shader::print(function, &Cuda)?], wide);
-    // Only other kernels run a tangent form.
-    let loops = (instance.form != Form::Tangent).then(|| tile::loops(item, function, instance));
-    let header = header(item, Some(&function.signature), instance);
-    let mut tokens = implement(item, instance, header, quote!(#def; #loops), rust::body(function)?);
-    if instance.form == Form::Plain && !function.callees.is_empty() {
-        // Evaluating the definition has rustc report a cycle of calls during `cargo check`.
-        let (runtime, name, float) = (runtime(), &item.sig.ident, marker(instance));
-        tokens.extend(quote!(const _: &#runtime::Def = <#name as #runtime::Kernel<#float>>::DEF;));
-    }
-    Ok(tokens)
-}
-
-/// The definition of a kernel that was refused. It is never run, as the build has failed.
-pub fn stub(item: &ItemFn, signature: Option<&Signature>, instance: KernelInstance) -> TokenStream {
-    let (runtime, header) = (runtime(), header(item, signature, instance));
-    implement(item, instance, header, quote!(#runtime::Def::REFUSED;), quote!(loop {}))
-}
-
-fn float_type(instance: KernelInstance) -> TokenStream {
-    rust::partial_type(&instance.float.map_or(Type::UNIT, Type::Prim))
-}
-
-/// The type argument of the `Kernel` trait that selects this instance.
-pub fn marker(instance: KernelInstance) -> TokenStream {
-    let (runtime, float) = (runtime(), float_type(instance));
-    match instance.form {
-        Form::Plain => float,
-        Form::Tangent => quote!(#runtime::Tangent<#float>),
-        Form::Backward => quote!(#runtime::Backward<#float>),
-    }
-}
-
-/// The signature of the CPU's copy. The user's parameters keep their written types, since the IR
-/// has no paths for structs; `signature` supplies those that a derivative adds.
-fn header(item: &ItemFn, signature: Option<&Signature>, instance: KernelInstance) -> TokenStream {
-    let spell = |ty: TokenStream, writable| if writable { quote!(&mut #ty) } else { ty };
-    let written = typed_params(&item.sig).map(|param| referent(&param.ty));
-    let written = Vec::from_iter(written.map(|(ty, writable)| spell(quote!(#ty), writable)));
-    let all = signature.iter().flat_map(|signature| &signature.params);
-    let mut types = Vec::from_iter(all.map(|it| spell(rust::partial_type(&it.ty), it.writable)));
-    let (added, output) = (types.len().saturating_sub(written.len()), &item.sig.output);
-    let first = if instance.form == Form::Backward { added - 1 } else { 0 };
-    types.splice(first..types.len().min(first + written.len()), written);
-
-    let result = signature.map(|signature| &signature.result);
-    let output =
-        match (instance.form, result_type(&item.sig), result.and_then(autodiff::paired_tangent)) {
-            (Form::Backward, ..) => quote!(),
-            (Form::Tangent, Some(value), Some(tangent)) => {
-                let tangent = rust::partial_type(tangent);
-                quote!(-> (#value, #tangent))
+    let (runtime, name) = (runtime(), job.kernel_type());
+    let (consts, marker) =
+        (generics::const_params(&item.sig), generics::own_marker(instance, &item.sig));
+    let mut items = def(function, [wgsl, shader::print(function, &Cuda)?], wide);
+    // Only other kernels run a member or a tangent form.
+    if job.member.is_none() && instance.form != Form::Tangent {
+        items.extend(tile::loops(item, function, instance));
+        items.extend(function.signature.types().any(Type::has_const_len).then(|| {
+            quote! {
+                fn def() -> &'static #runtime::Def {
+                    #runtime::with_lengths(<Self as #runtime::Kernel<#marker>>::DEF)
+                }
             }
-            _ => quote!(#output),
-        };
-    let (cpu_name, names) =
-        (rust::cpu_name(instance), (0..types.len()).map(|at| rust::local(LocalId(at))));
-    quote!(#cpu_name(#(#names: #types),*) #output)
-}
-
-/// Emits the impls. `def` is the value of `Kernel::DEF`, followed by the trait's other items.
-///
-/// The `unsafe` holds because the printers clamp every index. It has this macro's span, so a
-/// caller's `forbid(unsafe_code)` does not see it.
-fn implement(
-    item: &ItemFn,
-    instance: KernelInstance,
-    header: TokenStream,
-    def: TokenStream,
-    body: TokenStream,
-) -> TokenStream {
-    let (runtime, visibility, name) = (runtime(), &item.vis, &item.sig.ident);
-    let (marker, float) = (marker(instance), float_type(instance));
-    let generic = item.sig.generics.type_params().next();
-    let alias = generic.map(|syn::TypeParam { ident, .. }| quote!(type #ident = #float;));
-    quote! {
-        #[allow(unused, non_snake_case, unconditional_recursion, unconditional_panic, clippy::all, clippy::pedantic)]
+        }));
+    }
+    let kernel = implement(job, item, instance, items);
+    let (cpu_name, header, body) =
+        (rust::cpu_name(instance), rust::header(function), rust::body(function)?);
+    let alias = generics::float_alias(&item.sig, instance.float);
+    // Evaluating the definition has rustc report a cycle of calls during `cargo check`.
+    let evaluation =
+        (instance.form == Form::Plain && !function.callees.is_empty() && consts.is_empty())
+            .then(|| quote!(const _: &#runtime::Def = <#name as #runtime::Kernel<#marker>>::DEF;));
+    Ok(quote! {
+        #[allow(unused, unreachable_pub, non_snake_case, unconditional_recursion, unconditional_panic, clippy::all, clippy::pedantic)]
         const _: () = {
-            use #runtime::Float as _;
+            use #runtime::{Float as _, Undefined as _};
             #alias
-
-            #[diagnostic::do_not_recommend]
-            unsafe impl #runtime::Kernel<#marker> for #name {
-                const DEF: &'static #runtime::Def = &#def
-            }
+            #kernel
 
             impl #name {
                 #[doc(hidden)]
                 #[inline(always)]
-                #visibility fn #header {
+                pub fn #cpu_name<#consts> #header {
                     #body
                 }
             }
         };
+        #evaluation
+    })
+}
+
+/// The definition of a kernel whose signature was refused. It is never run, as the build has failed.
+pub fn refused(job: &Job, item: &ItemFn, instance: KernelInstance) -> TokenStream {
+    let runtime = runtime();
+    implement(
+        job,
+        item,
+        instance,
+        quote!(const DEF: &'static #runtime::Def = &#runtime::Def::REFUSED;),
+    )
+}
+
+/// The `unsafe` holds because the printers clamp every index. It has this macro's span, so a
+/// caller's `forbid(unsafe_code)` does not see it.
+fn implement(
+    job: &Job,
+    item: &ItemFn,
+    instance: KernelInstance,
+    items: TokenStream,
+) -> TokenStream {
+    let (runtime, name) = (runtime(), job.kernel_type());
+    let (consts, marker) =
+        (generics::const_params(&item.sig), generics::own_marker(instance, &item.sig));
+    quote! {
+        #[diagnostic::do_not_recommend]
+        unsafe impl<#consts> #runtime::Kernel<#marker> for #name { #items }
     }
 }
 
@@ -142,19 +118,27 @@ fn def(function: &Function, shaders: [Shader; 2], wide: Option<Prim>) -> TokenSt
         quote!(#runtime::Source { support: &[#(#support),*], text: #text })
     });
     let callees = function.callees.iter().map(|callee| {
-        let (path, float) = (&callee.path, marker(callee.instance));
-        quote!(<#path as #runtime::Kernel<#float>>::DEF)
+        let consts =
+            callee.signature.consts().zip(callee.consts.iter().map(|it| function.spell_len(*it)));
+        let (path, marker) = (&callee.path, generics::marker(callee.instance, consts));
+        quote!(<#path as #runtime::Kernel<#marker>>::DEF)
     });
     let words = Ident::new("__words", Span::mixed_site());
     let constants = function.constants.iter().map(|constant| {
         // Naming the inferred type has rustc confirm it.
-        let (ty, value) = (rust::partial_type(function.ty(constant.ty)), &constant.rust);
+        let ty = match constant.origin {
+            ConstantOrigin::Imported => quote!(_),
+            _ => partial_type(function.ty(constant.ty)),
+        };
+        let value = &constant.rust;
         let encode =
             if constant.is_table { quote!(table_words::<#ty>) } else { quote!(words_of::<#ty>) };
-        let checks = &constant.checks;
-        quote!(#(const _: () = #checks;)* #words.push(#runtime::#encode(#value));)
+        quote!(#words.push(#runtime::#encode(#value));)
     });
-    quote! {
+    // A check that may name a const parameter runs for each instance, when that is built.
+    let item = function.signature.consts().next().is_none().then(|| quote!(const _: () =));
+    let checks = function.constants.iter().flat_map(|constant| &constant.checks);
+    let def = quote! {
         #runtime::Def {
             name: #name,
             symbol: #symbol,
@@ -166,6 +150,20 @@ fn def(function: &Function, shaders: [Shader; 2], wide: Option<Prim>) -> TokenSt
             callees: &[#(#callees),*],
             constants: |#words| { #(#constants)* },
         }
+    };
+    quote!(const DEF: &'static #runtime::Def = { #(#item #checks;)* &#def };)
+}
+
+/// `ty`, with `_` for the structs, enums and lengths whose paths are not known.
+pub fn partial_type(ty: &Type) -> TokenStream {
+    let parts = ty.parts().into_iter().map(partial_type);
+    match ty {
+        Type::Prim(prim) => quote!(#prim),
+        Type::Tuple(_) => quote!((#(#parts,)*)),
+        Type::Array(_, Len::Known(len)) => quote!([#(#parts)*; #len]),
+        Type::Array(..) => quote!([#(#parts)*; _]),
+        Type::Option(_) => quote!(::core::option::Option<#(#parts)*>),
+        Type::Adt(_) | Type::Float => quote!(_),
     }
 }
 
@@ -180,13 +178,19 @@ fn layout(ty: &Type) -> TokenStream {
     let leaves = leaves
         .iter()
         .map(|(path, kind)| quote!(#runtime::Leaf { path: #path, prim: #runtime::Prim::#kind }));
-    quote!(#runtime::TypeLayout { wgsl: #wgsl, cuda: #cuda, leaves: &[#(#leaves),*] })
+    quote!(#runtime::TypeLayout { wgsl: #wgsl, cuda: #cuda, leaves: &[#(#leaves),*], narrow: ::core::option::Option::None })
 }
 
 fn add_leaves(ty: &Type, path: String, leaves: &mut Vec<(String, Ident)>) {
-    match ty.scalar() {
-        Some(prim) => leaves.push((path, format_ident!("{prim:?}"))),
-        None => {
+    match (ty.scalar(), ty) {
+        (Some(prim), _) => {
+            leaves.push((path, format_ident!("{}", format!("{:?}", prim.widened()))))
+        }
+        // The runtime repeats these for each item.
+        (None, Type::Array(item, len @ Len::Const(_))) => {
+            add_leaves(item, format!("{path}.items[{}]", namer::len(*len)), leaves);
+        }
+        (None, _) => {
             for (index, field) in ty.fields().iter().enumerate() {
                 add_leaves(&field.ty, format!("{path}.{}", namer::field(ty, index)), leaves);
             }

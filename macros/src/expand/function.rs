@@ -1,151 +1,243 @@
 //! Expands a `#[kernel]` function, stage by stage. A refused one gets stubs, so it gives one error.
 
 use proc_macro2::TokenStream;
-use quote::{quote, quote_spanned};
-use syn::{Item, ItemFn};
+use quote::{ToTokens, format_ident, quote, quote_spanned};
+use syn::ext::IdentExt;
+use syn::{Ident, Item, ItemFn, parse_quote};
 
-use super::{Grad, Stage, confirm, definition, deps, launchers, runtime, start_chain};
-use crate::autodiff;
+use super::{Grad, Job, Stage, confirm, definition, exports, generics, launchers, start};
 use crate::chain::{self, Interface};
 use crate::diagnostic::{CANNOT_INFER, Diagnostic, Result, refuse};
+use crate::front::inlining::is_inlined;
 use crate::front::names::Names;
-use crate::front::{self, check, types};
-use crate::ir::{Form, KernelInstance, Prim, Signature};
+use crate::front::{self, check, desugar, types};
+use crate::ir::{Form, Function, KernelInstance, Origin, Prim, Signature, Type};
+use crate::{autodiff, runtime};
 
-pub fn begin(function: &ItemFn, grad: &Grad) -> Result<TokenStream> {
+pub fn begin(mut function: ItemFn, grad: Grad) -> Result<TokenStream> {
     if let Some(receiver) = function.sig.receiver() {
-        return refuse(receiver, "a kernel is a free function; move it out of the `impl`");
+        return refuse(receiver, "for a method, put `#[kernel]` on its `impl`");
     }
-    let item = Item::Fn(function.clone());
-    let accepted = check::function(function).and_then(|()| {
-        types::signature(&function.sig, &Names::assumed(deps(Stage::Publish, &item, grad)))?;
-        Ok([
-            launcher_type(function, &deps(Stage::Define, &item, grad).paths),
-            launchers::expand(function),
-            start_chain(Stage::Publish, &item, grad)?,
-            start_chain(Stage::Define, &item, grad)?,
-        ])
+    let (visibility, name) = (function.vis.clone(), function.sig.ident.clone());
+    let accepted = desugar::function(&mut function).and_then(|macros| {
+        let job = Job::new(Item::Fn(function), grad, None);
+        let (jobs, uses) = (start_jobs(&job, &macros)?, job.at(Stage::Define).dependencies().paths);
+        if let Some(own) = uses.iter().find(|path| path.is_ident(&name)) {
+            return refuse(
+                own,
+                "a kernel cannot call itself, since a GPU has no call stack; use a loop",
+            );
+        }
+        let launcher_type = launcher_type(&visibility, &name, &uses);
+        Ok(quote!(#launcher_type #jobs))
     });
-    Ok(accepted.map(TokenStream::from_iter).unwrap_or_else(|diagnostic| {
+    Ok(accepted.unwrap_or_else(|diagnostic| {
         // rustc reports nothing on uses of a type that has an error in it, `f::launch` included.
-        let (visibility, name) = (&function.vis, &function.sig.ident);
-        let error = diagnostic.into_error().into_compile_error();
-        let publish = chain::publish(visibility, name, &Interface::Refused);
+        let error = diagnostic.into_compile_error();
+        let publish = chain::publish(&visibility, &name, &Interface::Refused);
         quote!(#[allow(non_camel_case_types, dead_code)] #visibility type #name = [(); #error]; #publish)
     }))
 }
 
-/// The type that shares the function's name, and has its launchers.
+/// Starts both stages of a function, which has named these standard `macros`.
+pub fn start_jobs(job: &Job, macros: &[Ident]) -> Result<TokenStream> {
+    if let Item::Fn(function) = &job.item {
+        check::function(function)?;
+        signature(job, function, &Names::assumed(job.dependencies()))?;
+        if let (Grad::Custom(slope), true) = (&job.grad, is_inlined(&function.sig)) {
+            return refuse(slope, autodiff::NOT_FOR_CUSTOM);
+        }
+    }
+    let [publish, define] = [Stage::Publish, Stage::Define].map(|stage| start(job.at(stage)));
+    Ok([publish?, define?, confirm::standard_macros(macros)].into_iter().collect())
+}
+
+/// The type that shares the function's name, and has its launchers. It is `pub` in a module of its
+/// own, so that a function that is inlined elsewhere can call this one even if it is private.
 ///
 /// If an item in `uses` lacks `#[kernel]`, the chain stops and the kernel is never defined. The
 /// same chain then makes this type's parameter an error, and rustc is silent on every use of it.
-fn launcher_type(function: &ItemFn, uses: &[syn::Path]) -> TokenStream {
-    let (runtime, visibility, name) = (runtime(), &function.vis, &function.sig.ident);
-    let rest = uses.split_first().map_or(quote!({}), |(first, rest)| {
-        let zero = chain::gather(first, rest, quote!(#runtime::first), quote!(0));
-        quote!(<__Marked = [(); #zero]> { _marked: __Marked })
-    });
-    quote!(#[doc(hidden)] #[allow(non_camel_case_types, dead_code)] #visibility struct #name #rest)
-}
-
-/// Emits `backward` and `apply` under a false bound, so that a call gets an error that says why.
-fn no_backward(function: &ItemFn) -> TokenStream {
-    let (runtime, visibility, name) = (runtime(), &function.vis, &function.sig.ident);
+fn launcher_type(visibility: &syn::Visibility, name: &Ident, uses: &[syn::Path]) -> TokenStream {
+    let (runtime, module) = (runtime(), format_ident!("__kernwise_{}", name.unraw()));
+    let zero = uses
+        .split_first()
+        .map(|(first, rest)| chain::gather(first, rest, quote!(#runtime::first), quote!(0)));
+    let marked = zero.map(|zero| quote!(<[(); #zero]>));
     quote! {
-        #[allow(dead_code)]
-        impl #name where for<'__any> #name: #runtime::HasBackward {
-            #visibility fn backward() {}
-            #visibility fn apply() {}
-        }
+        #[allow(non_camel_case_types, non_snake_case, dead_code, unreachable_pub, unnameable_types)]
+        mod #module { pub struct #name<__Marked = [(); 0]>(__Marked); }
+        #[doc(hidden)]
+        #[allow(non_camel_case_types, dead_code)]
+        #visibility type #name = #module::#name #marked;
     }
 }
 
-pub fn publish(function: &ItemFn, grad: &Grad, names: &Names) -> TokenStream {
-    // An error in the signature is reported once, by `define`.
-    let signature = types::signature(&function.sig, names).ok().filter(|_| !names.any_refused());
-    let signature =
-        signature.map(|signature| Signature { has_grad: grad.is_wanted(), ..signature });
-    let backward =
-        signature.as_ref().filter(|it| it.has_grad).map(|it| {
-            match autodiff::signature(Form::Backward, it) {
-                Some(_) => launchers::backward(function, it),
-                None => no_backward(function),
-            }
+fn signature(job: &Job, function: &ItemFn, names: &Names) -> Result<Signature> {
+    let (has_grad, receiver) =
+        (job.grad.is_wanted(), job.member.as_ref().and_then(|it| it.receiver));
+    if is_inlined(&function.sig) {
+        let (generics, inlined) =
+            (types::generics(&function.sig), Some(Origin { id: job.id, krate: None }));
+        return Ok(Signature {
+            generics,
+            has_grad,
+            receiver,
+            inlined,
+            params: Vec::new(),
+            result: Type::UNIT,
         });
-    let identity = signature.as_ref().map(|it| confirm::kernel_identity(function, it));
-    let interface = signature.map_or(Interface::Refused, Interface::Function);
-    let publish = chain::publish(&function.vis, &function.sig.ident, &interface);
-    quote!(#publish #identity #backward)
+    }
+    Ok(Signature { has_grad, receiver, ..types::signature(&function.sig, names)? })
 }
 
-pub fn define(function: &ItemFn, grad: &Grad, names: &Names) -> TokenStream {
-    let floats: &[_] = if types::is_generic(&function.sig) {
-        &[Some(Prim::F32), Some(Prim::F64)]
-    } else {
-        &[None]
+/// The signature, unless it has an error, which `define` reports.
+pub fn published_signature(job: &Job, function: &ItemFn, names: &Names) -> Option<Signature> {
+    signature(job, function, names).ok().filter(|_| !names.any_refused())
+}
+
+/// The consts that the signature has as lengths, for callers, which may have no path to them.
+pub fn published_lengths(job: &Job, function: &ItemFn, names: &Names) -> Option<TokenStream> {
+    let lengths = names.lengths().iter().skip(function.sig.generics.const_params().count());
+    let (name, usize) = (job.kernel_type(), Prim::Usize);
+    let lengths = Vec::from_iter(lengths.map(|(length, _)| length));
+    (!lengths.is_empty()).then(|| {
+        quote! {
+            #[allow(dead_code, unreachable_pub)]
+            impl #name {
+                #[doc(hidden)]
+                pub const __LENGTHS: &[#usize] = &[#(#lengths),*];
+            }
+        }
+    })
+}
+
+pub fn publish(job: &Job, function: &ItemFn, names: &Names) -> TokenStream {
+    let (name, signature) = (&function.sig.ident, published_signature(job, function, names));
+    let launchers =
+        (!is_inlined(&function.sig)).then(|| launchers::expand(function, signature.as_ref()));
+    let identity = signature
+        .as_ref()
+        .map(|it| confirm::kernel_identity(job, function, name.to_token_stream(), it));
+    let lengths = published_lengths(job, function, names);
+    let publish = chain::publish(
+        &function.vis,
+        name,
+        &signature.map_or(Interface::Refused, Interface::Function),
+    );
+    quote!(#publish #identity #lengths #launchers)
+}
+
+/// Compiles the function, or asks for interfaces beyond those `gathered`.
+pub fn define(job: &Job, function: &ItemFn, names: &Names, gathered: &[Interface]) -> TokenStream {
+    let floats: &[_] = match generics::float(&function.sig) {
+        Some(_) => &[Some(Prim::F32), Some(Prim::F64)],
+        None => &[None],
     };
     let each_float = || {
         floats.iter().map(|&float| (float, float.map_or(names.clone(), |it| names.with_float(it))))
     };
-    let stubs = || each_float().map(|(float, names)| stubs(function, grad, float, &names));
+    let stubs = || match is_inlined(&function.sig) {
+        true => exports::refused(job),
+        false => each_float().map(|(float, names)| stubs(job, function, float, &names)).collect(),
+    };
     if names.any_refused() {
-        return stubs().collect();
+        return stubs();
     }
-    let instances = each_float().map(|(float, names)| forms(function, grad, float, &names));
-    let instances = instances.collect::<Result<_>>();
-    instances.unwrap_or_else(|diagnostic| stubs().chain([report(function, diagnostic)]).collect())
+    let instances = each_float().map(|(float, names)| {
+        // A generic kernel is confirmed once, as `f64`, where a literal left to its default shows.
+        instance(job, function.clone(), float, &names, float != Some(Prim::F32))
+    });
+    let instances =
+        instances.collect::<Result<_>>().map(|instances| match is_inlined(&function.sig) {
+            true => exports::publish(job, function, gathered, instances),
+            false => instances,
+        });
+    let defined = instances.or_else(|diagnostic| match diagnostic {
+        Diagnostic::Needs(request) => job.request(&request, gathered),
+        other => Err(other),
+    });
+    defined
+        .unwrap_or_else(|diagnostic| [stubs(), report(function, diagnostic)].into_iter().collect())
 }
 
-/// Compiles the kernel for one float type, and then its derivatives.
-fn forms(item: &ItemFn, grad: &Grad, float: Option<Prim>, names: &Names) -> Result<TokenStream> {
-    let expand =
-        |form, function: &_| definition::expand(item, function, KernelInstance { form, float });
-    let copy = item.clone();
-    let (primal, assumptions) = front::lower(&copy, names)?;
-    let mut tokens = expand(Form::Plain, &primal)?;
-    // A generic kernel is confirmed once, as `f64`, where a literal left to its default shows.
-    if float != Some(Prim::F32) {
-        tokens.extend(confirm::function(copy, grad, names, &primal, assumptions));
-    }
-    let tangent = match grad {
-        Grad::None => return Ok(tokens),
-        Grad::Auto => autodiff::tangent(&primal),
-        Grad::Custom(slope) => autodiff::custom(&primal, float, slope, names),
+/// Compiles the function for one float type.
+fn instance(
+    job: &Job,
+    item: ItemFn,
+    float: Option<Prim>,
+    names: &Names,
+    confirms: bool,
+) -> Result<TokenStream> {
+    let (primal, assumptions) = front::lower(&item, signature(job, &item, names)?, names)?;
+    let mut tokens = match primal.signature.inlined {
+        Some(_) => exports::constants(&item, &primal, float),
+        None => forms(job, &item, &primal, float, names)?,
     };
-    tokens.extend(expand(Form::Tangent, &tangent?)?);
-    if let Some(signature) = autodiff::signature(Form::Backward, &primal.signature) {
-        tokens.extend(expand(Form::Backward, &autodiff::backward(&primal, float, signature)?)?);
+    if confirms {
+        tokens.extend(primal.signature.inlined.is_some().then(|| exports::callees(job, &primal)));
+        tokens.extend(confirm::function(item, &job.grad, names, &primal, assumptions));
     }
     Ok(tokens)
 }
 
-fn stubs(item: &ItemFn, grad: &Grad, float: Option<Prim>, names: &Names) -> TokenStream {
-    let mut tokens = definition::stub(item, None, KernelInstance { form: Form::Plain, float });
-    let primal = types::signature(&item.sig, names).ok().filter(|_| grad.is_wanted());
-    for form in [Form::Tangent, Form::Backward] {
-        let signature = primal.as_ref().and_then(|primal| autodiff::signature(form, primal));
-        tokens.extend(
-            signature.map(|it| definition::stub(item, Some(&it), KernelInstance { form, float })),
-        );
+/// Defines the kernel, and then its derivatives.
+fn forms(
+    job: &Job,
+    item: &ItemFn,
+    primal: &Function,
+    float: Option<Prim>,
+    names: &Names,
+) -> Result<TokenStream> {
+    let expand = |form, function: &_| {
+        definition::expand(job, item, function, KernelInstance { form, float })
+    };
+    let mut tokens = expand(Form::Plain, primal)?;
+    let tangent = match &job.grad {
+        Grad::None => return Ok(tokens),
+        Grad::Auto => autodiff::tangent(primal)?,
+        Grad::Custom(slope) => autodiff::custom(primal, float, slope, names)?,
+    };
+    tokens.extend(expand(Form::Tangent, &tangent)?);
+    let backward = autodiff::signature(Form::Backward, &primal.signature);
+    if let Some(signature) = backward.filter(|_| job.member.is_none()) {
+        tokens.extend(expand(Form::Backward, &autodiff::backward(primal, float, signature)?)?);
     }
-    tokens
+    Ok(tokens)
+}
+
+/// The forms of a kernel that was refused, with an empty body, so that its callers still compile.
+fn stubs(job: &Job, function: &ItemFn, float: Option<Prim>, names: &Names) -> TokenStream {
+    let (mut job, mut hollow) =
+        (job.clone(), ItemFn { block: parse_quote!({ loop {} }), ..function.clone() });
+    for input in &mut hollow.sig.inputs {
+        if let syn::FnArg::Typed(param) = input {
+            *param.pat = parse_quote!(_);
+        }
+    }
+    if job.grad.is_wanted() {
+        job.grad = Grad::Auto;
+    }
+    let plain = KernelInstance { form: Form::Plain, float };
+    instance(&job, hollow, float, names, false)
+        .unwrap_or_else(|_| definition::refused(&job, function, plain))
 }
 
 fn report(function: &ItemFn, diagnostic: Diagnostic) -> TokenStream {
-    let Diagnostic::IllTyped(span) = diagnostic else {
-        return diagnostic.into_error().into_compile_error();
+    // A closure, as below, cannot have the `impl` types of an inlined function.
+    let (&Diagnostic::IllTyped(span), false) = (&diagnostic, is_inlined(&function.sig)) else {
+        return diagnostic.into_compile_error();
     };
     // rustc shows identical errors once, and does not evaluate a const that calls a faulty `const
     // fn`. So with a copy of the function in that, this panics only if rustc found nothing wrong.
     let syn::Signature { inputs, output, generics, .. } = &function.sig;
     let (clause, body) = (&generics.where_clause, &function.block);
-    let float = types::is_generic(&function.sig).then(|| quote!(::<f32>));
+    let instance = generics::any_instance(&types::generics(&function.sig));
     let panic = quote_spanned!(span=> ::core::panic!(#CANNOT_INFER));
     quote! {
         #[allow(warnings)]
         const _: () = {
             const fn __checked #generics () #clause { let _ = |#inputs| #output #body; }
-            __checked #float();
+            __checked #instance();
             #panic
         };
     }

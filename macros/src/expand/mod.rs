@@ -1,125 +1,84 @@
 //! What `#[kernel]` expands to.
 //!
-//! The item itself is always emitted untouched. Beside it go up to two chains: one that publishes
+//! The item itself is always emitted untouched. Beside it go up to two [`Job`]s: one that publishes
 //! its interface, and for a function one that defines its body. Keeping them apart lets a caller
 //! go on as soon as its callee's signature is known.
 
 mod confirm;
 mod definition;
+mod exports;
 mod function;
+mod generics;
+mod job;
 mod launchers;
+mod members;
 mod options;
 mod tile;
 mod value;
 
-use proc_macro_crate::FoundCrate;
-use proc_macro2::{Ident, Span, TokenStream};
-use quote::quote;
+use proc_macro2::{Span, TokenStream};
+use quote::{ToTokens, quote};
+use syn::Item;
 use syn::parse::{ParseStream, Parser};
-use syn::visit::Visit;
-use syn::{Item, braced};
 
 pub use self::confirm::with_methods;
+use self::job::{Job, Stage};
 use self::options::Grad;
-use crate::chain;
-use crate::diagnostic::{Result, refuse, refuse_at};
-use crate::front::names::{Dependencies, Names};
+use crate::chain::{self, Interface};
+use crate::diagnostic::{Diagnostic, Result, refuse, refuse_at};
 use crate::front::{fragments, nesting};
 
-/// Each dependency adds one level of macro expansion, of which rustc allows 128.
-const MAX_DEPENDENCIES: usize = 100;
-
-/// The path of the runtime's items for generated code, under the name that the caller gave it.
-fn runtime() -> TokenStream {
-    match proc_macro_crate::crate_name("kernwise") {
-        Ok(FoundCrate::Name(name)) => {
-            let name = Ident::new(&name, Span::call_site());
-            quote!(::#name::__private)
-        }
-        Ok(FoundCrate::Itself) | Err(_) => quote!(::kernwise::__private),
-    }
-}
-
-/// What a chain ends in: publishing the item's interface, or compiling a function's body.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Stage {
-    Publish,
-    Define,
-}
-
-pub fn begin(options: TokenStream, tokens: TokenStream) -> TokenStream {
+pub fn begin(options: TokenStream, mut tokens: TokenStream) -> TokenStream {
     let checked = nesting::check(&tokens).and_then(|()| nesting::check(&options));
     let rest = checked.and_then(|()| match fragments::parse(tokens.clone()) {
-        Ok(Item::Fn(item)) => function::begin(&item, &syn::parse2(options)?),
-        _ if !options.is_empty() => refuse(options, "only a function's `#[kernel]` takes options"),
-        Ok(item @ (Item::Struct(_) | Item::Enum(_) | Item::Type(_))) => Ok(value::begin(&item)),
+        Ok(Item::Fn(item)) => function::begin(item, syn::parse2(options)?),
+        Ok(Item::Impl(mut block)) => {
+            let own_options = members::take_options(&mut block);
+            if own_options.iter().any(Option::is_some) {
+                tokens = block.to_token_stream();
+            }
+            members::begin(&block, &syn::parse2(options)?, own_options)
+        }
+        _ if !options.is_empty() => {
+            refuse(options, "`#[kernel]` takes options only on a function or an `impl`")
+        }
+        Ok(
+            item @ (Item::Struct(_)
+            | Item::Enum(_)
+            | Item::Type(_)
+            | Item::Const(_)
+            | Item::Static(_)),
+        ) => Ok(value::begin(item)),
         Ok(_) => refuse_at(
             Span::call_site(),
-            "`#[kernel]` goes on a function, struct, enum or type alias",
+            "`#[kernel]` goes on a function, struct, enum, type alias, `impl`, const or static",
         ),
         // rustc has reported the syntax error.
         Err(_) => Ok(TokenStream::new()),
     });
-    let rest = rest.unwrap_or_else(|diagnostic| diagnostic.into_error().into_compile_error());
+    let rest = rest.unwrap_or_else(Diagnostic::into_compile_error);
     quote!(#tokens #rest)
-}
-
-fn deps(stage: Stage, item: &Item, grad: &Grad) -> Dependencies {
-    let no_generics = syn::Generics::default();
-    let mut deps =
-        Dependencies::new(if let Item::Fn(it) = item { &it.sig.generics } else { &no_generics });
-    match item {
-        Item::Fn(function) => {
-            deps.visit_signature(&function.sig);
-            if stage == Stage::Define {
-                deps.visit_block(&function.block);
-            }
-        }
-        Item::Struct(structure) => deps.visit_fields(&structure.fields),
-        Item::Type(alias) => deps.visit_type(&alias.ty),
-        _ => {}
-    }
-    if let (Stage::Define, Grad::Custom(slope)) = (stage, grad) {
-        deps.add(slope);
-    }
-    deps
-}
-
-/// Gathers the interfaces that a stage needs, and then finishes it.
-fn start_chain(stage: Stage, item: &Item, grad: &Grad) -> Result<TokenStream> {
-    let deps = deps(stage, item, grad);
-    if let Some(excess) = deps.paths.get(MAX_DEPENDENCIES) {
-        return refuse(
-            excess,
-            format!("a kernel names at most {MAX_DEPENDENCIES} other items; split it"),
-        );
-    }
-    let Some((first, rest)) = deps.paths.split_first() else {
-        return Ok(finish(stage, item, grad, &Names::new(deps, Vec::new())));
-    };
-    let (runtime, defines) = (runtime(), stage == Stage::Define);
-    Ok(chain::gather(first, rest, quote!(#runtime::resume), quote!(#defines { #grad } { #item })))
 }
 
 pub fn resume(gathered: TokenStream) -> TokenStream {
     let parser = |input: ParseStream| {
-        let defines: syn::LitBool = input.parse()?;
-        let stage = if defines.value { Stage::Define } else { Stage::Publish };
-        let (grad, item);
-        braced!(grad in input);
-        braced!(item in input);
-        let (grad, item): (Grad, Item) = (grad.parse()?, fragments::parse(item.parse()?)?);
-        let names =
-            Names::new(deps(stage, &item, &grad), chain::parse_all(input, |rest| rest.parse())?);
-        Ok(finish(stage, &item, &grad, &names))
+        let job: Job = input.parse()?;
+        Ok(finish(&job, chain::parse_all(input, |rest| rest.parse())?))
     };
     parser.parse2(gathered).unwrap_or_else(syn::Error::into_compile_error)
 }
 
-fn finish(stage: Stage, item: &Item, grad: &Grad, names: &Names) -> TokenStream {
-    match (item, stage) {
-        (Item::Fn(item), Stage::Publish) => function::publish(item, grad, names),
-        (Item::Fn(item), Stage::Define) => function::define(item, grad, names),
-        _ => value::publish(item, names),
+/// Gathers the interfaces that a job needs, and then finishes it.
+fn start(job: Job) -> Result<TokenStream> {
+    Ok(job.chain()?.unwrap_or_else(|| finish(&job, Vec::new())))
+}
+
+fn finish(job: &Job, interfaces: Vec<Interface>) -> TokenStream {
+    let names = job.names(interfaces.clone());
+    match (&job.item, job.stage, &job.member) {
+        (Item::Fn(item), Stage::Define, _) => function::define(job, item, &names, &interfaces),
+        (_, _, Some(member)) => members::publish(job, member, &names),
+        (Item::Fn(item), ..) => function::publish(job, item, &names),
+        (item, ..) => value::publish(item, &names),
     }
 }

@@ -6,6 +6,7 @@ use syn::parse::{Parse, ParseStream};
 use syn::{Ident, Path, Token};
 
 /// Where a kernel's derivative comes from.
+#[derive(Clone)]
 pub enum Grad {
     None,
     Auto,

@@ -4,18 +4,24 @@ use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote};
 use syn::{Ident, ItemFn};
 
+use super::generics;
 use super::launchers::is_combiner;
-use super::runtime;
 use crate::back::rust;
-use crate::ir::{Form, Function, KernelInstance, Prim};
+use crate::ir::{Form, Function, KernelInstance, Prim, Type};
+use crate::runtime;
 
 pub fn loops(item: &ItemFn, function: &Function, instance: KernelInstance) -> TokenStream {
     let (runtime, cpu_name, bool) = (runtime(), rust::cpu_name(instance), Prim::Bool);
+    let consts = generics::const_args(&item.sig);
+    let words_of = |ty: &Type| {
+        let held = rust::held_type(function, ty);
+        quote!(<#held as #runtime::Value>::WORDS)
+    };
     let [len, columns, lane, result] = ["__len", "__columns", "__lane", "__result"]
         .map(|name| Ident::new(name, Span::mixed_site()));
     let (mut names, mut before, mut args, mut after) = (vec![], vec![], vec![], vec![]);
     for (id, param) in function.params() {
-        let (value, words) = (rust::local(id), param.ty.words());
+        let (value, words) = (rust::local(id), words_of(&param.ty));
         let column = format_ident!("{value}_column");
         let is_per_lane = param.ty.scalar().is_some();
         let (words, place) = match is_per_lane {
@@ -37,9 +43,10 @@ pub fn loops(item: &ItemFn, function: &Function, instance: KernelInstance) -> To
         names.push(column);
     }
     if !function.signature.result.is_unit() {
-        let (column, words) = (format_ident!("{result}_column"), function.signature.result.words());
+        let (column, words) =
+            (format_ident!("{result}_column"), words_of(&function.signature.result));
         before.push(quote!(let #column = #column.writable(#words * #runtime::TILE);));
-        after.push(quote!(#runtime::store_result::<_, #words, __ADDS>(#result, #column, #lane);));
+        after.push(quote!(#runtime::store_result::<_, __ADDS>(#result, #column, #lane);));
         names.push(column);
     }
     let (loads, args): (Vec<_>, Vec<_>) = args.into_iter().unzip();
@@ -47,7 +54,7 @@ pub fn loops(item: &ItemFn, function: &Function, instance: KernelInstance) -> To
         quote! {
             #[inline]
             fn fold(#len: usize, #columns: &mut [u32]) {
-                #runtime::fold(#len, #columns, Self::#cpu_name);
+                #runtime::fold(#len, #columns, Self::#cpu_name::<#consts>);
             }
         }
     });
@@ -58,7 +65,7 @@ pub fn loops(item: &ItemFn, function: &Function, instance: KernelInstance) -> To
             #(#before)*
             for #lane in 0..usize::min(#len, #runtime::TILE) {
                 #(#loads)*
-                let #result = Self::#cpu_name(#(#args),*);
+                let #result = Self::#cpu_name::<#consts>(#(#args),*);
                 #(#after)*
             }
         }

@@ -4,6 +4,7 @@ use syn::Expr as Syntax;
 use syn::spanned::Spanned;
 
 use super::expr::is_place;
+use super::infer::Term;
 use super::types::ungrouped;
 use super::{Lowerer, Value};
 use crate::diagnostic::{Diagnostic, Result, refuse};
@@ -22,6 +23,10 @@ impl Lowerer<'_> {
             Syntax::Infer(_) => {}
             Syntax::Tuple(syn::ExprTuple { elems, .. })
             | Syntax::Array(syn::ExprArray { elems, .. }) => {
+                if let Term::Array(item, _) = *self.types.term(value.ty) {
+                    let written = self.types.array(item, elems.len());
+                    self.types.unify(written, value.ty, span)?;
+                }
                 let whole = self.code.as_temp(value);
                 for (position, target) in elems.iter().enumerate() {
                     let part = self.field(whole.clone(), &position.to_string(), span)?;
@@ -30,7 +35,7 @@ impl Lowerer<'_> {
             }
             _ => {
                 let place = self.place_after(&mut value, target)?;
-                self.types.unify(place.ty, value.ty, value.span)?;
+                let value = self.conform(value, place.ty)?;
                 self.code.emit(StmtKind::Assign(place, value), span);
             }
         }
@@ -53,7 +58,12 @@ impl Lowerer<'_> {
             Value::Borrowed(_) => {
                 refuse(target, "a kernel cannot re-point a `&mut`; use `*` to write through it")
             }
-            _ => Err(Diagnostic::IllTyped(target.span())),
+            Value::Expr(indexed) if indexed.calls() => refuse(
+                target,
+                "a kernel cannot assign through `IndexMut`; assign to the field itself",
+            ),
+            Value::Expr(_) => Err(Diagnostic::IllTyped(target.span())),
+            other => self.as_value(other, target).and(Err(Diagnostic::IllTyped(target.span()))),
         }
     }
 

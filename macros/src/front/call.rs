@@ -1,254 +1,296 @@
-//! Lowers calls of other kernels, of built-in methods, and of tuple structs' constructors.
+//! Lowers calls: finds what a path names, and applies any kind of function to its arguments.
 
-use proc_macro2::Span;
+use proc_macro2::{Span, TokenStream};
+use quote::{ToTokens, format_ident, quote};
 use syn::spanned::Spanned;
-use syn::{Expr as Syntax, GenericArgument, Ident, Path, PathArguments};
+use syn::{Expr as Syntax, ExprPath, GenericArgument, Ident, PathArguments};
 
-use super::assumption::ClaimKind;
+use super::assumption::{Claim, NodeId};
 use super::check::ALLOCATION;
+use super::closure::Closure;
+use super::hoist::{Hoisted, Origin};
 use super::infer::{Bound, Term};
-use super::names::{owner, same_path, spelled, strip_generics};
-use super::resolve::PendingCallee;
-use super::types::{primitive_name, ungrouped, value_type};
+use super::library::{self, FUNCTIONS};
+use super::names::{may_be_kernel_item, owner, spelled, strip_generics};
+use super::placeholder::Typed;
+use super::scope::Scopes;
+use super::types::{primitive_name, ungrouped};
+use super::variant::Constructor;
 use super::{Lowerer, Value};
 use crate::chain::{self, Interface};
-use crate::diagnostic::{Diagnostic, Result, refuse};
-use crate::ir::{Call, Expr, ExprKind, LocalKind, Prim, Signature, StmtKind, Type, TypeId, ops};
+use crate::diagnostic::{Diagnostic, Result, if_accepted, refuse, refuse_at};
+use crate::ir::{Expr, Prim, TypeId};
 
-pub fn unknown_method(name: &str) -> String {
-    let advice = match name.rsplit("::").next().unwrap_or(name) {
-        "contains" => "compare with the range's ends",
-        "iter" | "sum" | "map" | "fold" => "use a `for` loop",
-        name if name.starts_with("checked_") => "use the `overflowing_` form, which returns a flag",
-        _ => "use a method from the reference, or call a `#[kernel]` function",
-    };
-    format!("kernels have no `{name}`; {advice}")
+pub enum Callable {
+    Closure(Closure),
+    /// An index into the function's callees.
+    Kernel(usize),
+    /// An index into the namespaces.
+    Inlined(usize),
+    Typed(Typed),
+    Constructor(Constructor),
+    /// A row of the op table, and its `$T`.
+    Row(Ident, TypeId),
+    /// `from`, `into` or one of their kin, with the source's type and the target's.
+    Conversion(TypeId, TypeId),
+    /// `Owner::from`, which its argument's type decides between a conversion and a member.
+    From(TypeId, Site),
+    /// A library method that is named by its path, and the type that it is named on.
+    Method(Ident, TypeId),
+    Adapter(&'static str),
+    /// An intrinsic, and its first arguments.
+    Intrinsic(String, Vec<Value>),
+    /// `default`, with its path and type unless it is named through the trait.
+    Default(Option<(TokenStream, TypeId)>),
 }
 
-fn own_method(name: &str) -> String {
-    format!(
-        "kernels have `{name}` only for numbers, and cannot see a method of your own; write a free \
-         function, and mark it `#[kernel]`"
-    )
+/// A path in the user's code, which may be called from elsewhere, as in `map(f32::sqrt)`.
+#[derive(Clone)]
+pub struct Site {
+    pub expr: ExprPath,
+    pub node: NodeId,
+    pub scopes: Scopes,
+}
+
+/// The generic arguments at the end of a path, without lifetimes.
+pub fn generic_args(path: &syn::Path) -> Vec<&GenericArgument> {
+    match path.segments.last().map(|last| &last.arguments) {
+        Some(PathArguments::AngleBracketed(list)) => without_lifetimes(list),
+        _ => Vec::new(),
+    }
+}
+
+pub fn without_lifetimes(list: &syn::AngleBracketedGenericArguments) -> Vec<&GenericArgument> {
+    list.args.iter().filter(|arg| !matches!(arg, GenericArgument::Lifetime(_))).collect()
 }
 
 impl Lowerer<'_> {
-    pub(super) fn method_call(&mut self, call: &syn::ExprMethodCall) -> Result<Expr> {
-        let (receiver, span) = (&*call.receiver, call.method.span());
-        let (on, result) = match (call.method.to_string().as_str(), call.args.is_empty()) {
-            ("clone", true) => {
-                let value = self.referent(receiver)?;
-                (value.ty, self.code.as_temp(value))
-            }
-            ("len", true) => {
-                let (array, _) = self.indexable(receiver)?;
-                (self.type_of(&array), self.len(&array))
-            }
-            (name @ ("to_f32" | "to_f64" | "into"), true) => {
-                let to = Prim::named(name.trim_start_matches("to_"));
-                let to = self.types.add(to.map_or(Term::Unknown(Bound::Any), Term::Prim));
-                let value = self.referent(receiver)?;
-                (value.ty, self.convert(value, to, span))
-            }
-            _ => {
-                let on = self.types.unknown(Bound::Any);
-                (on, self.method(&call.method, on, std::iter::once(receiver).chain(&call.args))?)
-            }
-        };
-        self.assume(receiver, on, ClaimKind::Receiver(call.method.clone()));
-        Ok(result)
-    }
-
-    fn method<'e>(
-        &mut self,
-        name: &Ident,
-        on: TypeId,
-        operands: impl IntoIterator<Item = &'e Syntax> + Clone,
-    ) -> Result<Expr> {
-        let spelling = name.to_string();
-        if !ops::named(&spelling).is_some_and(|op| op.is_method || self.is_op_body) {
-            return refuse(name, unknown_method(&spelling));
-        }
-        let operands = self.operands(operands)?;
-        if operands.first().is_some_and(|receiver| self.is_compound(receiver)) {
-            return refuse(name, own_method(&spelling));
-        }
-        self.pending.width_matters.push(on);
-        self.op_on(&spelling, on, operands, name.span())
-    }
-
-    /// Lowers a call of a primitive type's associated function, such as `f32::sqrt`.
-    fn associated(&mut self, owner: Prim, name: &Ident, call: &syn::ExprCall) -> Result<Expr> {
-        let (on, spelling) = (self.types.prim(owner), name.to_string());
-        self.assume(&call.func, on, ClaimKind::Associated(name.clone()));
-        let from = spelling.strip_prefix("from_").and_then(Prim::named);
-        let converts = call.args.len() == 1 && (from.is_some() || spelling == "from");
-        let (Some(source), true) = (call.args.first(), converts) else {
-            return self.method(name, on, &call.args);
-        };
-        // rustc evaluates a constant, so that `F::from_f64(0.5)` needs no `f64` on the device.
-        let mut constant = self.constant_call(owner, &call.func, name, source);
-        if constant.is_none() && from.is_some() {
-            constant = self.constant_as(source, owner)?;
-        }
-        if let Some(constant) = constant {
-            return Ok(constant);
-        }
-        let value = self.referent(source)?;
-        if let Some(from) = from {
-            self.expect(&value, from)?;
-        }
-        Ok(self.convert(value, on, name.span()))
-    }
-
-    /// Lowers `from` or `into` to a cast. `resolve` later refuses any but those between primitives.
-    fn convert(&mut self, value: Expr, to: TypeId, span: Span) -> Expr {
-        self.pending.conversions.push((value.ty, to, span));
-        self.cast_to(value, to, span)
-    }
-
-    /// The primitive type in `f32::sqrt` or `<f32>::sqrt`, or in the same with an alias.
-    fn primitive_owner(&self, callee: &syn::ExprPath) -> Result<Option<Prim>> {
-        let segments = &callee.path.segments;
-        let ty = match (&callee.qself, owner(&callee.path)) {
-            (Some(qualified), _) if qualified.position == 0 => {
-                value_type(&qualified.ty, self.names)?
-            }
-            (None, _) if segments.len() == 2 && primitive_name(&segments[0].ident).is_some() => {
-                self.names.ty(&segments[0].ident.clone().into())?
-            }
-            (None, Some(owner)) => self.names.ty(&owner).unwrap_or(Type::UNIT),
-            _ => Type::UNIT,
-        };
-        Ok(ty.as_prim())
+    pub(super) fn site(&self, expr: &Syntax) -> Option<Site> {
+        let node = ungrouped(expr);
+        let Syntax::Path(expr) = node else { return None };
+        Some(Site { expr: expr.clone(), node: NodeId::of(node), scopes: self.scopes.items() })
     }
 
     pub(super) fn call(&mut self, call: &syn::ExprCall) -> Result<Value> {
-        let Syntax::Path(callee @ syn::ExprPath { path, .. }) = ungrouped(&call.func) else {
-            return refuse(
-                &call.func,
-                "a kernel can call only a `#[kernel]` function, by its path",
-            );
+        let span = call.func.span();
+        let Some(site) = self.site(&call.func).filter(|site| self.names_an_item(&site.expr.path))
+        else {
+            let function = self.in_place(&call.func)?;
+            let args = self.in_order(None, &call.args)?;
+            return self.call_value(function, args, span);
         };
-        let names: Vec<_> = path.segments.iter().map(|segment| &segment.ident).collect();
-        if let (Some(owner), Some(name)) = (self.primitive_owner(callee)?, names.last()) {
-            return self.associated(owner, name, call).map(Value::Expr);
-        }
-        let allocates = |name: &&Ident| ["Box", "String", "Vec"].iter().any(|it| name == it);
-        match self.names.get(path).filter(|_| callee.qself.is_none()) {
-            Some(Interface::Function(signature)) => self.call_kernel(path, signature, call),
-            Some(_) => {
-                let fields = (0..).map(|at: usize| at.to_string()).zip(self.values(&call.args)?);
-                let value = self.construct(path, fields.collect(), None)?;
-                self.assume(&call.func, value.ty, ClaimKind::Constructor);
-                Ok(Value::Expr(value))
+        let callable = match site.expr.path.get_ident() {
+            Some(name) if !self.is_users() && name != "Some" => {
+                Callable::Intrinsic(name.to_string(), Vec::new())
             }
-            None if names.iter().any(allocates) => refuse(path, ALLOCATION),
-            None if names.last().is_some_and(|name| chain::is_reserved(name)) => refuse(
-                path,
-                "a kernel that shares its name with a standard macro can be launched, but not \
-                 called by another; rename it",
-            ),
-            None => refuse(
-                path,
-                format!(
-                    "a kernel cannot call `{}`; use a method such as `a.max(b)`, or write a free \
-                     function and mark it `#[kernel]`",
-                    spelled(path)
-                ),
-            ),
+            _ => self.function_at(&site)?,
+        };
+        if let Some(constant) = self.converted_constant(&callable, &site, call) {
+            return Ok(Value::Expr(constant));
+        }
+        let args = self.in_order(None, &call.args)?;
+        let result = self.apply(&callable, args, span)?;
+        self.apply_turbofish(&callable, &site.expr.path, &result)?;
+        Ok(result)
+    }
+
+    /// Whether a callee is an item. A number that another macro expansion has named alike does not hide one.
+    fn names_an_item(&self, path: &syn::Path) -> bool {
+        match path.get_ident().and_then(|name| self.scopes.local(name)) {
+            Some((value, Some(_))) => value.referent().is_some_and(|it| !self.is_hoisted(it)),
+            _ => !self.is_named(path),
         }
     }
 
-    /// The type argument of a generic callee: the one in `f::<f32>`, or else one to infer.
-    fn float_argument(&mut self, path: &Path) -> Result<TypeId> {
-        let float = self.types.unknown(Bound::Float);
-        if let Some(PathArguments::AngleBracketed(list)) =
-            path.segments.last().map(|last| &last.arguments)
-            && let Some(GenericArgument::Type(written)) = list.args.last()
-        {
-            let given = self.annotation(written)?;
-            self.types.unify(float, given, written.span())?;
-        }
-        Ok(float)
-    }
-
-    fn call_kernel(
+    /// Has rustc evaluate a conversion, so that `F::from_f64(0.5)` needs no `f64` on the device.
+    fn converted_constant(
         &mut self,
-        path: &Path,
-        signature: &Signature,
+        callable: &Callable,
+        site: &Site,
         call: &syn::ExprCall,
-    ) -> Result<Value> {
-        let (params, span) = (&signature.params, path.span());
-        if call.args.len() != params.len() {
-            return Err(Diagnostic::IllTyped(span));
-        }
-        let float = signature.is_generic.then(|| self.float_argument(path)).transpose()?;
-        let values = self.in_order(&call.args, |index, value| {
-            if params[index].writable { value } else { value.dereferenced() }
-        })?;
-        let writes = params.iter().any(|param| param.writable);
-        let mut args = Vec::new();
-        let mut write_backs = Vec::new();
-        for (value, param) in values.into_iter().zip(params) {
-            let arg = match value {
-                Value::Borrowed(place) if self.code.is_assignable(&place) => {
-                    self.borrow(place, &mut write_backs)
-                }
-                Value::Expr(value) if param.writable => {
-                    return Err(Diagnostic::IllTyped(value.span));
-                }
-                // In `f(y, *y)` the value is read before the borrow begins.
-                Value::Expr(value) if writes && self.code.can_change(&value) => {
-                    self.code.as_temp(value)
-                }
-                Value::Expr(value) => value,
-                _ => return Err(Diagnostic::IllTyped(span)),
-            };
-            let declared = self.types.instantiate(&param.ty, float);
-            self.types.unify(declared, arg.ty, arg.span)?;
-            args.push(arg);
-        }
-
-        let ty = self.types.instantiate(&signature.result, float);
-        self.assume(&call.func, ty, ClaimKind::Kernel(signature.clone()));
-        let call = Call { callee: self.callee(path, signature, float), args };
-        let returns = !signature.result.is_unit();
-        if returns && !writes {
-            return Ok(Value::Expr(Expr { kind: ExprKind::Call(call), ty, span }));
-        }
-        let result = returns.then(|| self.code.local("t".into(), ty, LocalKind::Immutable));
-        self.code.emit(StmtKind::Call(result, call), span);
-        for (place, copy) in write_backs {
-            self.code.emit(StmtKind::Assign(place, copy), span);
-        }
-        Ok(result.map_or(Value::Unit, |result| Value::Expr(self.code.read(result, span))))
-    }
-
-    /// Lowers a `&mut` argument. WGSL can point only at a whole variable, so a field or element is
-    /// copied out and written back. A `&mut` is exclusive, so nothing can tell.
-    fn borrow(&mut self, place: Expr, write_backs: &mut Vec<(Expr, Expr)>) -> Expr {
-        let (ty, span) = (place.ty, place.span);
-        let local = match place.kind {
-            ExprKind::Local(local) => local,
-            _ => {
-                let copy = self.code.local("t".into(), ty, LocalKind::Mutable);
-                self.code.emit(StmtKind::Let(copy, Some(place.clone())), span);
-                write_backs.push((place, self.code.read(copy, span)));
-                copy
-            }
+    ) -> Option<Expr> {
+        let (&(Callable::Conversion(_, to) | Callable::From(to, _)), 1) =
+            (callable, call.args.len())
+        else {
+            return None;
         };
-        Expr { kind: ExprKind::Borrow(local), ty, span }
+        let (to, name) = (self.types.as_prim(to)?, &site.expr.path.segments.last()?.ident);
+        let constant = self.constant_call(to, &call.func, name, call.args.first()?)?;
+        if let Callable::From(..) = callable {
+            self.assumptions.add(site.node, Claim::Associated(to, name.clone()));
+        }
+        Some(constant)
     }
 
-    fn callee(&mut self, path: &Path, signature: &Signature, float: Option<TypeId>) -> usize {
-        let callees = &mut self.pending.callees;
-        let known =
-            callees.iter().position(|callee| float.is_none() && same_path(&callee.path, path));
-        known.unwrap_or_else(|| {
-            let path = strip_generics(path);
-            callees.push(PendingCallee { path, signature: signature.clone(), float });
-            callees.len() - 1
-        })
+    /// Gives the result of `from_fn::<T, N, _>` its type. No other library function needs it.
+    fn apply_turbofish(
+        &mut self,
+        callable: &Callable,
+        path: &syn::Path,
+        result: &Value,
+    ) -> Result<()> {
+        if let (Callable::Closure(_), Value::Expr(array), [GenericArgument::Type(item), len, _]) =
+            (callable, result, &generic_args(path)[..])
+        {
+            let term = Term::Array(self.annotation(item)?, self.generic_const(len, Prim::Usize)?);
+            let ty = self.types.add(term);
+            self.types.unify(ty, array.ty, path.span())?;
+        }
+        Ok(())
+    }
+
+    /// Calls a closure, or a path that was taken for a const until now.
+    pub(super) fn call_value(
+        &mut self,
+        function: Value,
+        args: Vec<Value>,
+        span: Span,
+    ) -> Result<Value> {
+        let origin =
+            function.referent().and_then(|it| self.constant_of(it)).map(|it| it.origin.clone());
+        match (function, origin) {
+            (Value::Function(callable), _) => self.apply(&callable, args, span),
+            (_, Some(Origin::Path(site))) => {
+                let callable = self.within(&site.scopes, |this| this.function_at(&site))?;
+                self.apply(&callable, args, site.expr.span())
+            }
+            _ => refuse_at(
+                span,
+                "a kernel cannot call a function that is chosen at run time; call each in its own branch",
+            ),
+        }
+    }
+
+    pub(super) fn apply(
+        &mut self,
+        callable: &Callable,
+        args: Vec<Value>,
+        span: Span,
+    ) -> Result<Value> {
+        let value = match callable {
+            Callable::Closure(closure) => return self.inline(closure, args, span),
+            Callable::Kernel(callee) => return self.call_kernel(*callee, args, span),
+            Callable::Inlined(namespace) => return self.call_inlined(*namespace, args, span),
+            Callable::Typed(typed) => return self.call_typed(typed, args, span),
+            Callable::Method(name, owner) => return self.call_by_path(name, *owner, args),
+            Callable::From(owner, site) => return self.call_from(*owner, site, args),
+            Callable::Adapter(name) => return self.adapt(name, args, span),
+            Callable::Intrinsic(name, first) => {
+                return self.intrinsic(name, [first.clone(), args].concat(), span);
+            }
+            Callable::Constructor(constructor) => self.construct_from(constructor, args, span)?,
+            Callable::Row(name, on) => {
+                let operands = self.as_operands(args, span)?;
+                self.op_on(&name.to_string(), *on, operands, name.span())?
+            }
+            Callable::Conversion(from, to) => {
+                let value =
+                    self.as_operands(args, span)?.pop().ok_or(Diagnostic::IllTyped(span))?;
+                self.types.unify(*from, value.ty, value.span)?;
+                self.convert(value, *to, span)
+            }
+            Callable::Default(own) => self.default(own.clone(), span),
+        };
+        Ok(Value::Expr(value))
+    }
+
+    /// Hoists a type's default, so that it may come from any `impl`.
+    pub(super) fn default(&mut self, own: Option<(TokenStream, TypeId)>, span: Span) -> Expr {
+        let is_by_trait = own.is_none();
+        let (rust, ty) =
+            own.unwrap_or_else(|| (TokenStream::new(), self.types.unknown(Bound::Any)));
+        self.pending.defaults.extend(is_by_trait.then_some(self.pending.constants.len()));
+        let constant = self.hoisted("default".into(), quote!(#rust()), ty, span);
+        self.add_constant(Hoisted { origin: Origin::Default, ..constant })
+    }
+
+    /// The function that a path names.
+    fn function_at(&mut self, site: &Site) -> Result<Callable> {
+        let ExprPath { qself, path, .. } = &site.expr;
+        let name = &path.segments.last().ok_or(Diagnostic::IllTyped(path.span()))?.ident;
+        let is_named = |names: &[&str]| {
+            path.segments.iter().any(|it| names.iter().any(|name| it.ident == name))
+        };
+        if is_named(&["Box", "String", "Vec"]) && !may_be_kernel_item(path) {
+            return refuse(path, ALLOCATION);
+        } else if name == "default" && qself.is_none() && is_named(&["Default"]) {
+            self.assumptions
+                .add(site.node, Claim::Standard(quote!(::core::default::Default::default)));
+            return Ok(Callable::Default(None));
+        } else if let Some(constructor) =
+            qself.is_none().then(|| self.constructor(path, &site.scopes)).transpose()?.flatten()
+        {
+            if constructor.variant.is_none() {
+                self.assumptions.add(site.node, Claim::Constructor(constructor.ty));
+            }
+            return Ok(Callable::Constructor(constructor));
+        } else if let Some(owner) = self.owner_type(&site.expr)? {
+            return self.associated(owner, name, site);
+        }
+        if let (None, Some(Interface::Function(signature))) = (qself, self.names.probe(path)?) {
+            self.assumptions.add(site.node, Claim::Kernel(signature.clone(), None));
+            let own = strip_generics(path);
+            return self.callee(
+                spelled(&own),
+                self.imported_callee(own.to_token_stream()),
+                signature,
+                &generic_args(path),
+            );
+        }
+        if let Some((module, function)) = library::standard_function(path) {
+            let module = format_ident!("{module}");
+            self.assumptions.add(site.node, Claim::Standard(quote!(::core::#module::#name)));
+            return library::find(FUNCTIONS, function)
+                .ok_or(Diagnostic::IllTyped(name.span()))?
+                .callable(name.span());
+        }
+        let message = match spelled(&site.expr) {
+            _ if chain::is_reserved(name) => {
+                "a kernel that shares its name with a standard macro can \
+                be launched, but not called by another; rename it"
+                    .into()
+            }
+            _ if name == "Ok" || name == "Err" => {
+                "kernels have no `Result`; use an `Option`".into()
+            }
+            name if name.starts_with("std::") || name.starts_with("core::") => {
+                format!(
+                    "kernels have no `{name}`; use a function from the reference, or write your own"
+                )
+            }
+            name => format!(
+                "a kernel cannot call `{name}`; put `#[kernel]` on it, or on its `impl` and type"
+            ),
+        };
+        refuse(&site.expr, message)
+    }
+
+    /// The type in `f32::sqrt`, `Vec3::new` or `<[f32; 3]>::default`, if kernels have that type.
+    fn owner_type(&mut self, ExprPath { qself, path, .. }: &ExprPath) -> Result<Option<TypeId>> {
+        let parent = syn::Path {
+            segments: path.segments.iter().take(path.segments.len() - 1).cloned().collect(),
+            ..*path
+        };
+        let is_primitive =
+            parent.segments.last().is_some_and(|last| primitive_name(&last.ident).is_some());
+        match (qself, owner(path)) {
+            (Some(qualified), _) => {
+                (qualified.position == 0).then(|| self.annotation(&qualified.ty)).transpose()
+            }
+            (None, Some(owner)) if self.names.is_option(&owner) => {
+                let value = self.types.unknown(Bound::Any);
+                Ok(Some(self.types.add(Term::Option(value))))
+            }
+            (None, Some(owner)) => {
+                Ok(if_accepted(self.names.ty(&owner))?.map(|ty| self.types.known(&ty)))
+            }
+            (None, None)
+                if is_primitive
+                    && (parent.segments.len() == 1 || self.names.half(&parent).is_some()) =>
+            {
+                Ok(Some(self.types.known(&self.names.ty(&parent)?)))
+            }
+            (None, None) => Ok(None),
+        }
     }
 }

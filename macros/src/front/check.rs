@@ -1,41 +1,63 @@
 //! Checks that need no types. They run before a `chain` starts, which would otherwise look up a
-//! closure or a generic parameter as if it were a `#[kernel]` item.
+//! generic parameter as if it were a `#[kernel]` item.
 
 use syn::visit::{self, Visit};
-use syn::{Expr, GenericParam, Ident, ItemEnum, ItemFn, ItemStruct, Safety};
+use syn::{GenericParam, Item, ItemEnum, ItemFn, ItemImpl, ItemStruct, Safety};
 
 use super::names::spelled;
-use super::types::ungrouped;
+use super::types::const_param_type;
 use crate::diagnostic::{Result, refuse};
 
 pub fn function(item: &ItemFn) -> Result<()> {
-    let signature = &item.sig;
+    qualifiers(&item.sig)?;
+    generic_params(&item.sig.generics)?;
+    Checker::run(|checker| {
+        checker.visit_signature(&item.sig);
+        checker.visit_block(&item.block);
+    })
+}
+
+fn qualifiers(signature: &syn::Signature) -> Result<()> {
     if let Some(keyword) = &signature.asyncness {
         return refuse(keyword, "a kernel cannot be `async`; a launch is already queued");
     }
     if let Safety::Unsafe(keyword) = &signature.safety {
         return refuse(keyword, "a kernel cannot be `unsafe`; remove the keyword");
     }
-    one_float_parameter(&signature.generics)?;
-    Checker::run(Some(&signature.ident), |checker| {
-        checker.visit_signature(signature);
-        checker.visit_block(&item.block);
-    })
+    Ok(())
 }
 
-fn one_float_parameter(generics: &syn::Generics) -> Result<()> {
+fn generic_params(generics: &syn::Generics) -> Result<()> {
     let clause = generics.where_clause.as_ref().map(spelled).unwrap_or_default();
-    let params = generics.params.iter().filter(|param| !matches!(param, GenericParam::Lifetime(_)));
-    for (position, param) in params.enumerate() {
-        let is_float = matches!(param, GenericParam::Type(ty) if (spelled(&ty.bounds) + &clause).contains("Float"));
-        if position > 0 || !is_float {
+    for (position, param) in generics.type_params().enumerate() {
+        if position > 0 || !(spelled(&param.bounds) + &clause).contains("Float") {
             return refuse(
                 param,
-                "a kernel's only generic parameter is one float, as in `<F: kernwise::Float>`",
+                "a kernel's only generic type is one float, as in `<F: kernwise::Float>`; take a \
+                 closure or an iterator as `impl Fn` or `impl Iterator`",
             );
         }
     }
-    Ok(())
+    match generics.const_params().find(|param| const_param_type(param).is_none()) {
+        Some(param) => refuse(
+            &param.ty,
+            "a kernel's const parameter is a `bool` or an integer of up to 64 bits",
+        ),
+        None => Ok(()),
+    }
+}
+
+pub fn implementation(block: &ItemImpl) -> Result<()> {
+    let mut params = block.generics.params.iter();
+    if let Some(param) = params.find(|it| !matches!(it, GenericParam::Lifetime(_))) {
+        return refuse(param, "a `#[kernel] impl` cannot be generic; make its functions generic");
+    }
+    match block.trait_.as_ref().and_then(|(path, _)| path.segments.last()) {
+        Some(name) if name.ident == "IndexMut" => {
+            refuse(name, "a kernel cannot return a `&mut`; write a method that sets the item")
+        }
+        _ => Ok(()),
+    }
 }
 
 pub fn structure(item: &ItemStruct) -> Result<()> {
@@ -43,22 +65,20 @@ pub fn structure(item: &ItemStruct) -> Result<()> {
         return refuse(&item.ident, "a `#[kernel]` struct needs at least one field");
     }
     no_generics(&item.generics)?;
-    Checker::run(None, |checker| checker.visit_fields(&item.fields))
+    Checker::run(|checker| checker.visit_fields(&item.fields))
 }
 
 pub fn enumeration(item: &ItemEnum) -> Result<()> {
     if item.variants.is_empty() {
         return refuse(&item.ident, "a `#[kernel]` enum needs at least one variant");
     }
-    if let Some(variant) = item.variants.iter().find(|it| !matches!(it.fields, syn::Fields::Unit)) {
-        return refuse(
-            &variant.fields,
-            "a `#[kernel]` enum has no fields; put them in a struct beside it",
-        );
-    }
     no_generics(&item.generics)?;
-    let mut attributes = item.variants.iter().flat_map(|variant| &variant.attrs);
-    Checker::run(None, |checker| attributes.by_ref().for_each(|it| checker.visit_attribute(it)))
+    Checker::run(|checker| {
+        for variant in &item.variants {
+            variant.attrs.iter().for_each(|attribute| checker.visit_attribute(attribute));
+            checker.visit_fields(&variant.fields);
+        }
+    })
 }
 
 pub fn no_generics(generics: &syn::Generics) -> Result<()> {
@@ -72,14 +92,13 @@ pub fn no_generics(generics: &syn::Generics) -> Result<()> {
 
 pub const ALLOCATION: &str = "kernels cannot allocate; use an array, such as `[0.0; 4]`";
 
-struct Checker<'a> {
-    kernel: Option<&'a Ident>,
+struct Checker {
     result: Result<()>,
 }
 
-impl<'a> Checker<'a> {
-    fn run(kernel: Option<&'a Ident>, visit: impl FnOnce(&mut Self)) -> Result<()> {
-        let mut checker = Self { kernel, result: Ok(()) };
+impl Checker {
+    fn run(visit: impl FnOnce(&mut Self)) -> Result<()> {
+        let mut checker = Self { result: Ok(()) };
         visit(&mut checker);
         checker.result
     }
@@ -91,7 +110,7 @@ impl<'a> Checker<'a> {
     }
 }
 
-impl Visit<'_> for Checker<'_> {
+impl Visit<'_> for Checker {
     fn visit_attribute(&mut self, attribute: &syn::Attribute) {
         let path = attribute.path();
         if path.is_ident("cfg")
@@ -108,37 +127,34 @@ impl Visit<'_> for Checker<'_> {
         visit::visit_field(self, field);
     }
 
-    fn visit_macro(&mut self, invocation: &syn::Macro) {
-        let message = match spelled(&invocation.path).as_str() {
-            "vec" | "format" => ALLOCATION,
-            "matches" => "kernels cannot use macros; write a `match`",
-            _ => "kernels cannot use macros; write the code out, or call another `#[kernel]`",
-        };
-        self.refuse(&invocation.path, message);
-    }
-
     fn visit_expr_closure(&mut self, closure: &syn::ExprClosure) {
-        self.refuse(
-            closure,
-            "kernels cannot use closures; use a `for` loop, or another `#[kernel]` function",
-        );
-    }
-
-    fn visit_expr_call(&mut self, call: &syn::ExprCall) {
-        if let (Expr::Path(callee), Some(kernel)) = (ungrouped(&call.func), self.kernel)
-            && super::names::strip_generics(&callee.path).is_ident(kernel)
-        {
-            self.refuse(
-                callee,
-                "a kernel cannot call itself, since a GPU has no call stack; use a loop",
-            );
+        if let Some(keyword) = &closure.asyncness {
+            self.refuse(keyword, "a kernel's closure cannot be `async`; remove the keyword");
         }
-        visit::visit_expr_call(self, call);
+        visit::visit_expr_closure(self, closure);
     }
 
-    fn visit_item(&mut self, item: &syn::Item) {
-        if !matches!(item, syn::Item::Const(_)) {
-            self.refuse(item, "only a `const` can be declared inside a kernel; move this out");
+    fn visit_item(&mut self, item: &Item) {
+        match item {
+            Item::Const(syn::ItemConst { attrs, .. })
+            | Item::Static(syn::ItemStatic { attrs, .. })
+            | Item::Use(syn::ItemUse { attrs, .. }) => {
+                attrs.iter().for_each(|attribute| self.visit_attribute(attribute));
+            }
+            Item::Fn(function) => {
+                let mut params = function.sig.generics.params.iter();
+                if let Some(param) = params.find(|it| !matches!(it, GenericParam::Lifetime(_))) {
+                    self.refuse(param, "a function inside a kernel cannot be generic; take an `impl Fn` or a slice, or move it out");
+                }
+                if self.result.is_ok() {
+                    self.result = qualifiers(&function.sig);
+                }
+                visit::visit_item_fn(self, function);
+            }
+            _ => self.refuse(
+                item,
+                "a kernel can declare only a `const`, a `static`, a `fn` or a `use`; move this out",
+            ),
         }
     }
 }

@@ -1,16 +1,17 @@
-//! Lowers blocks, `let`, `if` and `return`.
+//! Lowers blocks, `let`, `if`, `return` and `?`.
 
 use proc_macro2::Span;
 use syn::spanned::Spanned;
 use syn::{Item, Stmt};
 
 use super::builder::OpenBlock;
-use super::expr::NOT_A_VALUE;
+use super::infer::{Bound, Term};
+use super::matching::has_let;
 use super::nesting::TOO_DEEP;
-use super::types::ungrouped;
+use super::scope::Items;
 use super::{Lowerer, Value};
-use crate::diagnostic::{Diagnostic, Result, refuse, refuse_at};
-use crate::ir::{Expr, LocalKind, Prim, StmtKind};
+use crate::diagnostic::{Diagnostic, Result, refuse_at};
+use crate::ir::{Expr, ExprKind, Literal, LocalKind, Prim, StmtKind};
 
 /// WGSL allows 127 nested braces, a labelled block takes two, and a launch adds none.
 const MAX_BLOCK_DEPTH: usize = 60;
@@ -25,11 +26,17 @@ pub type Arm = (OpenBlock, Value);
 
 impl Lowerer<'_> {
     pub(super) fn block(&mut self, block: &syn::Block) -> Result<Value> {
-        let consts = block.stmts.iter().filter_map(|stmt| match stmt {
-            Stmt::Item(Item::Const(item)) => Some(item.clone()),
-            _ => None,
-        });
-        self.scopes.enter(consts.collect());
+        let mut items = Items::default();
+        for stmt in &block.stmts {
+            let Stmt::Item(item) = stmt else { continue };
+            if let Item::Fn(function) = item {
+                items.functions.push((function.sig.ident.clone(), self.nested_function(function)));
+            }
+            if !matches!(item, Item::Fn(function) if function.sig.constness.is_none()) {
+                items.hoisted.push(item.clone());
+            }
+        }
+        self.scopes.enter(items);
         let mut last = Value::Unit;
         for stmt in &block.stmts {
             last = Value::Unit;
@@ -39,17 +46,12 @@ impl Lowerer<'_> {
                 Stmt::Expr(syn::Expr::Verbatim(tokens), _) if tokens.is_empty() => {}
                 Stmt::Expr(expr, None) => last = self.expr(expr)?,
                 Stmt::Expr(expr, Some(_)) => drop(self.expr(expr)?),
-                // `check` has refused macros, and all items but consts.
+                // `desugar` has made each macro an expression.
                 Stmt::Item(_) | Stmt::Macro(_) => {}
             }
         }
         self.scopes.leave();
-        // `{ x }` is a copy of `x`, and not a place.
-        if let Value::Expr(value) = &last
-            && self.code.is_assignable(value)
-        {
-            last = Value::Expr(self.code.as_temp(value.clone()));
-        }
+        let last = self.as_rvalue(last);
         Ok(if self.code.has_diverged() && matches!(last, Value::Unit) {
             Value::Never
         } else {
@@ -61,11 +63,11 @@ impl Lowerer<'_> {
         let Some(init) = &local.init else {
             return self.bind_unset(&local.pat).map(drop);
         };
-        if let Some((keyword, _)) = &init.diverge {
-            return refuse(keyword, "kernels cannot use `let else`; use `match` or `if let`");
-        }
         let value = self.expr(&init.expr)?;
-        self.bind(&local.pat, value)
+        match &init.diverge {
+            Some((_, otherwise)) => self.let_else(&local.pat, value, otherwise),
+            None => self.bind(&local.pat, value),
+        }
     }
 
     /// Counts `count` more expressions, made from `source`, against the limit on a kernel's size.
@@ -91,7 +93,7 @@ impl Lowerer<'_> {
             return refuse_at(span, TOO_LARGE);
         }
         let outer = self.code.open();
-        self.scopes.enter(Vec::new());
+        self.scopes.enter(Items::default());
         let value = lower(self)?;
         self.scopes.leave();
         Ok((self.code.close(outer), value))
@@ -121,10 +123,22 @@ impl Lowerer<'_> {
             Some((_, otherwise)) => this.expr(otherwise),
             None => Ok(Value::Unit),
         };
-        if let syn::Expr::Let(test) = ungrouped(&expr.cond) {
-            return self.if_let(test, &|this| this.block(&expr.then_branch), &otherwise);
+        if has_let(&expr.cond) {
+            return self.if_let(
+                &expr.cond,
+                &|this| this.block(&expr.then_branch),
+                &otherwise,
+                span,
+            );
         }
         let condition = self.condition(&expr.cond)?;
+        // The library's checks of lengths mostly fold away, and must then leave no `return` behind.
+        if matches!(condition.kind, ExprKind::Literal(Literal::Bool(false)))
+            && !self.is_users()
+            && expr.else_branch.is_none()
+        {
+            return Ok(Value::Unit);
+        }
         let yes = self.arm(span, |this| this.block(&expr.then_branch))?;
         let no = self.arm(span, otherwise)?;
         self.branch(condition, [yes, no], span)
@@ -167,8 +181,12 @@ impl Lowerer<'_> {
                 self.types.unify(local.ty, value.ty, value.span)?;
                 return Ok(Some(StmtKind::Assign(local.clone(), value)));
             }
-            (Value::Borrowed(place), _) => return refuse_at(place.span, NOT_A_VALUE),
-            _ => return Err(Diagnostic::IllTyped(span)),
+            (Value::Unit | Value::Expr(_), _) => return Err(Diagnostic::IllTyped(span)),
+            (other, _) => {
+                let span = other.referent().map_or(span, |place| place.span);
+                let value = self.as_value(other, &span)?;
+                return self.merge(result, Value::Expr(value), span);
+            }
         }
         Ok(None)
     }
@@ -188,18 +206,36 @@ impl Lowerer<'_> {
         Ok(Value::Never)
     }
 
+    pub(super) fn try_expr(&mut self, expr: &syn::ExprTry) -> Result<Value> {
+        let (option, span) = (self.value(&expr.expr)?, expr.question_token.span);
+        let [own, returned] = [(); 2].map(|()| {
+            let value = self.types.unknown(Bound::Any);
+            self.types.add(Term::Option(value))
+        });
+        let option = self.conform(option, own)?;
+        let option = self.code.as_temp(option);
+        let is_none = self.is_variant(&option, 0)?;
+        self.emit_if(is_none, |this| {
+            this.emit_return(Value::Expr(this.zero(returned, span)), span)
+        })?;
+        self.part(Value::Expr(option), "value", span)
+    }
+
     pub(super) fn emit_return(&mut self, value: Value, span: Span) -> Result<()> {
+        if let Some(exit) = self.frame.exit {
+            return self.break_to(exit, value, span);
+        }
         match value {
             Value::Never => {}
             Value::Unit if self.signature.result.is_unit() => {
                 self.code.emit(StmtKind::Return(None), span)
             }
-            Value::Expr(value) => {
-                let (result, span) = (self.types.known(&self.signature.result), value.span);
-                self.types.unify(result, value.ty, span)?;
+            Value::Unit => return Err(Diagnostic::IllTyped(span)),
+            value => {
+                let value = self.as_value(value.shared(), &span)?;
+                let (span, value) = (value.span, self.conform(value, self.result)?);
                 self.code.emit(StmtKind::Return(Some(value)), span);
             }
-            Value::Unit | Value::Borrowed(_) => return Err(Diagnostic::IllTyped(span)),
         }
         self.code.diverge();
         Ok(())

@@ -16,6 +16,11 @@ pub fn parse(tokens: TokenStream) -> syn::Result<Item> {
     Ok(item)
 }
 
+/// Does the same for an expression that was parsed from a macro's arguments.
+pub fn ungroup(expr: &mut Expr) {
+    Ungroup.visit_expr_mut(expr);
+}
+
 /// Delimits the fragments that syn would parse beyond: patterns with `|` or `..`, and `let`
 /// statements. `None` if there are none, since rebuilding a bracket loses the spans of its ends.
 fn delimit(tokens: &TokenStream) -> Option<TokenStream> {

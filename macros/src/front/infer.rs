@@ -6,7 +6,7 @@ use proc_macro2::Span;
 
 use super::size::TypeSize;
 use crate::diagnostic::{Diagnostic, Result};
-use crate::ir::{Adt, Prim, Type, TypeId};
+use crate::ir::{Adt, Len, Prim, Type, TypeId};
 
 /// What an inference variable may become. `Integer` and `Float` are rustc's `{integer}`, `{float}`.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -22,7 +22,10 @@ pub enum Term {
     Unknown(Bound),
     Prim(Prim),
     Tuple(Vec<TypeId>),
-    Array(TypeId, usize),
+    /// The item, and the length, which is inferred as a type is.
+    Array(TypeId, TypeId),
+    Length(Len),
+    Option(TypeId),
     Adt(Rc<Adt>),
 }
 
@@ -50,21 +53,52 @@ impl Inference {
     }
 
     pub fn known(&mut self, ty: &Type) -> TypeId {
-        self.instantiate(ty, None)
+        self.instantiate(ty, None, &[])
     }
 
-    /// A type from a callee's signature, with `float` for its float parameter.
-    pub fn instantiate(&mut self, ty: &Type, float: Option<TypeId>) -> TypeId {
+    /// A type from another item, with these arguments for its generic parameters. Those that are
+    /// not given are left to infer.
+    pub fn instantiate(&mut self, ty: &Type, float: Option<TypeId>, lengths: &[TypeId]) -> TypeId {
+        let mut inner = |ty: &Type| self.instantiate(ty, float, lengths);
         let term = match ty {
             Type::Float => return float.unwrap_or_else(|| self.unknown(Bound::Float)),
             Type::Prim(prim) => Term::Prim(*prim),
-            Type::Tuple(items) => {
-                Term::Tuple(items.iter().map(|it| self.instantiate(it, float)).collect())
-            }
-            Type::Array(item, len) => Term::Array(self.instantiate(item, float), *len),
+            Type::Tuple(items) => Term::Tuple(items.iter().map(inner).collect()),
+            Type::Option(value) => Term::Option(inner(value)),
             Type::Adt(adt) => Term::Adt(adt.clone()),
+            Type::Array(item, len) => {
+                let item = inner(item);
+                let len = match len {
+                    Len::Known(_) => Some(self.add(Term::Length(*len))),
+                    Len::Const(param) => lengths.get(*param).copied(),
+                };
+                Term::Array(item, len.unwrap_or_else(|| self.unknown(Bound::Any)))
+            }
         };
         self.add(term)
+    }
+
+    pub fn array(&mut self, item: TypeId, len: usize) -> TypeId {
+        let len = self.add(Term::Length(Len::Known(len)));
+        self.add(Term::Array(item, len))
+    }
+
+    pub fn length(&self, id: TypeId) -> Option<Len> {
+        if let Term::Length(len) = self.term(id) { Some(*len) } else { None }
+    }
+
+    /// The value of a length, if the macro knows it.
+    pub fn count(&self, id: TypeId) -> Option<usize> {
+        if let Some(Len::Known(len)) = self.length(id) { Some(len) } else { None }
+    }
+
+    pub fn as_prim(&self, id: TypeId) -> Option<Prim> {
+        if let Term::Prim(prim) = self.term(id) { Some(*prim) } else { None }
+    }
+
+    /// Whether nothing at all is known of the type.
+    pub fn is_open(&self, id: TypeId) -> bool {
+        matches!(self.term(id), Term::Unknown(Bound::Any))
     }
 
     pub fn same(&self, a: TypeId, b: TypeId) -> bool {
@@ -92,9 +126,18 @@ impl Inference {
             (Term::Unknown(bound), _) if self.fits(b, bound, a) => self.parents[a.0] = b,
             (Term::Prim(a), Term::Prim(b)) if a == b => {}
             (Term::Adt(a), Term::Adt(b)) if a == b => {}
-            (Term::Array(a, len), Term::Array(b, other)) if len == other => {
-                self.unify(a, b, span)?
+            (Term::Option(a), Term::Option(b)) => self.unify(a, b, span)?,
+            (Term::Array(a, len), Term::Array(b, other)) => {
+                self.unify(a, b, span)?;
+                self.unify(len, other, span)?;
             }
+            (Term::Length(Len::Known(a)), Term::Length(Len::Known(b))) if a == b => {}
+            // rustc checks that a const has the value that it must. A number says the most, and of
+            // two consts the earlier may be one that the signature names.
+            (Term::Length(len), Term::Length(other @ Len::Const(_))) if len <= other => {
+                self.parents[b.0] = a
+            }
+            (Term::Length(Len::Const(_)), Term::Length(_)) => self.parents[a.0] = b,
             (Term::Tuple(a), Term::Tuple(b)) if a.len() == b.len() => {
                 for (a, b) in a.into_iter().zip(b) {
                     self.unify(a, b, span)?;
@@ -119,7 +162,7 @@ impl Inference {
     fn contains(&self, ty: TypeId, part: TypeId) -> bool {
         match self.term(ty) {
             Term::Tuple(items) => items.iter().any(|&item| self.contains(item, part)),
-            Term::Array(item, _) => self.contains(*item, part),
+            Term::Array(item, _) | Term::Option(item) => self.contains(*item, part),
             _ => self.root(ty) == part,
         }
     }
@@ -129,8 +172,9 @@ impl Inference {
         match self.term(id) {
             Term::Unknown(_) => false,
             Term::Tuple(items) => items.iter().all(|&item| self.is_decided(item)),
-            Term::Array(item, _) => self.is_decided(*item),
-            Term::Prim(_) | Term::Adt(_) => true,
+            Term::Array(item, len) => self.is_decided(*item) && self.is_decided(*len),
+            Term::Option(value) => self.is_decided(*value),
+            Term::Prim(_) | Term::Adt(_) | Term::Length(_) => true,
         }
     }
 
@@ -151,9 +195,14 @@ impl Inference {
                 return items.iter().for_each(|&item| self.measure(item, copies, depth + 1, whole));
             }
             Term::Array(item, len) => {
-                return self.measure(*item, copies.saturating_mul(*len), depth + 1, whole);
+                let copies = copies.saturating_mul(self.count(*len).unwrap_or(1));
+                return self.measure(*item, copies, depth + 1, whole);
             }
-            Term::Unknown(_) | Term::Tuple(_) => TypeSize { words: 1, depth: 0 },
+            Term::Option(value) => {
+                self.measure(*value, copies, depth + 1, whole);
+                TypeSize { words: 1, depth: 0 }
+            }
+            Term::Unknown(_) | Term::Tuple(_) | Term::Length(_) => TypeSize { words: 1, depth: 0 },
             Term::Prim(_) | Term::Adt(_) => TypeSize::of(&self.resolved(id)),
         };
         whole.words = whole.words.saturating_add(leaf.words.saturating_mul(copies));
@@ -171,15 +220,19 @@ impl Inference {
         ids.map(|id| self.check_inferred(id, span).map(|()| self.resolved(id))).collect()
     }
 
-    fn resolved(&self, id: TypeId) -> Type {
+    /// The type as far as it is known. An array whose length is not known is empty.
+    pub fn resolved(&self, id: TypeId) -> Type {
         match self.term(id) {
             Term::Unknown(Bound::Integer) => Type::Prim(Prim::I32),
             Term::Unknown(Bound::Float) => Type::Prim(Prim::F64),
             // Only code that is never reached leaves a type wholly open.
-            Term::Unknown(Bound::Any) => Type::UNIT,
+            Term::Unknown(Bound::Any) | Term::Length(_) => Type::UNIT,
             Term::Prim(prim) => Type::Prim(*prim),
             Term::Tuple(items) => Type::Tuple(items.iter().map(|&id| self.resolved(id)).collect()),
-            Term::Array(item, len) => Type::Array(Box::new(self.resolved(*item)), *len),
+            Term::Array(item, len) => {
+                Type::Array(self.resolved(*item).into(), self.length(*len).unwrap_or(Len::Known(0)))
+            }
+            Term::Option(value) => Type::Option(self.resolved(*value).into()),
             Term::Adt(adt) => Type::Adt(adt.clone()),
         }
     }

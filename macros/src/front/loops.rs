@@ -5,10 +5,10 @@ use syn::Lifetime;
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 
-use super::types::ungrouped;
+use super::matching::has_let;
 use super::{Lowerer, Value, hygiene};
 use crate::diagnostic::{Diagnostic, Result};
-use crate::ir::{Expr, Jump, Label, LocalKind, StmtKind};
+use crate::ir::{Expr, Jump, Label, StmtKind};
 
 /// An open loop or block that a `break` can leave.
 pub struct JumpTarget {
@@ -70,14 +70,14 @@ impl Lowerer<'_> {
         self.code.diverge();
     }
 
-    fn break_unless(&mut self, label: Label, condition: Expr) -> Result<()> {
+    pub(super) fn break_unless(&mut self, label: Label, condition: Expr) -> Result<()> {
         let span = condition.span;
         let is_over = self.op("not", vec![condition], span)?;
         self.emit_if(is_over, |this| this.break_to(label, Value::Unit, span))
     }
 
     /// The label of the jump target with this name, or with no name that of the innermost loop.
-    fn label(&mut self, name: Option<&Lifetime>, span: Span) -> Result<Label> {
+    pub(super) fn label(&mut self, name: Option<&Lifetime>, span: Span) -> Result<Label> {
         let mut targets = self.targets.iter().rev();
         let Some(name) = name else {
             let innermost = targets.find(|target| target.is_loop);
@@ -87,6 +87,7 @@ impl Lowerer<'_> {
         let named = named.filter(|(declared, _)| declared.ident.unraw() == name.ident.unraw());
         let (label, ambiguity) =
             hygiene::lookup(name, named, |name| &name.ident).ok_or(Diagnostic::IllTyped(span))?;
+        let ambiguity = ambiguity.filter(|_| self.is_own());
         self.assumptions.labels.extend(ambiguity);
         Ok(label)
     }
@@ -125,34 +126,16 @@ impl Lowerer<'_> {
     pub(super) fn while_loop(&mut self, expr: &syn::ExprWhile) -> Result<Value> {
         let span = expr.while_token.span;
         self.breakable(BlockKind::Loop, expr.label.as_ref(), span, |this, label| {
-            if let syn::Expr::Let(test) = ungrouped(&expr.cond) {
+            if has_let(&expr.cond) {
                 let stop = |this: &mut Self| {
                     this.break_to(label, Value::Unit, span).map(|()| Value::Never)
                 };
-                return this.if_let(test, &|this| this.block(&expr.body), &stop).map(drop);
+                return this
+                    .if_let(&expr.cond, &|this| this.block(&expr.body), &stop, span)
+                    .map(drop);
             }
             let condition = this.condition(&expr.cond)?;
             this.break_unless(label, condition)?;
-            this.block(&expr.body).map(drop)
-        })
-    }
-
-    /// The counter advances before the body, so that `continue` needs no code of its own.
-    pub(super) fn for_loop(&mut self, expr: &syn::ExprForLoop) -> Result<Value> {
-        let span = expr.for_token.span;
-        let sequence = self.sequence(&expr.expr)?;
-        let zero = self.integer(0, sequence.last.ty, span);
-        let counter = self.code.declare("turn", LocalKind::Mutable, zero);
-        let more = self.code.declare("more", LocalKind::Mutable, sequence.any.clone());
-        self.breakable(BlockKind::Loop, expr.label.as_ref(), span, |this, label| {
-            this.break_unless(label, more.clone())?;
-            this.bind_item(&expr.pat, &sequence.items, counter.clone())?;
-            let is_before_last =
-                this.op("ne", vec![counter.clone(), sequence.last.clone()], span)?;
-            this.code.emit(StmtKind::Assign(more, is_before_last), span);
-            let one = this.integer(1, counter.ty, span);
-            let next = this.op("add", vec![counter.clone(), one], span)?;
-            this.code.emit(StmtKind::Assign(counter, next), span);
             this.block(&expr.body).map(drop)
         })
     }

@@ -1,4 +1,5 @@
-//! Lowers `match` and `if let` to a block that tests each arm in turn, and breaks at a match.
+//! Lowers `match` and `if let` to a block that tests each arm in turn, and breaks at a match. Also
+//! lowers `let else`.
 
 use proc_macro2::Span;
 use syn::Pat;
@@ -9,12 +10,34 @@ use super::loops::BlockKind;
 use super::names::Names;
 use super::operator::operator;
 use super::pattern::{Case, Context};
+use super::scope::Items;
+use super::types::ungrouped;
 use super::{Lowerer, Value};
 use crate::chain::Interface;
-use crate::diagnostic::Result;
-use crate::ir::Label;
+use crate::diagnostic::{Result, refuse};
+use crate::ir::ops;
 
-type ArmBody<'b, L> = &'b dyn Fn(&mut L) -> Result<Value>;
+type Lower<'b, L, T> = &'b dyn Fn(&mut L) -> Result<T>;
+
+/// Whether a condition is a `let`, or a chain of `&&`s that has one.
+pub fn has_let(condition: &syn::Expr) -> bool {
+    match ungrouped(condition) {
+        syn::Expr::Binary(both) if matches!(both.op, syn::BinOp::And(_)) => {
+            has_let(&both.right) || has_let(&both.left)
+        }
+        other => matches!(other, syn::Expr::Let(_)),
+    }
+}
+
+/// Splits a condition at the `&&`s around its `let`s.
+fn conjuncts(condition: &syn::Expr) -> Vec<&syn::Expr> {
+    match ungrouped(condition) {
+        syn::Expr::Binary(both) if has_let(condition) => {
+            [conjuncts(&both.left), conjuncts(&both.right)].concat()
+        }
+        other => vec![other],
+    }
+}
 
 impl Lowerer<'_> {
     pub(super) fn match_expr(&mut self, expr: &syn::ExprMatch) -> Result<Value> {
@@ -34,7 +57,10 @@ impl Lowerer<'_> {
                 if let (Some(last), true) = (cases.last_mut(), index + 1 == arms.len()) {
                     last.test = None;
                 }
-                this.try_cases(cases, guard, &|this| this.expr(body), label, span)?;
+                let finish =
+                    |this: &mut Self| this.expr(body).and_then(|it| this.break_to(label, it, span));
+                let guard = guard.map(conjuncts).unwrap_or_default();
+                this.try_cases(cases, &|this| this.when(&guard, &finish))?;
             }
             Ok(())
         })
@@ -42,16 +68,70 @@ impl Lowerer<'_> {
 
     pub(super) fn if_let(
         &mut self,
-        test: &syn::ExprLet,
-        yes: ArmBody<Self>,
-        no: ArmBody<Self>,
+        condition: &syn::Expr,
+        yes: Lower<Self, Value>,
+        no: Lower<Self, Value>,
+        span: Span,
     ) -> Result<Value> {
-        let (scrutinee, span) = (self.scrutinee(&test.expr, false)?, test.let_token.span);
         self.breakable(BlockKind::Block, None, span, |this, label| {
-            let cases = this.cases(&test.pat, scrutinee, Context::Refutable)?;
-            this.try_cases(cases, None, yes, label, span)?;
-            this.try_cases(vec![Case::default()], None, no, label, span)
+            let finish = |this: &mut Self, arm: Lower<Self, Value>| {
+                arm(this).and_then(|it| this.break_to(label, it, span))
+            };
+            this.when(&conjuncts(condition), &|this| finish(this, yes))?;
+            finish(this, no)
         })
+    }
+
+    /// Emits `body` under all the `conditions`, with the names that their `let`s bind.
+    fn when(&mut self, conditions: &[&syn::Expr], body: Lower<Self, ()>) -> Result<()> {
+        match conditions {
+            [] => body(self),
+            [syn::Expr::Let(test), rest @ ..] => {
+                let scrutinee = self.scrutinee(&test.expr, false)?;
+                let mut cases = self.cases(&test.pat, scrutinee, Context::Refutable)?;
+                if !rest.is_empty() {
+                    self.exclude_earlier(&mut cases)?;
+                }
+                self.try_cases(cases, &|this| this.when(rest, body))
+            }
+            [condition, rest @ ..] => {
+                let holds = self.condition(condition)?;
+                self.emit_if(holds, |this| this.when(rest, body))
+            }
+        }
+    }
+
+    /// Lets only the first case that matches be entered. Unlike a guard, the rest of a chain of
+    /// conditions does not go on to the next alternative when it fails.
+    fn exclude_earlier(&mut self, cases: &mut [Case]) -> Result<()> {
+        let mut unmatched = None;
+        for case in cases {
+            let own = case.test.take().unwrap_or_else(|| self.flag(true, Span::call_site()));
+            let (span, own) = (own.span, self.code.as_temp(own));
+            case.test = self.and(unmatched.clone(), Some(own.clone()))?;
+            let fails = self.op("not", vec![own], span)?;
+            unmatched = self.and(unmatched, Some(fails))?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn let_else(
+        &mut self,
+        pattern: &Pat,
+        value: Value,
+        otherwise: &syn::Expr,
+    ) -> Result<()> {
+        let value = self.settled(value);
+        let Ok([case]) = <[Case; 1]>::try_from(self.cases(pattern, value, Context::Refutable)?)
+        else {
+            return refuse(pattern, "a kernel's `let` cannot choose between patterns; use `match`");
+        };
+        if let Some(test) = case.test {
+            let (span, fails) = (test.span, vec![test]);
+            let fails = self.op("not", fails, span)?;
+            self.emit_if(fails, |this| this.expr(otherwise).map(drop))?;
+        }
+        self.bind_all(case.bindings)
     }
 
     /// Lowers the matched value. A place is not copied if a guard may write it, for later arms.
@@ -65,28 +145,12 @@ impl Lowerer<'_> {
         })
     }
 
-    fn try_cases(
-        &mut self,
-        cases: Vec<Case>,
-        guard: Option<&syn::Expr>,
-        body: ArmBody<Self>,
-        label: Label,
-        span: Span,
-    ) -> Result<()> {
-        let finish = |this: &mut Self| {
-            let value = body(this)?;
-            this.break_to(label, value, span)
-        };
+    fn try_cases(&mut self, cases: Vec<Case>, body: Lower<Self, ()>) -> Result<()> {
         for Case { test, bindings } in cases {
             let enter = |this: &mut Self| {
-                this.scopes.enter(Vec::new());
-                this.bind_all(bindings);
-                match guard {
-                    Some(guard) => {
-                        this.condition(guard).and_then(|holds| this.emit_if(holds, finish))?
-                    }
-                    None => finish(this)?,
-                }
+                this.scopes.enter(Items::default());
+                this.bind_all(bindings)?;
+                body(this)?;
                 this.scopes.leave();
                 Ok(())
             };
@@ -99,7 +163,7 @@ impl Lowerer<'_> {
     }
 }
 
-/// Whether `expr` has an assignment, or a call of a kernel that takes a `&mut`.
+/// Whether `expr` has an assignment, or a call that is not known to take no `&mut`.
 fn may_write(expr: &syn::Expr, names: &Names) -> bool {
     struct WriteFinder<'a>(&'a Names, bool);
 
@@ -108,9 +172,13 @@ fn may_write(expr: &syn::Expr, names: &Names) -> bool {
             self.1 |= match expr {
                 syn::Expr::Assign(_) => true,
                 syn::Expr::Binary(binary) => operator(&binary.op).is_some_and(|(_, it)| it),
-                syn::Expr::Path(callee) => matches!(
-                    self.0.get(&callee.path),
-                    Some(Interface::Function(it)) if it.params.iter().any(|param| param.writable)
+                syn::Expr::MethodCall(call) => ops::named(&call.method.to_string()).is_none(),
+                syn::Expr::Call(call) => !matches!(
+                    ungrouped(&call.func),
+                    syn::Expr::Path(callee) if matches!(
+                        self.0.get(&callee.path),
+                        Some(Interface::Function(it)) if it.inlined.is_none() && it.params.iter().all(|param| !param.writable)
+                    )
                 ),
                 _ => false,
             };

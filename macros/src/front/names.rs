@@ -1,16 +1,18 @@
-//! Finds the `#[kernel]` items that an item depends on, and looks up their interfaces by path.
+//! Looks up the interfaces of the `#[kernel]` items that an item depends on, by path.
 
 use std::rc::Rc;
 
-use quote::ToTokens;
+use proc_macro2::TokenStream;
+use quote::{ToTokens, quote};
+use syn::ext::IdentExt;
 use syn::spanned::Spanned;
-use syn::visit::{self, Visit};
-use syn::{Expr, Ident, Path};
+use syn::{BinOp, Expr, Ident, Path};
 
-use super::types::{primitive_name, ungrouped, unsupported};
-use crate::chain::{self, Interface};
+use super::dependencies::Dependencies;
+use super::types::{EMPTY_ARRAY, literal_len, primitive_name, ungrouped, unsupported};
+use crate::chain::{self, Interface, MemberKey, Request};
 use crate::diagnostic::{Diagnostic, Result, refuse};
-use crate::ir::{Adt, Prim, Type};
+use crate::ir::{Adt, Len, Prim, Type};
 
 /// Names from the standard library and its prelude, which are never `#[kernel]` items.
 const STANDARD: &str = "std core alloc Box Err None Ok Option Result Self Some String Vec \
@@ -45,7 +47,7 @@ pub fn enum_of(path: &Path) -> Option<Path> {
 
 /// Whether `path` could be a `#[kernel]` item. Any other has no macro for the chain to call, and
 /// rustc's "cannot find macro" would hide our own error.
-fn may_be_kernel_item(path: &Path) -> bool {
+pub fn may_be_kernel_item(path: &Path) -> bool {
     let (Some(first), Some(last)) = (path.segments.first(), path.segments.last()) else {
         return false;
     };
@@ -62,109 +64,46 @@ pub fn strip_generics(path: &Path) -> Path {
     Path { leading_colon: path.leading_colon, segments: segments.collect() }
 }
 
-/// The paths of the types and functions that some syntax names, each once, in a fixed order.
-pub struct Dependencies {
-    pub paths: Vec<Path>,
-    /// The primitive types that the syntax names.
-    primitives: Vec<Ident>,
-    /// The item's generic parameter.
-    float: Option<Ident>,
-}
-
-impl Dependencies {
-    pub fn new(generics: &syn::Generics) -> Self {
-        let float = generics.type_params().next().map(|param| param.ident.clone());
-        Self { paths: Vec::new(), primitives: Vec::new(), float }
-    }
-
-    pub fn add(&mut self, path: &Path) {
-        let is_float = self.float.as_ref().is_some_and(|float| path.is_ident(float));
-        if may_be_kernel_item(path)
-            && !is_float
-            && !self.paths.iter().any(|seen| same_path(seen, path))
-        {
-            self.paths.push(strip_generics(path));
-        }
-    }
-}
-
-impl Visit<'_> for Dependencies {
-    fn visit_type_path(&mut self, ty: &syn::TypePath) {
-        if ty.qself.is_none() && ty.path.segments.iter().all(|segment| segment.arguments.is_none())
-        {
-            self.add(&ty.path);
-        }
-        let primitive = ty.path.get_ident().filter(|name| Prim::named(&name.to_string()).is_some());
-        if let Some(name) = primitive.filter(|name| !self.primitives.contains(name)) {
-            self.primitives.push(name.clone());
-        }
-    }
-
-    fn visit_expr_call(&mut self, call: &syn::ExprCall) {
-        if let Expr::Path(callee @ syn::ExprPath { qself: None, .. }) = ungrouped(&call.func) {
-            self.add(&callee.path);
-        }
-        visit::visit_expr_call(self, call);
-    }
-
-    fn visit_expr_path(&mut self, expr: &syn::ExprPath) {
-        if let Some(owner) = enum_of(&expr.path) {
-            self.add(&owner);
-        }
-        visit::visit_expr_path(self, expr);
-    }
-
-    fn visit_expr_struct(&mut self, literal: &syn::ExprStruct) {
-        self.add(&literal.path);
-        visit::visit_expr_struct(self, literal);
-    }
-
-    fn visit_pat_struct(&mut self, pattern: &syn::PatStruct) {
-        self.add(&pattern.path);
-        visit::visit_pat_struct(self, pattern);
-    }
-
-    fn visit_pat_tuple_struct(&mut self, pattern: &syn::PatTupleStruct) {
-        self.add(&pattern.path);
-        visit::visit_pat_tuple_struct(self, pattern);
-    }
-
-    // rustc evaluates a `const` in the body, so it may name anything.
-    fn visit_item(&mut self, _: &syn::Item) {}
-
-    fn visit_generics(&mut self, _: &syn::Generics) {}
-}
-
 pub fn same_path(a: &Path, b: &Path) -> bool {
     a.leading_colon.is_some() == b.leading_colon.is_some()
         && a.segments.iter().map(|s| &s.ident).eq(b.segments.iter().map(|s| &s.ident))
 }
 
 pub fn spelled(tokens: impl ToTokens) -> String {
-    tokens.into_token_stream().to_string().replace(' ', "")
+    tokens.into_token_stream().to_string().replace(char::is_whitespace, "")
 }
 
-/// An item's symbol table: the interface of each of its [`Dependencies`].
+/// Whether a path is spelled as the type `name` of this module of the standard library.
+pub fn is_standard_type(path: &Path, module: &str, name: &str) -> bool {
+    let mut names = path.segments.iter().rev().map(|segment| &segment.ident);
+    names.next().is_some_and(|it| it == name) && names.next().is_none_or(|it| it == module)
+}
+
+/// An item's symbol table: the interface of each of its [`Dependencies`], and of what it has
+/// requested since.
 #[derive(Clone, Default)]
 pub struct Names {
     interfaces: Vec<(Path, Interface)>,
-    primitives: Vec<Ident>,
+    /// The paths of the types that need no `#[kernel]`.
+    built_in: Vec<Path>,
     /// The generic parameter, and what it stands for.
     float: Option<(Ident, Type)>,
+    lengths: Vec<(Expr, Prim)>,
 }
 
 impl Names {
-    pub fn new(deps: Dependencies, interfaces: Vec<Interface>) -> Self {
+    /// `interfaces` has one for each dependency, and then one for each path that was `requested`.
+    pub fn new(deps: Dependencies, requested: &[Path], interfaces: Vec<Interface>) -> Self {
         let float = deps.float.map(|name| (name, Type::Float));
-        let interfaces = deps.paths.into_iter().zip(interfaces).collect();
-        Self { interfaces, primitives: deps.primitives, float }
+        let interfaces = deps.paths.into_iter().chain(requested.to_vec()).zip(interfaces).collect();
+        Self { interfaces, built_in: deps.built_in, float, lengths: deps.lengths }
     }
 
     /// Gives every dependency a dummy type, to check a signature before any chain has run.
     pub fn assumed(deps: Dependencies) -> Self {
-        let unknown = Adt { name: String::new(), fields: Vec::new(), derives_eq: false };
-        let interfaces = vec![Interface::Type(Type::Adt(Rc::new(unknown))); deps.paths.len()];
-        Self::new(deps, interfaces)
+        let interfaces =
+            vec![Interface::Type(Type::Adt(Rc::new(Adt::default()))); deps.paths.len()];
+        Self::new(deps, &[], interfaces)
     }
 
     pub fn with_float(&self, prim: Prim) -> Self {
@@ -172,24 +111,44 @@ impl Names {
         Self { float, ..self.clone() }
     }
 
-    pub fn is_generic(&self) -> bool {
-        self.float.is_some()
-    }
-
     /// The generic parameter.
     pub fn float(&self) -> Option<&Ident> {
         self.float.as_ref().map(|(name, _)| name)
     }
 
+    /// A function's const parameters, and then the other consts that its signature has as lengths.
+    pub fn lengths(&self) -> &[(Expr, Prim)] {
+        &self.lengths
+    }
+
     /// Each type path in the item, except its generic parameter, and the type assumed for it.
     pub fn types(&self) -> impl Iterator<Item = (Path, Type)> {
-        let primitives = self.primitives.iter().filter(|name| self.float() != Some(name));
-        let primitives =
-            primitives.filter_map(|name| Some((name.clone().into(), self.simple_type(name)?)));
-        primitives.chain(self.interfaces.iter().filter_map(|(path, interface)| match interface {
-            Interface::Type(ty) => Some((path.clone(), ty.clone())),
-            _ => None,
-        }))
+        let built_in = self
+            .built_in
+            .iter()
+            .filter(|path| path.get_ident().is_none_or(|it| self.float() != Some(it)));
+        let paths = built_in.chain(self.interfaces.iter().map(|(path, _)| path));
+        paths.filter_map(|path| match self.is_option(path) {
+            true => Some((syn::parse_quote!(#path<()>), Type::Option(Type::UNIT.into()))),
+            false => Some((path.clone(), self.known_type(path)?)),
+        })
+    }
+
+    /// `ty` as Rust tokens, if the item names a path for each struct and enum in it.
+    pub fn spell(&self, ty: &Type) -> Option<TokenStream> {
+        let parts =
+            || ty.parts().into_iter().map(|part| self.spell(part)).collect::<Option<Vec<_>>>();
+        Some(match ty {
+            Type::Prim(prim) => quote!(#prim),
+            Type::Tuple(_) => parts().map(|items| quote!((#(#items,)*)))?,
+            Type::Array(_, Len::Known(len)) => parts().map(|item| quote!([#(#item)*; #len]))?,
+            Type::Option(_) => parts().map(|value| quote!(::core::option::Option<#(#value)*>))?,
+            Type::Adt(adt) => {
+                let is_same = |it: &Type| matches!(it, Type::Adt(it) if it == adt && it.origin.id == adt.origin.id);
+                self.types().find(|(_, it)| is_same(it))?.0.into_token_stream()
+            }
+            Type::Array(..) | Type::Float => return None,
+        })
     }
 
     pub fn any_refused(&self) -> bool {
@@ -201,23 +160,141 @@ impl Names {
         found.map(|(_, interface)| interface)
     }
 
+    /// Asks for the interfaces at any of `paths` that are not known yet.
+    pub fn request(&self, paths: impl Iterator<Item = Path>) -> Result<()> {
+        let mut unknown = Vec::new();
+        for path in paths.filter(|path| self.get(path).is_none()) {
+            if !unknown.iter().any(|seen| same_path(seen, &path)) {
+                unknown.push(strip_generics(&path));
+            }
+        }
+        if unknown.is_empty() { Ok(()) } else { Err(Diagnostic::Needs(Request::Items(unknown))) }
+    }
+
+    /// Like [`Self::get`], but asks for the interface if the path could have one.
+    pub fn probe(&self, path: &Path) -> Result<Option<&Interface>> {
+        self.request(may_be_kernel_item(path).then(|| path.clone()).into_iter())?;
+        Ok(self.get(path))
+    }
+
+    pub fn member(&self, key: &MemberKey) -> Result<&Interface> {
+        self.get(&key.path()).ok_or_else(|| Diagnostic::Needs(Request::Member(key.clone())))
+    }
+
+    /// An enum that the item names, and that has this variant.
+    pub fn enum_with(&self, variant: &Ident) -> Option<&Type> {
+        self.interfaces.iter().find_map(|(_, interface)| match interface {
+            Interface::Type(ty @ Type::Adt(adt)) => {
+                adt.variant(&variant.unraw().to_string()).map(|_| ty)
+            }
+            _ => None,
+        })
+    }
+
+    pub fn is_option(&self, path: &Path) -> bool {
+        is_standard_type(path, "option", "Option") && self.get(path).is_none()
+    }
+
+    /// The 16-bit float that a path ends in, from whichever crate it comes.
+    pub fn half(&self, path: &Path) -> Option<Prim> {
+        Prim::named(&path.segments.last()?.ident.to_string()).filter(|prim| prim.is_half())
+    }
+
     /// The type that a single name stands for, if it is a primitive or the generic parameter.
     pub fn simple_type(&self, name: &Ident) -> Option<Type> {
         let float = self.float.as_ref().filter(|(float, _)| float == name);
         float.map(|(_, ty)| ty.clone()).or_else(|| Prim::named(&name.to_string()).map(Type::Prim))
     }
 
+    fn known_type(&self, path: &Path) -> Option<Type> {
+        let simple = path.get_ident().and_then(|name| self.simple_type(name));
+        simple.or(self.half(path).map(Type::Prim)).or_else(|| match self.get(path) {
+            Some(Interface::Type(ty)) => Some(ty.clone()),
+            None if may_be_kernel_item(path) && path.segments.len() == 1 => None,
+            None | Some(Interface::Unmarked) => {
+                is_standard_type(path, "cmp", "Ordering").then(Type::ordering)
+            }
+            Some(_) => None,
+        })
+    }
+
     pub fn ty(&self, path: &Path) -> Result<Type> {
-        if let Some(ty) = path.get_ident().and_then(|name| self.simple_type(name)) {
+        let has_args = path.segments.iter().any(|segment| !segment.arguments.is_none());
+        if let Some(ty) = self.known_type(path) {
             return Ok(ty);
         }
-        match (self.get(path), path.segments.last()) {
-            (Some(Interface::Type(ty)), _) => Ok(ty.clone()),
-            (Some(_), _) => Err(Diagnostic::IllTyped(path.span())),
-            (None, last) => {
-                let primitive = last.and_then(|last| primitive_name(&last.ident));
-                refuse(path, unsupported(primitive.unwrap_or(&spelled(path))))
-            }
+        let name = path.segments.last().and_then(|last| primitive_name(&last.ident));
+        match if has_args { None } else { self.probe(path)? } {
+            Some(Interface::Unmarked) => refuse(
+                path,
+                format!("a kernel cannot see `{}`; put `#[kernel]` on it", spelled(path)),
+            ),
+            Some(_) => Err(Diagnostic::IllTyped(path.span())),
+            None => refuse(path, unsupported(name.unwrap_or(&spelled(path)))),
         }
     }
+
+    /// An array's length as it is written in a signature or a type's declaration.
+    pub fn len(&self, written: &Expr) -> Result<Len> {
+        if let Some(len) = literal_len(written)? {
+            return Ok(Len::Known(len));
+        }
+        match (
+            self.lengths.iter().position(|(it, _)| same_len(it, written)),
+            self.evaluate(written),
+        ) {
+            (Some(index), _) => Ok(Len::Const(index)),
+            (None, Some(0)) => refuse(written, EMPTY_ARRAY),
+            (None, Some(len)) => Ok(Len::Known(len)),
+            (None, None) => refuse(
+                written,
+                "`#[kernel]` cannot work out this length; use numbers, arithmetic and `#[kernel]` consts",
+            ),
+        }
+    }
+
+    /// The value of integer arithmetic on numbers and `#[kernel]` consts. rustc checks it later.
+    pub fn evaluate(&self, expr: &Expr) -> Option<usize> {
+        match bare(expr) {
+            Expr::Lit(syn::ExprLit { lit: syn::Lit::Int(digits), .. }) => {
+                digits.base10_parse().ok()
+            }
+            Expr::Cast(cast) => self.evaluate(&cast.expr),
+            Expr::Path(path) => {
+                if let Interface::Const(_, value) = self.get(&path.path)? {
+                    *value
+                } else {
+                    None
+                }
+            }
+            Expr::Binary(binary) => {
+                let (left, right) = (self.evaluate(&binary.left)?, self.evaluate(&binary.right)?);
+                match binary.op {
+                    BinOp::Add(_) => left.checked_add(right),
+                    BinOp::Sub(_) => left.checked_sub(right),
+                    BinOp::Mul(_) => left.checked_mul(right),
+                    BinOp::Div(_) => left.checked_div(right),
+                    BinOp::Shl(_) => left.checked_shl(right.try_into().ok()?),
+                    BinOp::Shr(_) => left.checked_shr(right.try_into().ok()?),
+                    _ => None,
+                }
+            }
+            _ => None,
+        }
+    }
+}
+
+/// A const expression without the parentheses or braces around it.
+pub fn bare(expr: &Expr) -> &Expr {
+    match ungrouped(expr) {
+        whole @ Expr::Block(block) => match &block.block.stmts[..] {
+            [syn::Stmt::Expr(only, None)] => bare(only),
+            _ => whole,
+        },
+        other => other,
+    }
+}
+
+pub fn same_len(a: &Expr, b: &Expr) -> bool {
+    spelled(bare(a)) == spelled(bare(b))
 }

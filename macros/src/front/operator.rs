@@ -1,16 +1,17 @@
 //! Lowers operators and casts.
 
 use proc_macro2::Span;
+use quote::quote;
 use syn::spanned::Spanned;
 use syn::{BinOp, Expr as Syntax, Lit, UnOp};
 
-use super::assumption::ClaimKind;
+use super::assumption::Claim;
 use super::compound::UNKNOWN_TYPE;
 use super::infer::{Bound, Term};
 use super::resolve::PendingOp;
-use super::types::{narrow_cast, ungrouped};
+use super::types::ungrouped;
 use super::{Lowerer, Value};
-use crate::diagnostic::{Diagnostic, Result, refuse, refuse_at};
+use crate::diagnostic::{Diagnostic, Result, refuse_at, untyped};
 use crate::ir::ops::{self, Slot};
 use crate::ir::{Expr, ExprKind, Literal, Prim, StmtKind, TypeId};
 
@@ -40,6 +41,9 @@ impl Lowerer<'_> {
             results if results.len() == 1 => results[0],
             results => self.types.add(Term::Tuple(results)),
         };
+        if let Some(folded) = self.fold(name, &operands, ty) {
+            return Ok(folded);
+        }
         self.pending.ops.push(PendingOp { name: op.name, on, to: None, span });
         Ok(Expr { kind: ExprKind::Op(self.pending.ops.len() - 1, operands), ty, span })
     }
@@ -49,7 +53,7 @@ impl Lowerer<'_> {
             (Slot::T, _) => Ok(on),
             (Slot::Is(prim), _) => Ok(self.types.prim(prim)),
             (_, &Term::Prim(on)) => Ok(self.types.prim(slot.resolve(on, None))),
-            _ => refuse_at(span, UNKNOWN_TYPE),
+            _ => untyped(span, UNKNOWN_TYPE),
         }
     }
 
@@ -60,14 +64,34 @@ impl Lowerer<'_> {
         operands: Vec<Expr>,
         span: Span,
     ) -> Result<Expr> {
-        self.pending.width_matters.extend(operands.first().map(|first| first.ty));
+        let first = operands.first().filter(|_| self.is_users());
+        self.pending.width_matters.extend(first.map(|first| first.ty));
         self.op(name, operands, span)
     }
 
     pub(super) fn cast_to(&mut self, value: Expr, to: TypeId, span: Span) -> Expr {
+        if let Some(folded) = self.fold_cast(&value, to) {
+            return folded;
+        }
         let value = self.code.limit_depth(value);
         self.pending.ops.push(PendingOp { name: "as", on: value.ty, to: Some(to), span });
         Expr { kind: ExprKind::Op(self.pending.ops.len() - 1, vec![value]), ty: to, span }
+    }
+
+    pub(super) fn cast_as(&mut self, value: Expr, to: Prim) -> Expr {
+        let (to, span) = (self.types.prim(to), value.span);
+        self.cast_to(value, to, span)
+    }
+
+    /// Has rustc cast a const or a table's entry, which then need not be of a type that kernels have.
+    pub(super) fn cast_hoisted(&mut self, value: &Expr, to: TypeId) -> Option<Expr> {
+        let from_half =
+            self.types.as_prim(value.ty).is_some_and(|it| it.is_half() || it == Prim::Bool);
+        let prim = self
+            .types
+            .as_prim(to)
+            .filter(|to| self.is_hoisted(value) && !from_half && !to.is_half())?;
+        Some(self.derive(value, to, move |value| quote!(((#value) as #prim))))
     }
 
     /// Combines one or more values with a binary row, in a tree that stays shallow.
@@ -90,6 +114,11 @@ impl Lowerer<'_> {
             _ => "not",
         };
         let operand = self.operands([&*unary.expr])?;
+        if self.is_overloaded(&operand[0]) {
+            let operand = operand.into_iter().map(Value::Expr).collect();
+            let result = self.overloaded(name, operand, &[&unary.expr], unary.op.span())?;
+            return self.as_value(result, expr);
+        }
         self.arithmetic(name, operand, unary.op.span())
     }
 
@@ -101,41 +130,82 @@ impl Lowerer<'_> {
         }
         // A shift count may have any integer type, so a const's cannot be inferred: cast it.
         let shifts = matches!(name, "shl" | "shr");
-        let count = if shifts { self.constant_as(&binary.right, Prim::U32)? } else { None };
+        let count = if shifts { self.constant_as(&binary.right, Prim::U32) } else { None };
         let start = self.code.checkpoint();
         let left = (!assigns).then_some(&*binary.left);
         let mut operands =
             self.operands(left.into_iter().chain(count.is_none().then_some(&*binary.right)))?;
         let mut right = count.or_else(|| operands.pop()).ok_or(Diagnostic::IllTyped(span))?;
-        if shifts {
-            self.assume(&binary.right, right.ty, ClaimKind::Integer);
-            right = self.shift_count(right);
-        }
         // On numbers, Rust evaluates the right side of `+=` before it reads the left.
         let before_left = self.code.checkpoint();
         let left = operands.pop().map_or_else(|| self.place_after(&mut right, &binary.left), Ok)?;
-        if matches!(name, "eq" | "ne") {
-            self.assume(&binary.left, left.ty, ClaimKind::Compared);
+        if is_comparison(name) {
+            return self.comparison(name, [left, right], binary).map(Value::Expr);
         }
-        let value = match name {
-            "eq" => self.equal(left.clone(), right, false, span)?,
-            "ne" if self.is_compound(&left) => {
-                let equal = self.equal(left.clone(), right, false, span)?;
-                self.op("not", vec![equal], span)?
-            }
-            _ if is_comparison(name) => self.op(name, vec![left.clone(), right], span)?,
-            _ => self.arithmetic(name, vec![left.clone(), right], span)?,
+        // With a reference, a generic float or a type of the user's, it is a call: the left is first.
+        let order_matters = assigns && {
+            let (both, own) =
+                (self.code.effects_since(start), self.code.effects_since(before_left));
+            own.writes || own.jumps || (both.writes && left.is_indexed())
         };
+        if self.is_overloaded(&left) || self.is_overloaded(&right) {
+            if order_matters {
+                return refuse_at(
+                    span,
+                    "neither side of this operator may assign; put the right side in a `let` first",
+                );
+            }
+            let (method, left) = match assigns {
+                true => (format!("{name}_assign"), Value::Borrowed(left)),
+                false => (name.to_owned(), Value::Expr(left)),
+            };
+            return self.overloaded(
+                &method,
+                vec![left, Value::Expr(right)],
+                &[&binary.left, &binary.right],
+                span,
+            );
+        }
+        if shifts {
+            self.assume(&binary.right, Claim::Integer);
+            right = self.shift_count(right);
+        }
+        let value = self.arithmetic(name, vec![left.clone(), right], span)?;
         if !assigns {
             return Ok(Value::Expr(value));
-        }
-        // With a reference or a generic float, the operator is a call, and the left comes first.
-        let (both, own) = (self.code.effects_since(start), self.code.effects_since(before_left));
-        if own.writes || own.jumps || (both.writes && left.is_indexed()) {
-            self.assume(&binary.right, left.ty, ClaimKind::RightFirst);
+        } else if order_matters {
+            self.assume(&binary.right, Claim::RightFirst);
         }
         self.code.emit(StmtKind::Assign(left, value), span);
         Ok(Value::Unit)
+    }
+
+    fn comparison(
+        &mut self,
+        name: &str,
+        [left, right]: [Expr; 2],
+        binary: &syn::ExprBinary,
+    ) -> Result<Expr> {
+        let span = binary.op.span();
+        let is_compound = self.is_compound(&left) || self.is_compound(&right);
+        if matches!(name, "eq" | "ne") {
+            // rustc must know the type of the side that it checks, and that of a `None` it may not.
+            let side = if self.is_compound(&left) && !self.types.is_decided(left.ty) {
+                &binary.right
+            } else {
+                &binary.left
+            };
+            self.assume(side, Claim::Compared(left.ty));
+        }
+        match name {
+            "eq" => self.equal(left, right, false, span),
+            "ne" if is_compound => {
+                let equal = self.equal(left, right, false, span)?;
+                self.op("not", vec![equal], span)
+            }
+            "ne" => self.op(name, vec![left, right], span),
+            _ => self.ordered(name, left, right, span),
+        }
     }
 
     fn shift_count(&mut self, count: Expr) -> Expr {
@@ -143,43 +213,8 @@ impl Lowerer<'_> {
         match (&count.kind, self.types.term(count.ty)) {
             (ExprKind::Literal(Literal::Int(_)), _) => Expr { ty, ..count },
             (_, Term::Prim(Prim::U32)) => count,
-            _ => self.cast_to(count, ty, span),
+            _ => self.cast_hoisted(&count, ty).unwrap_or_else(|| self.cast_to(count, ty, span)),
         }
-    }
-
-    pub(super) fn is_compound(&self, value: &Expr) -> bool {
-        !matches!(self.types.term(value.ty), Term::Prim(_) | Term::Unknown(_))
-    }
-
-    /// Lowers `a == b` field by field. `is_derived` skips the check for `#[derive(PartialEq)]`.
-    pub(super) fn equal(&mut self, a: Expr, b: Expr, is_derived: bool, span: Span) -> Result<Expr> {
-        self.types.unify(a.ty, b.ty, b.span)?;
-        if !self.is_compound(&a) {
-            return self.op("eq", vec![a, b], span);
-        }
-        if let Term::Adt(adt) = self.types.term(a.ty)
-            && !(is_derived || adt.derives_eq)
-        {
-            let name = &adt.name;
-            return refuse_at(
-                span,
-                format!(
-                    "a kernel can compare `{name}` only with `#[derive(PartialEq)]` below its `#[kernel]`"
-                ),
-            );
-        }
-        let fields = self.fields_of(&a)?;
-        if fields.is_empty() {
-            return self.op("eq", vec![a, b], span);
-        }
-        self.count_exprs(2 * fields.len(), &span)?;
-        let (a, b) = (self.code.as_temp(a), self.code.as_temp(b));
-        let mut tests = Vec::new();
-        for (name, _) in fields {
-            let (a, b) = (self.field(a.clone(), &name, span)?, self.field(b.clone(), &name, span)?);
-            tests.push(self.equal(a, b, is_derived, span)?);
-        }
-        self.reduce("bitand", tests, span)
     }
 
     fn short_circuit(&mut self, name: &str, binary: &syn::ExprBinary) -> Result<Value> {
@@ -201,19 +236,19 @@ impl Lowerer<'_> {
     }
 
     pub(super) fn cast(&mut self, cast: &syn::ExprCast) -> Result<Expr> {
-        if let Some(advice) = narrow_cast(&cast.ty) {
-            return refuse(&cast.ty, advice);
-        }
         let (to, span) = (self.annotation(&cast.ty)?, cast.as_token.span);
         let Term::Prim(prim) = *self.types.term(to) else {
             let value = self.value(&cast.expr)?;
             return Ok(self.cast_to(value, to, span));
         };
         let is_literal = ends_in_literal(&cast.expr);
-        if !is_literal && let Some(constant) = self.constant_as(&cast.expr, prim)? {
+        if !is_literal && let Some(constant) = self.constant_as(&cast.expr, prim) {
             return Ok(constant);
         }
         let value = self.value(&cast.expr)?;
+        if let Some(entry) = self.cast_hoisted(&value, to) {
+            return Ok(entry);
+        }
         let adopts = match self.types.term(value.ty) {
             Term::Unknown(Bound::Integer) => prim.is_integer(),
             Term::Unknown(Bound::Float) => prim.is_float(),

@@ -8,10 +8,13 @@ use syn::{Expr as Syntax, Ident, Pat, RangeLimits, Token};
 
 use super::infer::{Bound, Term};
 use super::names::is_capitalized;
-use super::types::{array_len, member_name, referent, value_type};
+use super::types::member_name;
+use super::variant::Constructor;
 use super::{Lowerer, Value};
 use crate::diagnostic::{Diagnostic, Result, refuse, refuse_at};
-use crate::ir::{Expr, LocalKind, TypeId};
+use crate::ir::{Expr, LocalKind, Prim};
+
+type Patterns = Punctuated<Pat, Token![,]>;
 
 /// Limits a pattern's cases, since each gets a copy of the arm's code.
 const MAX_CASES: usize = 64;
@@ -41,33 +44,7 @@ impl Context {
     }
 }
 
-pub fn local_name(name: &Ident) -> String {
-    name.unraw().to_string()
-}
-
 impl Lowerer<'_> {
-    /// Brings the names in an irrefutable pattern into scope.
-    pub(super) fn bind(&mut self, pattern: &Pat, value: Value) -> Result<()> {
-        let Ok([case]) = <[Case; 1]>::try_from(self.cases(pattern, value, Context::Irrefutable)?)
-        else {
-            return refuse(pattern, "a kernel's `let` cannot choose between patterns; use `match`");
-        };
-        self.bind_all(case.bindings);
-        Ok(())
-    }
-
-    pub(super) fn bind_all(&mut self, bindings: Vec<(Ident, LocalKind, Value)>) {
-        for (name, kind, value) in bindings {
-            let value = match value {
-                Value::Expr(value) => {
-                    Value::Expr(self.code.declare(&local_name(&name), kind, value))
-                }
-                other => other,
-            };
-            self.scopes.bind(&name, value);
-        }
-    }
-
     /// Whether a name in a refutable pattern is a const or a variant, and not a new binding. If the
     /// body does not declare the name, a capital letter decides.
     fn is_constant(&self, name: &syn::PatIdent) -> bool {
@@ -89,15 +66,18 @@ impl Lowerer<'_> {
             Pat::Tuple(unit) if unit.elems.is_empty() => None,
             Pat::Paren(inner) => return self.cases(&inner.pat, value, context),
             Pat::Reference(inner) => return self.cases(&inner.pat, value.dereferenced(), context),
-            Pat::Type(typed) => return self.annotated(typed, value),
+            Pat::Type(typed) => {
+                let value = self.coerce(value, &typed.ty)?;
+                return self.cases(&typed.pat, value, context);
+            }
             Pat::Or(alternatives) => return self.or_cases(alternatives, value, context),
             Pat::Ident(name) if context.may_fail() && self.is_constant(name) => {
                 let ident = &name.ident;
-                Some(self.compare("eq", &value, &syn::parse_quote!(#ident))?)
+                return self.path_cases(&syn::parse_quote!(#ident), value, context);
             }
             Pat::Ident(name) => return self.binding_cases(name, value, context),
             Pat::Lit(literal) => Some(self.compare("eq", &value, &Syntax::Lit(literal.clone()))?),
-            Pat::Path(path) => Some(self.compare("eq", &value, &Syntax::Path(path.clone()))?),
+            Pat::Path(path) => return self.path_cases(path, value, context),
             Pat::Range(range) => {
                 let below =
                     if matches!(range.limits, RangeLimits::Closed(_)) { "le" } else { "lt" };
@@ -107,16 +87,19 @@ impl Lowerer<'_> {
                     range.end.as_ref().map(|high| self.compare(below, &value, high)).transpose()?;
                 self.and(low, high)?
             }
-            Pat::Tuple(tuple) => return self.tuple_cases(&tuple.elems, value, pattern, context),
-            Pat::Slice(array) => return self.tuple_cases(&array.elems, value, pattern, context),
+            Pat::Tuple(tuple) => {
+                return self.tuple_cases(&tuple.elems, value, pattern.span(), context);
+            }
+            Pat::Slice(array) => {
+                return self.slice_cases(&array.elems, value, pattern.span(), context);
+            }
             Pat::TupleStruct(tuple) => {
-                self.expect_adt(&value, &tuple.path)?;
-                return self.tuple_cases(&tuple.elems, value, pattern, context);
+                let fields = |count| by_position(&tuple.elems, count);
+                return self.constructor_cases(&tuple.path, fields, value, context);
             }
             Pat::Struct(record) => {
-                self.expect_adt(&value, &record.path)?;
                 let fields = record.fields.iter().map(|it| (member_name(&it.member), &*it.pat));
-                return self.field_cases(fields.collect(), value, pattern.span(), context);
+                return self.constructor_cases(&record.path, |_| fields.collect(), value, context);
             }
             _ => return refuse(pattern, "kernels cannot use this pattern; test with `if` instead"),
         };
@@ -133,13 +116,10 @@ impl Lowerer<'_> {
             _ if name.by_ref.is_some() && name.mutability.is_some() => {
                 return refuse(name, "kernels cannot use `ref mut`; match on `&mut value` instead");
             }
-            Some((_, inner)) if matches!(**inner, Pat::Rest(_)) => {
-                return refuse(name, "a kernel cannot name the rest of an array; index it instead");
-            }
             Some((_, inner)) => self.cases(inner, value.clone(), context)?,
             None => vec![Case::default()],
         };
-        if context.may_fail() {
+        if context.may_fail() && self.is_own() {
             self.assumptions.bindings.push(name.ident.clone());
         }
         let kind = name.mutability.map_or(LocalKind::Immutable, |_| LocalKind::Mutable);
@@ -147,20 +127,6 @@ impl Lowerer<'_> {
             case.bindings.push((name.ident.clone(), kind, value.clone()));
         }
         Ok(cases)
-    }
-
-    fn annotated(&mut self, typed: &syn::PatType, value: Value) -> Result<Vec<Case>> {
-        if let Value::Expr(expr) | Value::Borrowed(expr) = &value {
-            let ty = self.annotation(&typed.ty)?;
-            self.types.unify(ty, expr.ty, expr.span)?;
-        }
-        // `let shared: &f32 = exclusive;` coerces.
-        let value = if referent(&typed.ty).1 || matches!(*typed.ty, syn::Type::Infer(_)) {
-            value
-        } else {
-            value.dereferenced()
-        };
-        self.cases(&typed.pat, value, Context::Irrefutable)
     }
 
     fn or_cases(
@@ -183,7 +149,7 @@ impl Lowerer<'_> {
     }
 
     fn compare(&mut self, operator: &str, value: &Value, with: &Syntax) -> Result<Expr> {
-        let (value, span) = (self.as_value(value.clone().dereferenced(), with)?, with.span());
+        let (value, span) = (self.as_value(value.clone().shared(), with)?, with.span());
         let with = self.value(with)?;
         match operator {
             // rustc allows a const as a pattern only if its `==` is derived.
@@ -192,7 +158,7 @@ impl Lowerer<'_> {
         }
     }
 
-    fn and(&mut self, a: Option<Expr>, b: Option<Expr>) -> Result<Option<Expr>> {
+    pub(super) fn and(&mut self, a: Option<Expr>, b: Option<Expr>) -> Result<Option<Expr>> {
         match (a, b) {
             (Some(a), Some(b)) => {
                 let span = a.span;
@@ -202,68 +168,182 @@ impl Lowerer<'_> {
         }
     }
 
-    fn expect_adt(&mut self, value: &Value, path: &syn::Path) -> Result<()> {
-        let ty = self.types.known(&self.names.ty(path)?);
-        match value {
-            Value::Expr(expr) | Value::Borrowed(expr) => self.types.unify(ty, expr.ty, expr.span),
-            Value::Unit | Value::Never => Ok(()),
+    /// The cases of a struct's or a variant's pattern. `fields` lists its subpatterns by name, given
+    /// how many fields there are.
+    fn constructor_cases<'p>(
+        &mut self,
+        path: &syn::Path,
+        fields: impl FnOnce(usize) -> Vec<(String, &'p Pat)>,
+        value: Value,
+        context: Context,
+    ) -> Result<Vec<Case>> {
+        let (span, scopes) = (path.span(), self.scopes.items());
+        let value = self.matched(value);
+        let whole = value.referent().cloned().ok_or(Diagnostic::IllTyped(span))?;
+        let constructor = match self.types.term(whole.ty) {
+            Term::Unknown(_) => self.constructor(path, &scopes)?,
+            Term::Adt(adt) if adt.variants.is_empty() => {
+                Some(Constructor { ty: whole.ty, variant: None })
+            }
+            _ => self.variant_of(whole.ty, path, &scopes),
+        };
+        let constructor = constructor.ok_or(Diagnostic::IllTyped(span))?;
+        self.types.unify(constructor.ty, whole.ty, span)?;
+        let members = self.members(&constructor);
+        let mut parts = Vec::new();
+        for (written, pattern) in
+            fields(members.len()).into_iter().filter(|it| !matches!(it.1, Pat::Wild(_)))
+        {
+            let (_, name) =
+                members.iter().find(|it| it.0 == written).ok_or(Diagnostic::IllTyped(span))?;
+            parts.push((self.matched_part(&value, name, pattern)?, pattern));
         }
+        let test = constructor.variant.map(|at| self.is_variant(&whole, at)).transpose()?;
+        self.part_cases(test, parts, span, context)
+    }
+
+    /// The cases of a path, which is a const, or a variant with no fields.
+    fn path_cases(
+        &mut self,
+        path: &syn::ExprPath,
+        value: Value,
+        context: Context,
+    ) -> Result<Vec<Case>> {
+        let name = path
+            .path
+            .segments
+            .last()
+            .map(|last| last.ident.unraw().to_string())
+            .unwrap_or_default();
+        let is_variant = match value.referent().map(|whole| self.types.term(whole.ty)) {
+            Some(Term::Adt(adt)) => adt.has_tag() && adt.variant(&name).is_some(),
+            Some(Term::Option(_)) => name == "None",
+            _ => self.is_none(&path.path),
+        };
+        if is_variant {
+            return self.constructor_cases(&path.path, |_| Vec::new(), value, context);
+        }
+        let test = Some(self.compare("eq", &value, &Syntax::Path(path.clone()))?);
+        Ok(vec![Case { test, bindings: Vec::new() }])
+    }
+
+    /// A value whose parts a pattern is about to read.
+    fn matched(&mut self, value: Value) -> Value {
+        if let Value::Expr(whole) = value { Value::Expr(self.code.as_temp(whole)) } else { value }
+    }
+
+    fn matched_part(&mut self, whole: &Value, name: &str, pattern: &Pat) -> Result<Value> {
+        let whole = if copies(pattern) { whole.clone().dereferenced() } else { whole.clone() };
+        self.part(whole, name, pattern.span())
     }
 
     fn tuple_cases(
         &mut self,
-        patterns: &Punctuated<Pat, Token![,]>,
-        value: Value,
-        whole_pattern: &Pat,
-        context: Context,
-    ) -> Result<Vec<Case>> {
-        let span = whole_pattern.span();
-        let (Value::Expr(whole) | Value::Borrowed(whole)) = &value else {
-            return Err(Diagnostic::IllTyped(span));
-        };
-        let rest = patterns.iter().position(|pattern| matches!(pattern, Pat::Rest(_)));
-        if rest.is_none() && matches!(self.types.term(whole.ty), Term::Unknown(_)) {
-            let term = match whole_pattern {
-                Pat::Slice(_) => Term::Array(self.types.unknown(Bound::Any), patterns.len()),
-                _ => Term::Tuple(patterns.iter().map(|_| self.types.unknown(Bound::Any)).collect()),
-            };
-            let shape = self.types.add(term);
-            self.types.unify(shape, whole.ty, span)?;
-        }
-        let count = self.fields_of(whole)?.len();
-        let fields = patterns.iter().enumerate().filter_map(|(written, pattern)| {
-            let position = match rest {
-                Some(rest) if written == rest => return None,
-                Some(rest) if written > rest => (count + written).saturating_sub(patterns.len()),
-                _ => written,
-            };
-            Some((position.to_string(), pattern))
-        });
-        self.field_cases(fields.collect(), value, span, context)
-    }
-
-    fn field_cases(
-        &mut self,
-        fields: Vec<(String, &Pat)>,
+        patterns: &Patterns,
         value: Value,
         span: Span,
         context: Context,
     ) -> Result<Vec<Case>> {
-        let (whole, wrap): (_, fn(_) -> _) = match value {
-            Value::Expr(whole) => (self.code.as_temp(whole), Value::Expr),
-            Value::Borrowed(place) => (place, Value::Borrowed),
-            Value::Unit | Value::Never => return Err(Diagnostic::IllTyped(span)),
+        let count = match &value {
+            Value::Tuple(parts) => parts.len(),
+            Value::Expr(whole) | Value::Borrowed(whole) => {
+                if rest_position(patterns).is_none() && self.types.is_open(whole.ty) {
+                    let parts = patterns.iter().map(|_| self.types.unknown(Bound::Any)).collect();
+                    let shape = self.types.add(Term::Tuple(parts));
+                    self.types.unify(shape, whole.ty, span)?;
+                }
+                self.fields_of(whole)?.len()
+            }
+            _ => return Err(Diagnostic::IllTyped(span)),
         };
-        let mut cases = vec![Case::default()];
-        for (name, pattern) in fields {
-            let field = self.field(whole.clone(), &name, pattern.span())?;
-            // In editions before 2024, `mut` makes a copy where a bare name would borrow.
-            let copies = matches!(pattern, Pat::Ident(name) if name.mutability.is_some());
-            let options = self.cases(
+        let value = self.matched(value);
+        let parts = by_position(patterns, count).into_iter();
+        let parts =
+            parts.map(|(name, pattern)| Ok((self.matched_part(&value, &name, pattern)?, pattern)));
+        let parts = parts.collect::<Result<_>>()?;
+        self.part_cases(None, parts, span, context)
+    }
+
+    /// The cases of `[a, .., z]`, on an array or a slice.
+    fn slice_cases(
+        &mut self,
+        patterns: &Patterns,
+        value: Value,
+        span: Span,
+        context: Context,
+    ) -> Result<Vec<Case>> {
+        let (rest, value) = (rest_position(patterns), self.settled(value));
+        let mut named_rest = Vec::new();
+        if let Some(at) = rest.filter(|at| matches!(patterns[*at], Pat::Ident(_))) {
+            named_rest
+                .push((self.rest(value.clone(), at, patterns.len() - 1, span)?, &patterns[at]));
+        }
+        if let Some(whole) = value.referent() {
+            if rest.is_none() {
+                let item = self.types.unknown(Bound::Any);
+                let shape = self.types.array(item, patterns.len());
+                self.types.unify(shape, whole.ty, span)?;
+            }
+            let is_known = matches!(*self.types.term(whole.ty), Term::Array(_, len) if self.types.count(len).is_some());
+            if is_known && named_rest.is_empty() {
+                return self.tuple_cases(patterns, value, span, context);
+            }
+        }
+        let (slice, mut parts) = (self.as_slice(value, span)?, Vec::new());
+        for (at, pattern) in patterns.iter().enumerate().filter(|(at, _)| Some(*at) != rest) {
+            let index = match rest.is_some_and(|rest| at > rest) {
+                true => {
+                    let from_end = self.number((patterns.len() - at) as i128, Prim::U32, span);
+                    let index = self.op("sub", vec![slice.len.clone(), from_end], span)?;
+                    self.cast_as(index, Prim::Usize)
+                }
+                false => self.number(at as i128, Prim::Usize, span),
+            };
+            let item = self.index(&slice, index)?;
+            parts.push((
+                if slice.is_exclusive && !copies(pattern) {
+                    Value::Borrowed(item)
+                } else {
+                    Value::Expr(item)
+                },
                 pattern,
-                if copies { Value::Expr(field) } else { wrap(field) },
-                context,
-            )?;
+            ));
+        }
+        let least = self.number(parts.len() as i128, Prim::U32, span);
+        let test =
+            self.op(if rest.is_some() { "ge" } else { "eq" }, vec![slice.len, least], span)?;
+        parts.extend(named_rest);
+        self.part_cases(Some(test), parts, span, context)
+    }
+
+    /// What `name @ ..` binds: all but `others` items, from `start` on. Of an array it is an array.
+    fn rest(&mut self, whole: Value, start: usize, others: usize, span: Span) -> Result<Value> {
+        if let Value::Expr(array) = &whole
+            && let Term::Array(_, len) = *self.types.term(array.ty)
+            && let Some(len) = self.types.count(len)
+        {
+            let items = (start..(start + len).saturating_sub(others))
+                .map(|at| self.field(array.clone(), &at.to_string(), span));
+            let items = items.collect::<Result<_>>()?;
+            return self.array_of(items, Ident::new("rest", span)).map(Value::Expr);
+        }
+        let slice = self.as_slice(whole, span)?;
+        let [start, others] = [start, others].map(|it| self.number(it as i128, Prim::U32, span));
+        let len = self.op("sub", vec![slice.len.clone(), others], span)?;
+        self.view(&slice, start, len).map(Value::from)
+    }
+
+    /// Combines the cases of each part of a value, under a test of the whole.
+    fn part_cases(
+        &mut self,
+        test: Option<Expr>,
+        parts: Vec<(Value, &Pat)>,
+        span: Span,
+        context: Context,
+    ) -> Result<Vec<Case>> {
+        let mut cases = vec![Case { test, bindings: Vec::new() }];
+        for (part, pattern) in parts {
+            let options = self.cases(pattern, part, context)?;
             if cases.len() * options.len() > MAX_CASES {
                 return refuse_at(span, "this pattern has too many alternatives; use several arms");
             }
@@ -279,44 +359,32 @@ impl Lowerer<'_> {
         }
         Ok(cases)
     }
+}
 
-    /// Declares the names in a `let` with no value, and returns the pattern's type.
-    pub(super) fn bind_unset(&mut self, pattern: &Pat) -> Result<TypeId> {
-        match pattern {
-            Pat::Type(typed) => {
-                let (declared, ty) = (self.annotation(&typed.ty)?, self.bind_unset(&typed.pat)?);
-                self.types.unify(declared, ty, typed.ty.span())?;
-                Ok(ty)
-            }
-            Pat::Tuple(tuple) if !tuple.elems.is_empty() => {
-                let items =
-                    tuple.elems.iter().map(|item| self.bind_unset(item)).collect::<Result<_>>()?;
-                Ok(self.types.add(Term::Tuple(items)))
-            }
-            Pat::Ident(syn::PatIdent { ident, by_ref: None, subpat: None, .. }) => {
-                let ty = self.types.unknown(Bound::Any);
-                let local = self.code.declare_unset(&local_name(ident), ty, ident.span());
-                self.scopes.bind(ident, Value::Expr(local));
-                Ok(ty)
-            }
-            _ => refuse(pattern, "a `let` with no value declares a name or a tuple of names"),
+/// In editions before 2024, `mut` makes a copy where a bare name would borrow.
+fn copies(pattern: &Pat) -> bool {
+    matches!(pattern, Pat::Ident(name) if name.mutability.is_some())
+}
+
+fn rest_position(patterns: &Patterns) -> Option<usize> {
+    patterns.iter().position(|pattern| match pattern {
+        Pat::Ident(syn::PatIdent { subpat: Some((_, inner)), .. }) => {
+            matches!(**inner, Pat::Rest(_))
         }
-    }
+        other => matches!(other, Pat::Rest(_)),
+    })
+}
 
-    /// A type as written in a body, where parts may be `_`.
-    pub(super) fn annotation(&mut self, written: &syn::Type) -> Result<TypeId> {
-        let term = match referent(written).0 {
-            syn::Type::Infer(_) => Term::Unknown(Bound::Any),
-            syn::Type::Tuple(tuple) if !tuple.elems.is_empty() => Term::Tuple(
-                tuple.elems.iter().map(|item| self.annotation(item)).collect::<Result<_>>()?,
-            ),
-            syn::Type::Array(array) if matches!(*array.elem, syn::Type::Infer(_)) => {
-                Term::Array(self.types.unknown(Bound::Any), array_len(&array.len)?)
-            }
-            ty => return Ok(self.types.known(&value_type(ty, self.names)?)),
+/// Names each pattern by the position that it matches, among `count` fields.
+fn by_position(patterns: &Patterns, count: usize) -> Vec<(String, &Pat)> {
+    let rest = rest_position(patterns);
+    let fields = patterns.iter().enumerate().filter_map(|(written, pattern)| {
+        let position = match rest {
+            Some(rest) if written == rest => return None,
+            Some(rest) if written > rest => (count + written).saturating_sub(patterns.len()),
+            _ => written,
         };
-        let ty = self.types.add(term);
-        self.types.check_inferred(ty, written.span())?;
-        Ok(ty)
-    }
+        Some((position.to_string(), pattern))
+    });
+    fields.collect()
 }

@@ -1,23 +1,33 @@
 //! The last step of lowering: resolves the ops, callees and constants that wait for inferred types.
 
+use std::collections::HashSet;
+use std::mem;
 use std::rc::Rc;
 
-use proc_macro2::Span;
+use proc_macro2::{Span, TokenStream};
 use quote::{quote, quote_spanned};
 
-use super::Lowerer;
-use super::assumption::{Assumptions, Claim, ClaimKind, NodeId};
-use super::call::unknown_method;
+use super::assumption::{Claim, ConstClaim, ConstKind};
+use super::callee::PendingCallee;
+use super::hoist::{Hoisted, Origin, fixed};
 use super::infer::{Bound, Term};
-use crate::diagnostic::{Diagnostic, Result, refuse_at};
-use crate::ir::Prim::I32;
-use crate::ir::{self, Adt, Function, Prim, Signature, Type, TypeId, ops};
+use super::method::unknown_method;
+use super::{Lowerer, length};
+use crate::diagnostic::{Diagnostic, Result, refuse_at, untyped};
+use crate::ir::Prim::{I32, U32};
+use crate::ir::{self, Adt, ExprKind, Function, Len, LocalId, Prim, Type, TypeId, ops};
 
 #[derive(Default)]
 pub struct Pending {
     pub ops: Vec<PendingOp>,
     pub callees: Vec<PendingCallee>,
-    pub constants: Vec<(ir::Constant, ConstantOrigin)>,
+    pub constants: Vec<Hoisted>,
+    /// The constants that are to have the value of a length.
+    pub lengths: Vec<(usize, TypeId)>,
+    /// The constants that are `Default::default()`.
+    pub defaults: Vec<usize>,
+    /// The consts whose types were left to infer.
+    pub untyped_consts: Vec<(syn::Path, TypeId)>,
     /// Types used in arithmetic, or for literals beyond an `i32`. A const of such a type cannot be
     /// treated as just any integer.
     pub width_matters: Vec<TypeId>,
@@ -25,12 +35,8 @@ pub struct Pending {
     pub conversions: Vec<(TypeId, TypeId, Span)>,
 }
 
-/// The expression that a constant comes from.
-#[derive(Clone, Copy)]
-pub struct ConstantOrigin {
-    pub node: NodeId,
-    pub span: Span,
-}
+const UNKNOWN_LENGTH: &str =
+    "a kernel cannot see this array's length; give it a type, as in `let a: [f32; 4] = ..`";
 
 /// An operation whose row in the op table is chosen once its types are inferred.
 pub struct PendingOp {
@@ -38,12 +44,6 @@ pub struct PendingOp {
     pub on: TypeId,
     pub to: Option<TypeId>,
     pub span: Span,
-}
-
-pub struct PendingCallee {
-    pub path: syn::Path,
-    pub signature: Signature,
-    pub float: Option<TypeId>,
 }
 
 impl Lowerer<'_> {
@@ -79,66 +79,174 @@ impl Lowerer<'_> {
         Ok(())
     }
 
-    pub(super) fn resolve(mut self, name: &syn::Ident) -> Result<(Function, Assumptions)> {
+    pub(super) fn resolve(&mut self, name: &syn::Ident) -> Result<Function> {
         self.narrow_conversions()?;
-        self.keep_default_literals();
-        let constants = self.typed_constants()?;
-        let Pending { ops, callees, conversions, .. } = self.pending;
+        let params =
+            (0..self.signature.params.len()).map(|at| self.code.read(LocalId(at), name.span()).ty);
+        let (params, (body, locals)) = (Vec::from_iter(params), mem::take(&mut self.code).finish());
+        let constants = self.typed_constants(&body)?;
         let types = self.types.resolve(name.span())?;
-        for (from, to, span) in conversions {
+        for &(from, to, span) in &self.pending.conversions {
             if [from, to].iter().any(|ty| types[ty.0].as_prim().is_none()) {
-                return refuse_at(
+                return untyped(
                     span,
-                    "a kernel converts only between numbers; use `as`, or a `#[kernel]` function",
+                    "a kernel's `into` converts only between numbers; write `Target::from(x)`, and mark that `impl` `#[kernel]`",
                 );
             }
         }
-        let ops = ops.iter().map(|op| op.resolve(&types)).collect::<Result<_>>()?;
-        let callees = callees.into_iter().map(|PendingCallee { path, signature, float }| {
-            let float = float.and_then(|float| types[float.0].as_prim());
-            let signature = float.map_or(signature.clone(), |float| signature.with_float(float));
-            let instance = ir::KernelInstance { form: ir::Form::Plain, float };
-            ir::Callee { path, instance, signature }
-        });
-        let callees = callees.collect();
-        let (body, locals) = self.code.finish();
-        no_unit_values(&body, &types)?;
-        let (name, signature) = (name.clone(), self.signature);
-        let function = Function { name, signature, body, locals, types, ops, callees, constants };
-        Ok((function, self.assumptions))
+        let ops = self.pending.ops.iter().map(|op| op.resolve(&types)).collect::<Result<_>>()?;
+        let callees =
+            self.pending.callees.iter().map(|it| self.resolve_callee(it)).collect::<Result<_>>()?;
+        check_values(&body, &types)?;
+
+        // A const that is a length here may have turned out to be a number, or another const.
+        let mut signature = self.signature.clone();
+        signature
+            .params
+            .iter_mut()
+            .zip(params)
+            .for_each(|(param, ty)| param.ty = types[ty.0].clone());
+        signature.result = types[self.result.0].clone();
+        let mut function = Function {
+            name: name.clone(),
+            signature,
+            body,
+            locals,
+            types,
+            ops,
+            callees,
+            constants,
+        };
+        length::check_sizes(&mut function);
+        Ok(function)
     }
 
-    /// Keeps the `DefaultLiteral` claims only of literals that really get Rust's default type.
-    fn keep_default_literals(&mut self) {
-        let (types, constants) = (&self.types, &self.pending.constants);
-        let is_default =
-            |ty| !types.is_decided(ty) && !constants.iter().any(|(it, _)| types.same(it.ty, ty));
-        let claims = &mut self.assumptions.claims;
-        claims.retain(|it| !matches!(it.kind, ClaimKind::DefaultLiteral) || is_default(it.ty));
+    fn resolve_callee(&self, callee: &PendingCallee) -> Result<ir::Callee> {
+        let float = callee.float.and_then(|float| self.types.resolved(float).as_prim());
+        let Some(mut consts) =
+            callee.lengths.iter().map(|&it| self.types.length(it)).collect::<Option<Vec<_>>>()
+        else {
+            return untyped(
+                callee.span,
+                "a kernel cannot infer this call's const arguments; write them, as in `f::<4>(x)`",
+            );
+        };
+        let signature = callee.signature.instantiate(float, &consts);
+        consts.truncate(signature.consts().count());
+        let instance = ir::KernelInstance { form: ir::Form::Plain, float };
+        Ok(ir::Callee {
+            name: callee.name.clone(),
+            path: callee.path.clone(),
+            instance,
+            consts,
+            signature,
+        })
     }
 
     /// Gives each constant its final type, and records the claim with which rustc confirms it.
-    fn typed_constants(&mut self) -> Result<Vec<ir::Constant>> {
-        let constants = std::mem::take(&mut self.pending.constants);
-        let mut variants = Vec::new();
-        let typed = constants.into_iter().map(|(constant, origin)| {
-            let (ty, is_table) = (constant.ty, constant.is_table);
-            if self.may_be_enum(ty) {
-                let unnamed = Adt { name: "enum".into(), fields: vec![], derives_eq: true };
-                variants.push(self.types.add(Term::Adt(Rc::new(unnamed))));
-                self.types.unify(variants[variants.len() - 1], ty, origin.span)?;
-            }
-            let variant = variants.iter().copied().find(|&it| self.types.same(it, ty));
-            let (constant, kind) = match variant {
-                Some(_) => (constant, ClaimKind::Variant { is_table }),
-                None if self.types.is_decided(ty) => (constant, ClaimKind::Constant { is_table }),
-                None => (self.as_any_integer(constant, origin.span)?, ClaimKind::Integer),
-            };
-            let ty = variant.unwrap_or(ty);
-            self.assumptions.claims.push(Claim { node: origin.node, ty, kind });
-            Ok(constant)
+    fn typed_constants(&mut self, body: &ir::Block) -> Result<Vec<ir::Constant>> {
+        let used = ir::all_exprs(body).filter_map(|expr| match expr.kind {
+            ExprKind::Constant(index) | ExprKind::Lookup(index, _) => Some(index),
+            _ => None,
         });
-        typed.collect()
+        let (used, mut constants) =
+            (HashSet::<_>::from_iter(used), mem::take(&mut self.pending.constants));
+        for (index, constant) in constants.iter_mut().enumerate() {
+            let is_filled_in = self.pending.lengths.iter().any(|(it, _)| *it == index);
+            if !used.contains(&index)
+                && (is_filled_in || !matches!(constant.origin, Origin::Length))
+            {
+                let ty = self.types.prim(U32);
+                *constant = self.hoisted("unused".into(), quote!(0), ty, constant.span);
+            }
+        }
+        self.fill_in(&mut constants, &used)?;
+        self.keep_default_literals(&constants);
+        let (mut variants, mut typed) = (Vec::new(), Vec::new());
+        for constant in &constants {
+            let own = self.typed_constant(constant, &mut variants)?;
+            let spell = |len| self.spell_length(len, &constants, constant.span);
+            let is_foreign = constant.scopes.is_foreign();
+            typed.push(if is_foreign {
+                self.imported_constant(own, &constant.scopes, spell)?
+            } else {
+                own
+            });
+        }
+        Ok(typed)
+    }
+
+    fn spell_length(&self, len: TypeId, constants: &[Hoisted], span: Span) -> Result<TokenStream> {
+        match self.types.length(len) {
+            Some(Len::Known(len)) => Ok(quote!(#len)),
+            Some(Len::Const(at)) => Ok(constants[at].first()),
+            None => untyped(span, UNKNOWN_LENGTH),
+        }
+    }
+
+    /// Writes the Rust of the constants that wait for a length or a type.
+    fn fill_in(&self, constants: &mut [Hoisted], used: &HashSet<usize>) -> Result<()> {
+        for &(index, len) in self.pending.lengths.iter().filter(|(it, _)| used.contains(it)) {
+            let len = self.spell_length(len, constants, constants[index].span)?;
+            constants[index].origin = Origin::Expression;
+            constants[index].entry = fixed(quote!((#len) as #U32));
+        }
+        for &index in self.pending.defaults.iter().filter(|it| used.contains(it)) {
+            let Hoisted { ty, span, entry, scopes, .. } = &mut constants[index];
+            let Some(ty) = self
+                .names_in(scopes)
+                .spell(&self.types.resolved(*ty))
+                .filter(|_| self.types.is_decided(*ty))
+            else {
+                return untyped(
+                    *span,
+                    "a kernel cannot see whose default this is; name the type, as in `f32::default()`",
+                );
+            };
+            *entry = fixed(quote!(<#ty as ::core::default::Default>::default()));
+        }
+        Ok(())
+    }
+
+    /// Keeps the `DefaultLiteral` claims only of literals that really get Rust's default type.
+    fn keep_default_literals(&mut self, constants: &[Hoisted]) {
+        let types = &self.types;
+        let is_default =
+            |ty| !types.is_decided(ty) && !constants.iter().any(|it| types.same(it.ty, ty));
+        self.assumptions
+            .claims
+            .retain(|(_, it)| !matches!(*it, Claim::DefaultLiteral(ty) if !is_default(ty)));
+    }
+
+    /// `variants` gathers the types of the consts that are taken for enums' variants.
+    fn typed_constant(
+        &mut self,
+        constant: &Hoisted,
+        variants: &mut Vec<TypeId>,
+    ) -> Result<ir::Constant> {
+        let (ty, span, value) =
+            (constant.ty, constant.span, constant.scopes.with_items(constant.first()));
+        let constant_is_foreign = constant.scopes.is_foreign();
+        if self.may_be_enum(ty) {
+            if constant.count.is_some() {
+                self.request_tables()?;
+            }
+            let unnamed = Adt { name: "enum".into(), derives_eq: true, ..Adt::default() };
+            variants.push(self.types.add(Term::Adt(Rc::new(unnamed))));
+            self.types.unify(variants[variants.len() - 1], ty, span)?;
+        }
+        let variant = variants.iter().copied().find(|&it| self.types.same(it, ty));
+        let (constant, kind) = match (variant, self.types.term(ty)) {
+            (Some(_), _) => (constant.finish(), ConstKind::Variant),
+            (None, &Term::Array(_, len)) if self.types.count(len).is_none() => {
+                return untyped(span, UNKNOWN_LENGTH);
+            }
+            (None, _) if self.types.is_decided(ty) => (constant.finish(), ConstKind::Typed),
+            (None, _) => (self.as_any_integer(constant.finish(), span)?, ConstKind::Integer),
+        };
+        let claim = ConstClaim { value, ty: variant.unwrap_or(ty), kind, span };
+        self.assumptions.constants.extend((!constant_is_foreign).then_some(claim));
+        Ok(constant)
     }
 
     /// Whether `ty` is still unknown, and its values are only compared and cast. Such a const is
@@ -171,11 +279,11 @@ impl Lowerer<'_> {
         }
         let name = format!("{}{}", constant.name, if constant.is_table { "[..]" } else { "" });
         let example = if is_integer { "u32" } else { "f32" };
-        refuse_at(
+        untyped(
             span,
             format!(
                 "a kernel learns a const's type from its use, and this use does not show it; write \
-                 `{name} as {example}` with the type that it has, or give it a typed `let`"
+                 `{name} as {example}` with the type that it has, or mark the const `#[kernel]`"
             ),
         )
     }
@@ -186,15 +294,23 @@ fn takes_enums(op: &str) -> bool {
     matches!(op, "as" | "eq" | "ne")
 }
 
-/// Refuses values that inference made `()`: an untyped const, or a local that is never assigned.
-fn no_unit_values(body: &ir::Block, types: &[Type]) -> Result<()> {
-    match ir::all_exprs(body).find(|expr| types[expr.ty.0].has_unit()) {
-        None => Ok(()),
-        Some(expr) => refuse_at(
-            expr.span,
-            "this holds a `()` or is never set, so a kernel cannot use it as a value; remove it",
-        ),
+/// Refuses values that inference has left as `()` or with no length, and consts of such types.
+fn check_values(body: &ir::Block, types: &[Type]) -> Result<()> {
+    for expr in ir::all_exprs(body) {
+        let ty = &types[expr.ty.0];
+        let is_hoisted = matches!(expr.kind, ExprKind::Constant(_) | ExprKind::Lookup(..));
+        let has_no_len =
+            ty.find(&|it| matches!(it, Type::Array(_, Len::Known(0))).then_some(())).is_some();
+        if has_no_len || (is_hoisted && ty.has_const_len()) {
+            return untyped(expr.span, UNKNOWN_LENGTH);
+        } else if ty.has_unit() {
+            return refuse_at(
+                expr.span,
+                "this holds a `()` or is never set, so a kernel cannot use it as a value; remove it",
+            );
+        }
     }
+    Ok(())
 }
 
 impl PendingOp {
@@ -203,7 +319,7 @@ impl PendingOp {
         let to = self.to.map(|to| types[to.0].as_prim().ok_or(Diagnostic::IllTyped(self.span)));
         let to: Option<Prim> = to.transpose()?;
         let Some(prim) = (if takes_enums(name) { on.scalar() } else { on.as_prim() }) else {
-            return refuse_at(
+            return untyped(
                 self.span,
                 format!(
                     "kernels have this for numbers, not for `{on}`; work on its parts, or call a \
@@ -213,6 +329,10 @@ impl PendingOp {
         };
         match ops::find(name, prim, to) {
             Some(instance) => Ok(instance),
+            None if prim.is_half() || to.is_some_and(Prim::is_half) => refuse_at(
+                self.span,
+                "kernels only convert and compare 16-bit floats; compute in `f32`, between `to_f32` and `from_f32`",
+            ),
             None if ops::named(name).is_some_and(|op| op.is_method) => {
                 refuse_at(self.span, unknown_method(&format!("{on}::{name}")))
             }

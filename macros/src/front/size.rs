@@ -1,13 +1,14 @@
 //! How large and how deep a type may be.
 
 use proc_macro2::Span;
-use quote::ToTokens;
 
-use crate::diagnostic::{Result, refuse, refuse_at};
+use crate::diagnostic::{Result, refuse_at};
 use crate::ir::Type;
 
 /// Limits a value's size, since it lives in a thread's registers.
-const MAX_VALUE_WORDS: usize = 256;
+pub const MAX_VALUE_WORDS: usize = 256;
+/// Limits a parameter or result: a launch has code for each word, which drivers compile slowly.
+pub const MAX_PASSED_WORDS: usize = 64;
 /// A looser limit for inferred types: `[0.0; 256]` is accepted before it turns out to hold `f64`s.
 const MAX_INFERRED_WORDS: usize = 16 * MAX_VALUE_WORDS;
 /// Limits a type's nesting, since every pass over a type recurses.
@@ -30,9 +31,14 @@ impl TypeSize {
         self.violation(MAX_INFERRED_WORDS).is_some()
     }
 
+    /// Whether an array of `len` of these is small enough for a value.
+    pub fn fits_times(self, len: usize) -> bool {
+        self.words.saturating_mul(len) <= MAX_VALUE_WORDS
+    }
+
     /// Checks a type, or a value's type, where it is written.
-    pub fn check(self, tokens: impl ToTokens) -> Result<()> {
-        self.violation(MAX_VALUE_WORDS).map_or(Ok(()), |violation| refuse(tokens, violation))
+    pub fn check(self, span: Span) -> Result<()> {
+        self.violation(MAX_VALUE_WORDS).map_or(Ok(()), |violation| refuse_at(span, violation))
     }
 
     /// Checks a type that may have grown since, as its parts became known.

@@ -3,19 +3,21 @@
 use std::rc::Rc;
 
 use syn::ext::IdentExt;
-use syn::{FnArg, Ident, ReturnType};
+use syn::spanned::Spanned;
+use syn::{FnArg, GenericArgument, GenericParam, Ident, PathArguments, ReturnType};
 
 use super::names::{Names, spelled};
-use super::size::TypeSize;
-use crate::diagnostic::{Result, refuse};
-use crate::ir::{Adt, Field, ParamType, Signature, Type};
+use super::size::{MAX_PASSED_WORDS, TypeSize};
+use crate::chain;
+use crate::diagnostic::{Result, if_accepted, refuse};
+use crate::ir::{Adt, Field, Generic, Len, Origin, ParamType, Prim, Signature, Type, Variant};
 
 /// The longest tuple that the runtime can carry to and from a device.
 const MAX_TUPLE_LEN: usize = 12;
-/// Limits a parameter or result: a launch has code for each word, which drivers compile slowly.
-const MAX_PASSED_WORDS: usize = 64;
 /// CUDA takes 4 KiB of arguments, some of them the launch's own.
 const MAX_PARAMETER_WORDS: usize = 960;
+
+pub const EMPTY_ARRAY: &str = "kernels cannot use empty arrays; remove it";
 
 /// `name`, if it is one of Rust's primitive types or a storage type.
 pub fn primitive_name(name: &Ident) -> Option<&'static str> {
@@ -25,38 +27,10 @@ pub fn primitive_name(name: &Ident) -> Option<&'static str> {
 }
 
 pub fn unsupported(name: &str) -> String {
-    let (computed_as, stored) = match name {
-        "f16" | "bf16" => ("f32", "rounds it"),
-        "u8" | "u16" => ("u32", "keeps the low bits"),
-        "i8" | "i16" => ("i32", "keeps the low bits"),
-        _ => {
-            return format!(
-                "kernels cannot use `{name}`; use a 32- or 64-bit number, `usize`, `bool`, a tuple, \
-                 an array, or a `#[kernel]` struct or enum"
-            );
-        }
-    };
     format!(
-        "`{name}` is a storage type; write `{computed_as}` here, and pass a `Buffer<{name}>` to \
-         the launch, whose store {stored}"
+        "kernels cannot use `{name}`; use a number of up to 64 bits, `bool`, a tuple, an array, an \
+         `Option`, or a `#[kernel]` struct or enum"
     )
-}
-
-/// The error for a cast to `ty`, if that is an 8- or 16-bit integer. It suggests two rewrites,
-/// since Rust saturates from a float and wraps from an integer.
-pub fn narrow_cast(ty: &syn::Type) -> Option<String> {
-    let name = spelled(ty);
-    let (wide, least, greatest, wrapped) = match name.as_str() {
-        "u8" => ("u32", 0, 255, "x as u32 & 0xff"),
-        "u16" => ("u32", 0, 65535, "x as u32 & 0xffff"),
-        "i8" => ("i32", -128, 127, "(x as i32) << 24 >> 24"),
-        "i16" => ("i32", -32768, 32767, "(x as i32) << 16 >> 16"),
-        _ => return None,
-    };
-    Some(format!(
-        "`{name}` is a storage type; for the same value as `{wide}`, write `x.clamp({least}.0, \
-         {greatest}.0) as {wide}` from a float, or `{wrapped}` from an integer"
-    ))
 }
 
 /// `expr` without parentheses.
@@ -76,11 +50,30 @@ pub fn referent(ty: &syn::Type) -> (&syn::Type, bool) {
     }
 }
 
+/// The `T` of a segment such as `Option<T>`.
+pub fn only_type_argument(segment: &syn::PathSegment) -> Option<&syn::Type> {
+    let PathArguments::AngleBracketed(list) = &segment.arguments else { return None };
+    match Vec::from_iter(&list.args)[..] {
+        [GenericArgument::Type(ty)] => Some(ty),
+        _ => None,
+    }
+}
+
 /// Converts the written type of a value, which may not be `()` or a reference.
 pub fn value_type(written: &syn::Type, names: &Names) -> Result<Type> {
     let ty = match written {
         syn::Type::Paren(inner) => value_type(&inner.elem, names)?,
-        syn::Type::Path(named) if named.qself.is_none() => names.ty(&named.path)?,
+        syn::Type::Path(named) if named.qself.is_none() => {
+            match named.path.segments.last().and_then(only_type_argument) {
+                Some(value) if names.is_option(&named.path) => {
+                    let is_unit = spelled(value) == "()";
+                    Type::Option(
+                        if is_unit { Type::UNIT } else { value_type(value, names)? }.into(),
+                    )
+                }
+                _ => names.ty(&named.path)?,
+            }
+        }
         syn::Type::Tuple(tuple) if tuple.elems.len() > MAX_TUPLE_LEN => {
             return refuse(
                 tuple,
@@ -91,46 +84,49 @@ pub fn value_type(written: &syn::Type, names: &Names) -> Result<Type> {
             tuple.elems.iter().map(|item| value_type(item, names)).collect::<Result<_>>()?,
         ),
         syn::Type::Array(array) => {
-            Type::Array(Box::new(value_type(&array.elem, names)?), array_len(&array.len)?)
+            Type::Array(Box::new(value_type(&array.elem, names)?), names.len(&array.len)?)
         }
         syn::Type::Slice(_) => {
-            return refuse(
-                written,
-                "a kernel sees one element, not a slice; take that element, or an array",
-            );
+            return refuse(written, "a kernel cannot store a slice; use an array");
         }
         syn::Type::Reference(_) => {
-            return refuse(
-                written,
-                "only a parameter or a `let` can be a reference; use the value itself",
-            );
+            return refuse(written, "a kernel cannot store a reference; use the value itself");
         }
         _ => return refuse(written, unsupported(&spelled(written))),
     };
-    TypeSize::of(&ty).check(written)?;
+    TypeSize::of(&ty).check(written.span())?;
     Ok(ty)
 }
 
-pub fn array_len(len: &syn::Expr) -> Result<usize> {
-    match ungrouped(len) {
-        syn::Expr::Lit(syn::ExprLit { lit: syn::Lit::Int(digits), .. }) => {
-            match digits.base10_parse()? {
-                0 => refuse(len, "kernels cannot use empty arrays; remove it"),
-                count => Ok(count),
-            }
-        }
-        _ => refuse(
-            len,
-            "`#[kernel]` cannot see the value of a const here; write the length as a number",
-        ),
+/// The type of a const. A table may be too long for a value, and then its length is left unknown.
+pub fn const_type(written: &syn::Type, names: &Names) -> Result<Type> {
+    let (item, len) = match referent(written).0 {
+        syn::Type::Array(array) => (&array.elem, if_accepted(literal_len(&array.len))?.flatten()),
+        syn::Type::Slice(slice) => (&slice.elem, None),
+        other => return value_type(other, names),
+    };
+    let item = const_type(item, names)?;
+    let len = len.filter(|len| TypeSize::of(&item).fits_times(*len));
+    Ok(Type::Array(item.into(), len.map_or(Len::Const(0), Len::Known)))
+}
+
+/// An array's length, if it is written as a number.
+pub fn literal_len(len: &syn::Expr) -> Result<Option<usize>> {
+    let syn::Expr::Lit(syn::ExprLit { lit: syn::Lit::Int(digits), .. }) = ungrouped(len) else {
+        return Ok(None);
+    };
+    match digits.base10_parse()? {
+        0 => refuse(len, EMPTY_ARRAY),
+        count => Ok(Some(count)),
     }
 }
 
-/// The type after `->`, unless it is absent or `()`.
+/// The type after `->`, unless it is absent or `()`. A shared reference counts as its value.
 pub fn result_type(signature: &syn::Signature) -> Option<&syn::Type> {
-    match &signature.output {
-        ReturnType::Type(_, ty) if spelled(ty) != "()" => Some(ty),
-        _ => None,
+    let ReturnType::Type(_, ty) = &signature.output else { return None };
+    match referent(ty) {
+        (_, true) => Some(ty),
+        (value, false) => (spelled(ty) != "()").then_some(value),
     }
 }
 
@@ -141,8 +137,18 @@ pub fn typed_params(signature: &syn::Signature) -> impl Iterator<Item = &syn::Pa
     })
 }
 
-pub fn is_generic(signature: &syn::Signature) -> bool {
-    signature.generics.type_params().next().is_some()
+/// The type of a const parameter, if kernels have it.
+pub fn const_param_type(param: &syn::ConstParam) -> Option<Prim> {
+    Prim::named(&spelled(&param.ty)).filter(|prim| prim.is_integer() || *prim == Prim::Bool)
+}
+
+pub fn generics(signature: &syn::Signature) -> Vec<Generic> {
+    let generics = signature.generics.params.iter().filter_map(|param| match param {
+        GenericParam::Type(_) => Some(Generic::Float),
+        GenericParam::Const(param) => const_param_type(param).map(Generic::Const),
+        GenericParam::Lifetime(_) => None,
+    });
+    generics.collect()
 }
 
 fn passed_type(written: &syn::Type, names: &Names) -> Result<Type> {
@@ -174,29 +180,64 @@ pub fn signature(written: &syn::Signature, names: &Names) -> Result<Signature> {
         );
     }
     let result = result_type(written).map_or(Ok(Type::UNIT), |ty| passed_type(ty, names))?;
-    Ok(Signature { is_generic: is_generic(written), has_grad: false, params, result })
+    Ok(Signature {
+        generics: generics(written),
+        has_grad: false,
+        receiver: None,
+        inlined: None,
+        params,
+        result,
+    })
 }
 
-/// The type of a struct or, if `fields` is empty, of an enum.
-pub fn adt(
+pub fn structure(item: &syn::ItemStruct, names: &Names) -> Result<Type> {
+    adt(&item.ident, &item.attrs, fields(&item.fields, "", names)?, Vec::new())
+}
+
+pub fn enumeration(item: &syn::ItemEnum, names: &Names) -> Result<Type> {
+    let has_tag = item.variants.iter().any(|variant| !matches!(variant.fields, syn::Fields::Unit));
+    let mut all =
+        Vec::from_iter(has_tag.then(|| Field { name: "tag".into(), ty: Type::Prim(Prim::I32) }));
+    let mut variants = Vec::new();
+    for variant in &item.variants {
+        let (name, start) = (variant.ident.unraw().to_string(), all.len());
+        all.extend(fields(&variant.fields, &format!("{name}."), names)?);
+        variants.push(Variant { name, fields: start..all.len() });
+    }
+    adt(&item.ident, &item.attrs, all, variants)
+}
+
+fn fields(written: &syn::Fields, prefix: &str, names: &Names) -> Result<Vec<Field>> {
+    let fields = written.iter().zip(written.members()).map(|(field, member)| {
+        Ok(Field {
+            name: format!("{prefix}{}", member_name(&member)),
+            ty: value_type(&field.ty, names)?,
+        })
+    });
+    fields.collect()
+}
+
+fn adt(
     name: &Ident,
     attributes: &[syn::Attribute],
-    fields: &syn::Fields,
-    names: &Names,
+    fields: Vec<Field>,
+    variants: Vec<Variant>,
 ) -> Result<Type> {
-    let fields = fields.iter().zip(fields.members()).map(|(field, member)| {
-        Ok(Field { name: member_name(&member), ty: value_type(&field.ty, names)? })
-    });
     let mut derives = attributes.iter().filter(|attribute| attribute.path().is_ident("derive"));
     let derives_eq = derives.any(|derive| {
         spelled(derive)
             .split(|c: char| !c.is_alphanumeric() && c != '_')
             .any(|name| name == "PartialEq")
     });
-    let adt =
-        Adt { name: name.unraw().to_string(), fields: fields.collect::<Result<_>>()?, derives_eq };
-    let ty = Type::Adt(Rc::new(adt));
-    TypeSize::of(&ty).check(name)?;
+    let origin = Origin { id: chain::unique_id(name.span()), krate: None };
+    let ty = Type::Adt(Rc::new(Adt {
+        name: name.unraw().to_string(),
+        fields,
+        variants,
+        derives_eq,
+        origin,
+    }));
+    TypeSize::of(&ty).check(name.span())?;
     Ok(ty)
 }
 

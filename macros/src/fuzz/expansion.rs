@@ -39,7 +39,7 @@ fn expand_with(program: &str, with_grad: bool) -> Outcome {
         let Ok(item) = item.parse::<TokenStream>() else { return Outcome::Unparsed };
         let is_function = matches!(
             nesting::check(&item).map(|()| syn::parse2(item.clone())),
-            Ok(Ok(Item::Fn(_)))
+            Ok(Ok(Item::Fn(_) | Item::Impl(_)))
         );
         let options = (with_grad && is_function).then(|| quote!(grad));
         let expansion = expand::begin(options.unwrap_or_default(), item.clone());
@@ -63,25 +63,48 @@ struct FakeRustc {
 impl FakeRustc {
     fn take(&mut self, expansion: TokenStream) {
         let file: syn::File = syn::parse2(expansion).expect("the expansion is not Rust");
-        let mut defined = None;
-        for item in file.items {
+        self.take_items(file.items);
+    }
+
+    fn take_items(&mut self, items: Vec<Item>) {
+        for item in items {
             match item {
-                Item::Macro(item) if item.ident.is_some() => defined = Some(item.mac.tokens),
-                Item::Use(syn::ItemUse { tree: UseTree::Rename(name), .. }) => {
-                    let transcriber = last_group(defined.take().unwrap());
-                    let interface = last_group(last_group(transcriber.stream()).stream());
-                    self.interfaces.insert(name.rename.to_string(), interface);
+                Item::Macro(syn::ItemMacro { ident: Some(name), mac, .. }) => {
+                    let interface =
+                        last_group(last_group(last_group(mac.tokens).stream()).stream());
+                    self.interfaces.insert(name.to_string(), interface);
                 }
+                Item::Use(import) => self.import(&import.tree),
                 Item::Macro(item) if callee(&item.mac.path) != "compile_error" => {
                     self.chains.push_back(item.mac);
                 }
                 // Errors expand to these items. Const assertions are left to rustc.
-                Item::Macro(_) | Item::Type(_) => self.report(item.to_token_stream().to_string()),
+                Item::Macro(_) | Item::Type(_) if spelled(&item).contains("compile_error") => {
+                    self.report(item.to_token_stream().to_string());
+                }
                 Item::Const(item) if is_deferred_error(&item.expr) => {
                     self.report(crate::diagnostic::CANNOT_INFER.into());
                 }
+                Item::Const(syn::ItemConst { expr, .. }) => {
+                    let syn::Expr::Block(block) = *expr else { continue };
+                    self.take_items(block.block.stmts.into_iter().filter_map(as_item).collect());
+                }
                 _ => {}
             }
+        }
+    }
+
+    /// Follows a `use .. as ..`. A name that has no macro leaves the alias as it was.
+    fn import(&mut self, tree: &UseTree) {
+        match tree {
+            UseTree::Path(path) => self.import(&path.tree),
+            UseTree::Rename(syn::UseRename { ident, rename, .. }) => {
+                let unmarked = (ident == "unmarked").then(|| last_group(quote!({ ! })));
+                let interface =
+                    unmarked.or_else(|| self.interfaces.get(&ident.to_string()).cloned());
+                self.interfaces.extend(interface.map(|it| (rename.to_string(), it)));
+            }
+            _ => {}
         }
     }
 
@@ -116,6 +139,13 @@ impl FakeRustc {
             state = quote!(#(#tokens)* #interface);
         }
         Some(state)
+    }
+}
+
+fn as_item(stmt: syn::Stmt) -> Option<Item> {
+    match stmt {
+        syn::Stmt::Item(item) => Some(item),
+        other => syn::parse2(other.into_token_stream()).ok(),
     }
 }
 

@@ -13,14 +13,15 @@ use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote};
 
 pub use prim::Prim;
-pub use types::{Adt, Field, ParamType, Signature, Type};
+pub use types::{Adt, Field, Generic, Len, Origin, ParamType, Receiver, Signature, Type, Variant};
 
 // Not in `prim.rs`, which the tests' build script includes without these crates.
 impl ToTokens for Prim {
     fn to_tokens(&self, tokens: &mut TokenStream) {
         // The whole path, since a user's item may have the primitive's name.
         let name = syn::Ident::new(self.name(), Span::call_site());
-        tokens.extend(quote!(::core::primitive::#name));
+        let module = if self.is_half() { crate::runtime() } else { quote!(::core::primitive) };
+        tokens.extend(quote!(#module::#name));
     }
 }
 
@@ -53,17 +54,21 @@ impl Function {
 
     /// The first 64-bit type in the function that WGSL lacks, if there is one.
     pub fn wide_type(&self) -> Option<Prim> {
-        fn in_type(ty: &Type) -> Option<Prim> {
-            match ty {
-                Type::Prim(prim @ (Prim::F64 | Prim::U64 | Prim::I64)) => Some(*prim),
-                Type::Array(item, _) => in_type(item),
-                _ => ty.fields().iter().find_map(|field| in_type(&field.ty)),
-            }
-        }
-
+        let wide = |ty: &Type| ty.as_prim().filter(|it| it.words() == 2 && *it != Prim::Usize);
         let locals = self.locals.iter().map(|local| local.ty);
         let used = locals.chain(all_exprs(&self.body).map(|expr| expr.ty));
-        used.map(|id| self.ty(id)).chain([&self.signature.result]).find_map(in_type)
+        used.map(|id| self.ty(id)).chain([&self.signature.result]).find_map(|ty| ty.find(&wide))
+    }
+
+    /// A length or a const argument, as a Rust expression that can be a generic argument.
+    pub fn spell_len(&self, len: Len) -> TokenStream {
+        match len {
+            Len::Known(len) => quote!(#len),
+            Len::Const(index) => {
+                let value = &self.constants[index].rust;
+                quote!({ #value })
+            }
+        }
     }
 
     pub fn params(&self) -> impl Iterator<Item = (LocalId, &ParamType)> {
@@ -107,8 +112,14 @@ pub enum Form {
 /// Another kernel, known here by its signature alone.
 #[derive(Clone)]
 pub struct Callee {
-    pub path: syn::Path,
+    /// What an error calls it.
+    pub name: String,
+    /// The hidden type that implements the runtime's `Kernel` for it.
+    pub path: TokenStream,
     pub instance: KernelInstance,
+    /// The arguments for its const parameters.
+    pub consts: Vec<Len>,
+    /// With the generic arguments filled in.
     pub signature: Signature,
 }
 
@@ -122,8 +133,18 @@ pub struct Constant {
     /// Whether this is a *const table*: an array or slice, read by [`ExprKind::Lookup`], whose
     /// length only rustc knows. `rust` is then that length and a closure that gives each entry.
     pub is_table: bool,
+    pub origin: ConstantOrigin,
     /// Const expressions that fail the build if a launch could not use the value.
     pub checks: Vec<TokenStream>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ConstantOrigin {
+    Expression,
+    /// An array's length or a const argument, which is valid in a type.
+    Length,
+    /// What an inlined function exports, which has the layout of the CPU's copy.
+    Imported,
 }
 
 pub type Block = Vec<Stmt>;
@@ -221,8 +242,8 @@ pub enum ExprKind {
     Lookup(usize, Box<Expr>),
     /// An index into [`Function::ops`], and the operands.
     Op(usize, Vec<Expr>),
-    /// A tuple, an array or the struct at this path, from its fields in their declared order.
-    Construct(Option<syn::Path>, Vec<Expr>),
+    /// An aggregate, from its [`Type::fields`].
+    Construct(Vec<Expr>),
     /// A call with no `&mut` argument.
     Call(Call),
     /// `&mut` of a local, as an argument of a [`StmtKind::Call`].
@@ -235,6 +256,10 @@ pub enum Literal {
     Int(i128),
     /// Decimal digits, so that they are rounded once, to the type that inference settles on.
     Float(String),
+    /// The value of any type whose words are all 0.
+    Zero,
+    /// The NaN that a kernel gives where Rust would panic. Its derivative is NaN too.
+    Poison,
 }
 
 impl Literal {
@@ -242,7 +267,9 @@ impl Literal {
     pub fn bits(&self, ty: Prim) -> u64 {
         match self {
             Self::Bool(flag) => u64::from(*flag),
-            Self::Int(value) => ty.unsigned().wrap(*value) as u64,
+            Self::Int(value) => ty.widened().unsigned().wrap(ty.wrap(*value)) as u64,
+            Self::Zero => 0,
+            Self::Poison => Self::Float("NaN".into()).bits(ty.widened()),
             Self::Float(digits) if ty == Prim::F32 => {
                 digits.parse().unwrap_or(f32::NAN).to_bits().into()
             }
@@ -257,7 +284,7 @@ impl Expr {
             ExprKind::Field(only, _) | ExprKind::Lookup(_, only) => std::slice::from_ref(only),
             ExprKind::Element(both) => &both[..],
             ExprKind::Op(_, args)
-            | ExprKind::Construct(_, args)
+            | ExprKind::Construct(args)
             | ExprKind::Call(Call { args, .. }) => args,
             _ => &[],
         }

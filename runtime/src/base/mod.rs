@@ -19,7 +19,7 @@ pub use stats::Stats;
 pub(crate) use stats::{Counter, Counters};
 pub use storage::{Format, Holds, Storage};
 pub(crate) use value::to_words;
-pub use value::{Value, table_words, words_of};
+pub use value::{Value, reinterpret, table_words, words_of};
 
 /// Locks, even after a panic elsewhere: no user code runs under this crate's locks.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -2,10 +2,14 @@
 
 #![allow(unsafe_code, reason = "the back ends trust a value's layout")]
 
+use std::cmp::Ordering;
+
+use half::{bf16, f16};
+
 use super::ByField;
 
-/// A type that a kernel can take or return: a 32- or 64-bit number, `usize`, `bool`, a `#[kernel]`
-/// struct or enum, or a tuple or array of these.
+/// A type that a kernel can take or return: a number of up to 64 bits, `bool`, a `#[kernel]` struct
+/// or enum, or a tuple, array or `Option` of these.
 ///
 /// # Safety
 ///
@@ -13,10 +17,10 @@ use super::ByField;
 /// and read by the layout that it generates.
 #[diagnostic::on_unimplemented(
     message = "kernels cannot compute with `{Self}`",
-    note = "use a 32- or 64-bit number, `bool`, a tuple, an array, or a type marked `#[kernel]`"
+    note = "use a number of up to 64 bits, `bool`, a tuple, an array, an `Option`, or a type marked `#[kernel]`"
 )]
 pub unsafe trait Value: Copy + Send + Sync + 'static {
-    /// Those of each primitive in the value, in order.
+    /// Those of each primitive in the value, in order. One of 8 or 16 bits is widened to a word.
     #[doc(hidden)]
     const WORDS: usize;
 
@@ -25,6 +29,7 @@ pub unsafe trait Value: Copy + Send + Sync + 'static {
     #[doc(hidden)]
     fn load(words: &[u32], stride: usize, lane: usize) -> Self;
 
+    /// Leaves alone the words of an enum's other variants.
     #[doc(hidden)]
     fn store(self, words: &mut [u32], stride: usize, lane: usize);
 }
@@ -37,6 +42,14 @@ pub fn words_of<V: Value>(value: V) -> Vec<u32> {
 /// The words of a const table, given its length and a way to get each entry.
 pub fn table_words<V: Value>((len, entry): (usize, impl Fn(usize) -> V)) -> Vec<u32> {
     to_words(&(0..len).map(entry).collect::<Vec<_>>())
+}
+
+/// Gives a value's words another type that has the same layout.
+#[inline(always)]
+pub fn reinterpret<From: Value, To: Value, const WORDS: usize>(value: From) -> To {
+    let mut words = [0; WORDS];
+    value.store(&mut words, 1, 0);
+    To::load(&words, 1, 0)
 }
 
 pub(crate) fn to_words<V: Value>(values: &[V]) -> Vec<u32> {
@@ -89,6 +102,13 @@ primitives! {{
     u32: u32::from, u32::from;
     i32: u32::cast_signed, i32::cast_unsigned;
     bool: |word| word != 0, u32::from;
+    u8: |word| word as u8, u32::from;
+    u16: |word| word as u16, u32::from;
+    i8: |word| word as i8, |value| value as u32;
+    i16: |word| word as i16, |value| value as u32;
+    f16: |word| f16::from_f32(f32::from_bits(word)), |value| f32::from(value).to_bits();
+    bf16: |word| bf16::from_f32(f32::from_bits(word)), |value| f32::from(value).to_bits();
+    Ordering: |word: u32| word.cast_signed().cmp(&0), |value| value as u32;
 } {
     f64: f64::from_bits, f64::to_bits;
     u64: u64::from, u64::from;
@@ -112,6 +132,24 @@ unsafe impl<V: Value, const N: usize> Value for [V; N] {
     fn store(self, words: &mut [u32], stride: usize, lane: usize) {
         for (at, item) in self.into_iter().enumerate() {
             item.store(&mut words[at * V::WORDS * stride..], stride, lane);
+        }
+    }
+}
+
+// SAFETY: an `Option` is a `bool` and then its value.
+unsafe impl<V: Value> Value for Option<V> {
+    const WORDS: usize = 1 + V::WORDS;
+
+    #[inline(always)]
+    fn load(words: &[u32], stride: usize, lane: usize) -> Self {
+        bool::load(words, stride, lane).then(|| V::load(&words[stride..], stride, lane))
+    }
+
+    #[inline(always)]
+    fn store(self, words: &mut [u32], stride: usize, lane: usize) {
+        self.is_some().store(words, stride, lane);
+        if let Some(value) = self {
+            value.store(&mut words[stride..], stride, lane);
         }
     }
 }

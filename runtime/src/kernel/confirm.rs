@@ -3,7 +3,16 @@
 //! The macro calls these from a copy of the kernel that is never run. Each compiles only if the
 //! assumption holds, and its trait has the error that the user sees if not.
 
+use std::cmp::Ordering;
+use std::marker::PhantomData;
+
 pub use crate::base::Absent;
+
+/// The macros that a kernel may use. Beside a glob of these, one of the user's is ambiguous.
+pub mod macros {
+    pub use std::{assert, assert_eq, assert_ne, cfg, matches, panic, todo, unimplemented};
+    pub use std::{debug_assert, debug_assert_eq, debug_assert_ne, unreachable};
+}
 
 /// Stands for a kernel's signature or a type's layout, as the macro saw it.
 pub struct Id<const HASH: u64>;
@@ -13,18 +22,44 @@ pub struct Id<const HASH: u64>;
     message = "`{Self}` is not the `#[kernel]` type that this was taken for",
     note = "if an unmarked item hides a `#[kernel]` one of the same name, mark it or rename it"
 )]
-pub trait Marked {
+pub trait Marked: Sized + 'static {
     /// An [`Id`].
     type Layout;
     /// Any value. rustc takes it as a pattern only if `==` is derived.
     const SAMPLE: Self;
     /// A struct whose fields have the same names and visibility, and which has no `Deref`.
     type Fields;
+    /// For an enum with fields, a value of each variant.
+    const VARIANTS: &'static [Self] = &[];
 }
 
-pub fn fields<T: Marked>(_: T) -> T::Fields {
+#[diagnostic::do_not_recommend]
+impl Marked for Ordering {
+    type Layout = Id<0>;
+    const SAMPLE: Self = Self::Equal;
+    type Fields = ();
+}
+
+pub const fn nth_variant<T: Marked<Layout: SameType<Id<HASH>>> + Copy, const HASH: u64>(
+    _: Id<HASH>,
+    position: usize,
+) -> T {
+    T::VARIANTS[position]
+}
+
+pub fn fields<T: Marked>(_: &T) -> T::Fields {
     unreachable!("{NEVER_RUN}")
 }
+
+pub fn some<T>(_: &Option<T>) -> &T {
+    unreachable!("{NEVER_RUN}")
+}
+
+pub fn after<T>(_check: (), value: T) -> T {
+    value
+}
+
+pub fn iterator(_: &impl Iterator) {}
 
 const NEVER_RUN: &str = "the copy of a kernel is never run";
 
@@ -52,6 +87,14 @@ equalities! {
         "this calls a function of your own, where a kernel has a built-in one of the same name",
         "a kernel cannot see that code; move it to a free function, and mark that `#[kernel]`"
     );
+    SameOperand(
+        "this operator has a `#[kernel] impl` for another type than `{Self}`",
+        "of the impls for two types and references to them, a kernel can use only the marked one"
+    );
+    SameLiteral(
+        "this literal is a `{Self}`, but the kernel took it for a `{Assumed}`",
+        "give it a suffix, as in `2.0_f32`"
+    );
     SameBinding(
         "a kernel cannot tell which declaration this name refers to",
         "macros have made several that are spelled alike; rename one"
@@ -64,7 +107,29 @@ pub fn same_type<Written: SameType<Assumed>, Assumed>() {}
 /// second from the first, and report a plain mismatch.
 pub struct Both<Found, Assumed>(pub Found, pub Assumed);
 
-pub fn marked<T: Marked<Layout: SameType<Layout>>, Layout>(_: Both<T, Layout>) {}
+pub fn marked<T: Marked<Layout: SameType<Layout>>, Layout>(_: Both<&T, Layout>) {}
+
+pub fn has_type<Found: ?Sized + SameType<Assumed>, Assumed>(_: Both<&Found, PhantomData<Assumed>>) {
+}
+
+pub fn operand<Found: SameOperand<Assumed>, Assumed>(_: Both<&Found, PhantomData<Assumed>>) {}
+
+/// A number's own type. rustc cannot infer a literal's type from a bound on `Is`, so a check
+/// through it sees the type that the literal has in the user's function.
+pub trait Number {
+    type Is;
+}
+
+macro_rules! numbers {
+    ($($ty:ty)*) => { $(impl Number for $ty { type Is = Self; })* };
+}
+
+numbers!(f32 f64 u8 u16 u32 u64 u128 usize i8 i16 i32 i64 i128 isize);
+
+pub fn literal<Found: Number<Is: SameLiteral<Assumed>>, Assumed>(
+    _: Both<&Found, PhantomData<Assumed>>,
+) {
+}
 
 pub fn built_in<Found: SameBuiltIn<Assumed>, Assumed>(both: Both<Found, Assumed>) -> Found {
     both.0
@@ -91,8 +156,8 @@ macro_rules! one_of {
 one_of! {
     variant: Enum(
         "a kernel learns a const's type from its use, and this use does not show it",
-        "give it a typed `let`, or write `as {Self}` after it"
-    ) for ;
+        "mark the const `#[kernel]`, or give this a typed `let`, as in `let x: {Self} = ..`"
+    ) for Ordering;
     integer: Integer(
         "a kernel needs an integer here",
         "it cannot see an operator of your own; convert with `as`, or call a `#[kernel]` function"
@@ -104,7 +169,7 @@ one_of! {
     right_first: RightFirst(
         "with a reference or a generic float on its right, neither side of this may assign",
         "Rust evaluates such an assignment in another order; put the right side in a `let` first"
-    ) for f32, f64, u32, i32, u64, i64, usize, bool;
+    ) for f32, f64, u8, u16, u32, u64, usize, i8, i16, i32, i64, bool;
     reaches_built_in: ReachesBuiltIn(
         "this calls a method of your own, where a kernel has a built-in one of the same name",
         "give a literal a type, as in `4.0_f32`; on `F`, use the methods of `kernwise::Float`"
@@ -118,9 +183,9 @@ one_of! {
 #[diagnostic::do_not_recommend]
 impl<T: Integer> Integer for &T {}
 #[diagnostic::do_not_recommend]
-impl<T> Reference for &T {}
+impl<T: ?Sized> Reference for &T {}
 #[diagnostic::do_not_recommend]
-impl<T> Reference for &mut T {}
+impl<T: ?Sized> Reference for &mut T {}
 #[diagnostic::do_not_recommend]
 impl<const BYTES: usize, T> ReachesBuiltIn for ([u8; BYTES], T) {}
 
@@ -131,42 +196,43 @@ impl<const BYTES: usize, T> ReachesBuiltIn for ([u8; BYTES], T) {}
 /// The functions here are inherent where they apply, and else come from [`Fallback`].
 pub struct Steps<T>(pub T);
 
-/// Gives [`Steps`] the step through one kind of reference.
-macro_rules! references {
-    ($($reference:ty),*) => {$(
-        impl<'a, T> Steps<$reference> {
-            /// The reference, and what is behind it.
-            pub fn __split(self) -> ($reference, T) {
-                unreachable!("{NEVER_RUN}")
-            }
-        }
-    )*};
-}
-
-references!(&'a T, &'a mut T);
-
-impl<T, const LEN: usize> Steps<[T; LEN]> {
-    pub fn __array(self) -> [T; LEN] {
-        self.0
-    }
-}
-
 /// A step that the receiver does not have. Its own methods win over any trait's.
 pub struct NoStep;
 
-pub trait Fallback<T>: Sized {
-    fn __split(self) -> (NoStep, T);
+/// Declares each function of [`Steps`]: its result in general, and that for some types.
+macro_rules! steps {
+    ($($(#[$docs:meta])* fn $name:ident -> $general:ty { $([$($generics:tt)*] $ty:ty => $result:ty;)* })*) => {
+        pub trait Fallback<T>: Sized {
+            $($(#[$docs])* fn $name(self) -> $general { unreachable!("{NEVER_RUN}") })*
+        }
 
-    fn __array(self) -> NoStep {
-        NoStep
-    }
+        $($(impl<'a, $($generics)*> Steps<$ty> {
+            pub fn $name(self) -> $result { unreachable!("{NEVER_RUN}") }
+        })*)*
+    };
 }
 
-impl<T> Fallback<T> for Steps<T> {
-    fn __split(self) -> (NoStep, T) {
-        (NoStep, self.0)
+steps! {
+    /// Of a borrowed receiver, the first of two references, and what is behind it.
+    fn __outer -> (NoStep, T) {
+        [T: ?Sized] &'a &'a &'a T => (&'a &'a T, &'a &'a T);
+        [T: ?Sized] &'a &'a &'a mut T => (&'a &'a mut T, &'a &'a mut T);
+        [T: ?Sized] &'a &'a mut &'a T => (&'a mut &'a T, &'a &'a T);
+        [T: ?Sized] &'a &'a mut &'a mut T => (&'a mut &'a mut T, &'a &'a mut T);
     }
+    /// Likewise its first reference.
+    fn __split -> (NoStep, T) {
+        [T: ?Sized] &'a &'a T => (&'a T, &'a T);
+        [T: ?Sized] &'a &'a mut T => (&'a mut T, &'a T);
+    }
+    fn __array -> NoStep { [T, const LEN: usize] &'a [T; LEN] => [T; LEN]; }
+    /// These three drop the step at which the built-in method itself is found.
+    fn __unless_shared -> T { [T: ?Sized] &'a T => NoStep; }
+    fn __unless_shared_slice -> T { [T] &'a [T] => NoStep; }
+    fn __unless_exclusive_slice -> T { [T] &'a mut [T] => NoStep; }
 }
+
+impl<T> Fallback<T> for Steps<T> {}
 
 /// Says that rustc finds no inherent method on a number: it is an `F`, or a literal whose type is
 /// still open. Any trait in scope can then supply the method.
@@ -190,14 +256,14 @@ impl<T> Namesakes for T {}
 
 macro_rules! probes {
     ($($method:ident($($param:tt)*))*) => {
-        /// Has every built-in method on `&mut self`, which Rust tries last at each step. So a call
+        /// Has every method of the op table on `&mut self`, which Rust tries last at each step. So a call
         /// reaches it only if the user has no method of that name there.
-        #[allow(clippy::wrong_self_convention, clippy::len_without_is_empty)]
+        #[allow(clippy::wrong_self_convention)]
         pub trait Probe {
             $(fn $method(&mut self $(, $param: ())*) -> Absent { Absent })*
         }
 
-        #[allow(clippy::wrong_self_convention, clippy::len_without_is_empty)]
+        #[allow(clippy::wrong_self_convention)]
         impl NoStep {
             $(pub fn $method(self $(, $param: ())*) -> Absent { Absent })*
         }
@@ -208,4 +274,3 @@ kernwise_macros::with_methods!(probes);
 
 impl<T> Probe for &T {}
 impl<T> Probe for &mut T {}
-impl<T, const LEN: usize> Probe for [T; LEN] {}

@@ -1,6 +1,9 @@
 //! The const data that describes a kernel.
 
+use crate::base::Format;
+
 /// A kernel in both shader languages. It knows of one element, and nothing of buffers.
+#[derive(Clone, Copy)]
 pub struct Def {
     pub name: &'static str,
     /// The name, in characters that every target accepts.
@@ -23,13 +26,19 @@ impl Def {
         name: "",
         symbol: "",
         params: &[],
-        result: TypeLayout { wgsl: "", cuda: "", leaves: &[] },
+        result: TypeLayout { wgsl: "", cuda: "", leaves: &[], narrow: None },
         wide_type: "",
         wgsl: Source { support: &[], text: "" },
         cuda: Source { support: &[], text: "" },
         callees: &[],
         constants: |_| {},
     };
+
+    pub(crate) fn constant_words(&self) -> Vec<Vec<u32>> {
+        let mut constants = Vec::new();
+        (self.constants)(&mut constants);
+        constants
+    }
 
     /// The name, use and type of a launch's operand: a parameter, or after those a map's output.
     pub(crate) fn operand(&self, index: usize) -> (&'static str, Access, &TypeLayout) {
@@ -39,10 +48,11 @@ impl Def {
 }
 
 /// A kernel's text in one language.
+#[derive(Clone, Copy)]
 pub struct Source {
     /// The types and helpers that `text` needs, each after those that it needs itself.
     pub support: &'static [&'static str],
-    /// The function, with holes for the linker: `$self$`, `$call0$`, `$const0$` and so on.
+    /// The function, with holes for the linker: `$self$`, `$call0$`, `$const0$`, `$len0$` and so on.
     pub text: &'static str,
 }
 
@@ -71,15 +81,18 @@ impl Access {
 }
 
 /// A type: its name in each language, and the primitives in it.
+#[derive(Clone, Copy)]
 pub struct TypeLayout {
     pub wgsl: &'static str,
     pub cuda: &'static str,
     pub leaves: &'static [Leaf],
+    /// For a primitive of 8 or 16 bits, the format that its tensors must have. Its leaf is widened.
+    pub narrow: Option<Format>,
 }
 
 macro_rules! primitives {
     ($($name:ident: $prim:ident, $wgsl:literal, $cuda:literal;)*) => {$(
-        pub const $name: Self = Self { wgsl: $wgsl, cuda: $cuda, leaves: &[Leaf { path: "", prim: Prim::$prim }] };
+        pub const $name: Self = Self { wgsl: $wgsl, cuda: $cuda, leaves: &[Leaf { path: "", prim: Prim::$prim }], narrow: None };
     )*};
 }
 
@@ -94,6 +107,13 @@ impl TypeLayout {
         USIZE: Usize, "vec2<u32>", "unsigned long long";
         BOOL: Bool, "bool", "bool";
     }
+
+    pub const U8: Self = Self { narrow: Some(Format::U8), ..Self::U32 };
+    pub const U16: Self = Self { narrow: Some(Format::U16), ..Self::U32 };
+    pub const I8: Self = Self { narrow: Some(Format::I8), ..Self::I32 };
+    pub const I16: Self = Self { narrow: Some(Format::I16), ..Self::I32 };
+    pub const F16: Self = Self { narrow: Some(Format::F16), ..Self::F32 };
+    pub const BF16: Self = Self { narrow: Some(Format::Bf16), ..Self::F32 };
 
     pub(crate) fn words(&self) -> usize {
         self.leaves.iter().map(|leaf| leaf.prim.words()).sum()
@@ -111,7 +131,8 @@ impl TypeLayout {
     }
 
     pub(crate) fn is_float(&self) -> bool {
-        self.is_primitive() && matches!(self.leaves[0].prim, Prim::F32 | Prim::F64)
+        self.narrow.is_none()
+            && matches!(self.leaves, [Leaf { path: "", prim: Prim::F32 | Prim::F64 }])
     }
 }
 

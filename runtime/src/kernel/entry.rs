@@ -50,7 +50,7 @@ impl Entry {
         if const { REDUCES && are_f32(K::DEF.result.leaves) } {
             adding_tile = Some(vectorized::<K, F, true>);
         }
-        Self { def: K::DEF, tile: vectorized::<K, F, false>, adding_tile, fold: K::fold }
+        Self { def: K::def(), tile: vectorized::<K, F, false>, adding_tile, fold: K::fold }
     }
 
     pub fn def(self) -> &'static Def {

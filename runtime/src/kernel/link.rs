@@ -29,7 +29,7 @@ pub(crate) fn link(kernels: &[&'static Def], language: fn(&Def) -> &Source) -> L
 struct Linker {
     language: fn(&Def) -> &Source,
     text: String,
-    support: HashSet<&'static str>,
+    support: HashSet<String>,
     visited: HashMap<*const Def, String>,
     /// rustc may keep several copies of one const, so functions are also told apart by text.
     bodies: HashMap<(&'static str, String), String>,
@@ -61,25 +61,32 @@ impl Linker {
     /// The function with every hole filled but its own name, after defining all that it needs.
     fn body(&mut self, def: &Def) -> String {
         let callees: Vec<_> = def.callees.iter().map(|callee| self.define(callee)).collect();
-        let source = (self.language)(def);
-        for item in source.support.iter().filter(|item| self.support.insert(item)) {
-            self.text.extend([item, "\n"]);
+        let (source, constants) = ((self.language)(def), def.constant_words());
+        for item in source.support.iter().map(|item| fill(item, &[], &constants)) {
+            if !self.support.contains(&item) {
+                self.text.extend([&item, "\n"]);
+                self.support.insert(item);
+            }
         }
-        let mut constants = Vec::new();
-        (def.constants)(&mut constants);
-        let pieces =
-            source.text.split('$').enumerate().map(|(position, piece)| match position % 2 {
-                0 => piece.to_owned(),
-                _ => fill(piece, &callees, &constants).unwrap_or_else(|| format!("${piece}$")),
-            });
-        pieces.collect()
+        fill(source.text, &callees, &constants)
     }
 }
 
-fn fill(hole: &str, callees: &[String], constants: &[Vec<u32>]) -> Option<String> {
+/// Fills each hole in `text` that stands for a callee, a constant or a length.
+pub(super) fn fill(text: &str, callees: &[String], constants: &[Vec<u32>]) -> String {
+    let pieces = text.split('$').enumerate().map(|(position, piece)| match position % 2 {
+        0 => piece.to_owned(),
+        _ => filling(piece, callees, constants).unwrap_or_else(|| format!("${piece}$")),
+    });
+    pieces.collect()
+}
+
+fn filling(hole: &str, callees: &[String], constants: &[Vec<u32>]) -> Option<String> {
     let index = |digits: &str| digits.parse::<usize>().ok();
     if let Some(callee) = hole.strip_prefix("call") {
         return callees.get(index(callee)?).cloned();
+    } else if let Some(constant) = hole.strip_prefix("len") {
+        return constants.get(index(constant)?)?.first().map(u32::to_string);
     }
     let place = hole.strip_prefix("const")?;
     let words = match place.split_once('.') {

@@ -5,6 +5,7 @@
 pub mod confirm;
 mod def;
 mod entry;
+pub mod lengths;
 pub mod link;
 mod reduction;
 mod tile;
@@ -20,16 +21,61 @@ pub struct Tangent<F>(F);
 /// Marks its backward kernel.
 pub struct Backward<F>(F);
 
+/// Types that mark the arguments of a kernel's const parameters, one for each type of parameter.
+#[allow(non_camel_case_types)]
+pub mod consts {
+    macro_rules! markers {
+        ($($ty:ident)*) => { $(pub struct $ty<const VALUE: core::primitive::$ty>;)* };
+    }
+
+    markers!(bool u8 u16 u32 u64 usize i8 i16 i32 i64);
+}
+
+/// Names a member of a `#[kernel] impl`, for a caller that has no path to it.
+pub struct Key<const ID: u64>;
+
+/// Implemented once for each [`Key`], so rustc infers the parameters. They repeat the associated
+/// types, since a crate may implement this only for a type of its own.
+pub trait Member<Kernel, Owner, Argument> {
+    /// The hidden type that implements [`Kernel`](trait@Kernel).
+    type Kernel;
+    /// The `impl`'s `Self`.
+    type Owner;
+    /// An operator's right side, or the source of a `From`.
+    type Argument;
+}
+
+/// Silences the callers of a kernel that calls a member which has no `#[kernel]`, and so is never
+/// defined. `T` is then a type with an error in it, and rustc reports nothing on uses of that.
+#[allow(non_upper_case_globals)]
+pub trait Undefined<T> {
+    const __Plain: T = unreachable!();
+    const __Plainf32: T = unreachable!();
+    const __Plainf64: T = unreachable!();
+    const __Tangent: T = unreachable!();
+    const __Tangentf32: T = unreachable!();
+    const __Tangentf64: T = unreachable!();
+}
+
+/// Spreads an error in a part of a type to the whole of it.
+pub trait Identity {
+    type Is;
+}
+
+impl<T> Identity for T {
+    type Is = T;
+}
+
 /// Never implemented. It gives the error for a `backward` that a `#[kernel(grad)]` cannot have.
 #[diagnostic::on_unimplemented(
-    message = "`{Self}` has no `backward` or `apply`, though other kernels can use its derivative",
+    message = "this kernel has no `backward` or `apply`, though other kernels can use its derivative",
     label = "these need a kernel that takes a float, returns one float, and has no `&mut`",
     note = "call it from such a kernel, with one for each result"
 )]
 pub trait HasBackward {}
 
 /// Implemented by the hidden type that shares a kernel's name. `F` is `()`, or for a generic kernel
-/// the float of one instance; either may be marked.
+/// the float of one instance. Either may be marked, and followed in a tuple by [`consts`].
 ///
 /// # Safety
 ///
@@ -38,6 +84,12 @@ pub trait HasBackward {}
 #[allow(unsafe_code, reason = "the back ends trust the definition")]
 pub unsafe trait Kernel<F> {
     const DEF: &'static Def;
+
+    /// `DEF`, with no placeholder for a length in its layouts.
+    #[inline]
+    fn def() -> &'static Def {
+        Self::DEF
+    }
 
     /// Runs the kernel on `len` elements, at most [`TILE`]. For `ADDS`, see [`store_result`].
     ///

@@ -6,6 +6,9 @@ use crate::base::Value;
 /// next in bursts that are short enough to overlap with the kernel.
 pub const TILE: usize = 256;
 
+/// `#[kernel]` refuses a larger result.
+const MAX_RESULT_WORDS: usize = 64;
+
 /// One parameter's words for a tile.
 ///
 /// The loop asks for a constant number of them, which lets its bounds checks be compiled away.
@@ -34,17 +37,13 @@ impl Column<'_> {
 
 /// Puts a lane's result in its column, or if it `ADDS`, adds its words to those there as `f32`s.
 #[inline(always)]
-pub fn store_result<V: Value, const WORDS: usize, const ADDS: bool>(
-    result: V,
-    column: &mut [u32],
-    lane: usize,
-) {
+pub fn store_result<V: Value, const ADDS: bool>(result: V, column: &mut [u32], lane: usize) {
     if !ADDS {
         return result.store(column, TILE, lane);
     }
-    let mut words = [0; WORDS];
+    let mut words = [0; MAX_RESULT_WORDS];
     result.store(&mut words, 1, 0);
-    for (at, word) in words.into_iter().enumerate() {
+    for (at, &word) in words[..V::WORDS].iter().enumerate() {
         let sum = &mut column[at * TILE + lane];
         *sum = (f32::from_bits(*sum) + f32::from_bits(word)).to_bits();
     }

@@ -6,6 +6,7 @@
 use super::broadcast::ReducedOutputs;
 use super::{Argument, ArgumentKind};
 use crate::base::{Error, Format, Result};
+use crate::device::Region;
 use crate::kernel::{Access, Combiner, Def, Prim, TypeLayout};
 
 #[cold]
@@ -49,6 +50,15 @@ fn operand(def: &'static Def, index: usize, arg: &Argument) -> Result<()> {
     let (name, access, layout) = def.operand(index);
     if access.writes() && !arg.is_exclusive && !matches!(arg.kind, ArgumentKind::Unused) {
         return Err(mismatch(format_args!("`{name}` is written, but its argument is shared")));
+    }
+    let is_other = |format| !matches!(format, Format::Words(_)) && Some(format) != layout.narrow;
+    if let Some(narrow) = layout.narrow
+        && let Some(other) = arg.kind.regions().iter().map(Region::format).find(|it| is_other(*it))
+    {
+        let [narrow, other] = [narrow, other].map(|it| format!("{it:?}").to_lowercase());
+        return Err(Error::invalid(format!(
+            "`{name}` is a `{narrow}`, but its tensor holds `{other}`s; pass a tensor of `{narrow}`s"
+        )));
     }
     let primitive = layout.is_primitive().then(|| layout.leaves[0].prim);
     let fits = match &arg.kind {

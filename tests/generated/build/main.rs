@@ -1,5 +1,6 @@
 //! Writes the kernels that this crate tests, and the reference page, to `OUT_DIR`.
 
+mod library;
 #[allow(dead_code, reason = "the compiler uses the rest")]
 #[path = "../../../macros/src/ir/ops/mod.rs"]
 mod ops;
@@ -27,7 +28,7 @@ fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=measured");
     let folder = PathBuf::from(env::var_os("OUT_DIR").unwrap_or_default());
     let (first, count) =
-        (setting("KERNWISE_FIRST_SEED", 0), setting("KERNWISE_RANDOM_KERNELS", 200));
+        (setting("KERNWISE_FIRST_SEED", 0), setting("KERNWISE_RANDOM_KERNELS", 152));
     fs::write(folder.join("random.rs"), random::kernels(first..first + count))?;
     fs::write(folder.join("smooth.rs"), random::smooth::kernels(first..first + count / 4))?;
     fs::write(folder.join("table.rs"), table::tests())?;

@@ -1,15 +1,25 @@
 //! `docs/reference.md`, from the table and the errors that the tests measured.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::{fs, io};
 
-use crate::Prim;
 use crate::ops::{Accuracy, Derivative, Instance, Slot};
 use crate::table::{instances, operator};
+use crate::{Prim, library};
 
 /// The files in `measured`, and the column that each has.
 const BACK_ENDS: [(&str, &str); 4] =
     [("cpu", "CPU"), ("cuda", "CUDA"), ("wgpu", "wgpu, H200"), ("wgpu-software", "wgpu, software")];
+
+const OTHERS: &str = "\
+| ranges | `contains`, `start`, `end` |
+| `f16`, `bf16` | `from_f32`, `to_f32`, `to_f64`, `from_bits`, `to_bits`, `is_finite`, `is_infinite`, \
+`is_nan`, `is_sign_negative`, `is_sign_positive`, comparisons, and bytes as for floats |
+| any value | `clone`, `default`, `into_iter`, and `try_into` between integers or from a slice to an array |
+
+The free functions are `mem::{replace, swap, take}`, `cmp::{max, min}`, `array::from_fn` and
+`iter::{once, repeat, successors, zip}`.
+";
 
 pub fn page() -> io::Result<String> {
     let mut measured = Vec::new();
@@ -64,13 +74,19 @@ pub fn page() -> io::Result<String> {
 
     page += "\n## Integers and `bool`\n\nAll are exact on every back end.\n\n| | `T` |\n| --- | --- |\n";
     let mut types = BTreeMap::<_, Vec<_>>::new();
-    for on in Prim::ALL.into_iter().filter(|on| !on.is_float()) {
+    for on in Prim::ALL.into_iter().filter(|on| !on.widened().is_float()) {
         for row in instances(on).into_iter().filter(|row| row.to.is_none()) {
             types.entry((row.op.name, signature(row))).or_default().push(on.name());
         }
     }
     page.extend(types.into_iter().map(|((_, row), on)| format!("| {row} | {} |\n", on.join(", "))));
-    Ok(page)
+
+    page += "\n## Other methods\n\n| of | |\n| --- | --- |\n";
+    for (receiver, lists) in library::METHODS {
+        let names = BTreeSet::from_iter(lists.concat().into_iter().map(|name| format!("`{name}`")));
+        page += &format!("| {receiver} | {} |\n", Vec::from_iter(names).join(", "));
+    }
+    Ok(page + OTHERS)
 }
 
 fn signature(row: Instance) -> String {

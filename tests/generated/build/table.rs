@@ -24,7 +24,10 @@ pub fn instances(on: Prim) -> Vec<Instance> {
         .collect();
     names.sort_unstable();
     names.dedup();
-    let casts = Prim::ALL.into_iter().filter_map(|to| ops::find("as", on, Some(to)));
+    let casts = Prim::ALL
+        .into_iter()
+        .filter(|to| !to.is_half())
+        .filter_map(|to| ops::find("as", on, Some(to)));
     names.into_iter().filter_map(|name| ops::find(name, on, None)).chain(casts).collect()
 }
 
@@ -102,7 +105,8 @@ fn on_tensors(ty: &str, number: usize) -> String {
 
 pub fn tests() -> String {
     let mut text = String::new();
-    for on in Prim::ALL {
+    // `everyday` tests the 16-bit floats, whose few rows are no casts in Rust.
+    for on in Prim::ALL.into_iter().filter(|on| !on.is_half()) {
         let (wide, narrow): (Vec<_>, Vec<_>) = instances(on).into_iter().partition(is_wide);
         for (number, rows) in
             narrow.chunks(ROWS_IN_A_KERNEL).chain(wide.chunks(ROWS_IN_A_KERNEL)).enumerate()

@@ -111,7 +111,8 @@ mod constants {
 
     #[kernwise::kernel]
     fn undecided(x: f32) -> f32 {
-        let steps = STEPS;
+        let mut steps = STEPS;
+        steps = steps;
         x * steps as f32
     }
 

@@ -8,7 +8,7 @@ const zero: u32 = 0;
 
 #[kernel]
 fn length(x: f32) -> f32 {
-    [x; LEN][0]
+    [x; 100 * LEN][0]
 }
 
 #[kernel]

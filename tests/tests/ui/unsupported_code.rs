@@ -2,8 +2,8 @@ use kernwise::kernel;
 
 #[kernel]
 fn closure(x: f32) -> f32 {
-    let twice = |x: f32| x + x;
-    twice(x)
+    let f = if x > 0.0 { |x: f32| x + x } else { |x: f32| -x };
+    f(x)
 }
 
 #[kernel]
@@ -23,7 +23,7 @@ fn method(x: f32) -> u32 {
 
 #[kernel]
 fn standard(x: u32) -> u32 {
-    std::cmp::max(x, 1)
+    std::hint::black_box(x)
 }
 
 #[kernel]
@@ -47,15 +47,36 @@ fn boxed(x: f32) -> f32 {
 }
 
 #[kernel]
-fn checked(x: u32) -> u32 {
-    let (mut total, _) = (0, x.checked_add(1));
-    total += x;
-    total
+fn collected(x: u32) -> usize {
+    (0..x).collect::<Vec<_>>().len()
 }
 
 #[kernel]
-fn adapter(x: &mut u32) {
-    for n in (0..4).chain(6..8) {
-        *x += n;
+fn chosen_slice(a: [f32; 4], front: bool) -> f32 {
+    let half = if front { &a[..2] } else { &a[2..] };
+    half[0]
+}
+
+#[kernel]
+fn flattened(x: u32) -> u32 {
+    (0..x).flat_map(|n| (0..n).filter(|it| it % 2 == 0)).sum()
+}
+
+#[kernel]
+fn nested_recursion(x: u32) -> u32 {
+    fn halve(x: u32) -> u32 {
+        halve(x / 2)
     }
+    halve(x)
+}
+
+#[kernel]
+fn inlined(f: impl Fn(f32) -> f32) -> f32 {
+    dbg!(f(1.0))
+}
+
+// This adds no error.
+#[kernel]
+fn inlines(x: f32) -> f32 {
+    inlined(|it| it * x)
 }

@@ -7,8 +7,8 @@ fn generic<T: Copy>(x: T) -> T {
 
 #[kernel]
 #[derive(Clone, Copy)]
-enum Shape {
-    Circle(f32),
+enum Shape<T> {
+    Circle(T),
 }
 
 #[kernel]
@@ -22,6 +22,8 @@ fn grid(x: f32) -> f32 {
 }
 
 #[kernel]
+trait Marked {}
+
 const GAIN: f32 = 2.0;
 
 #[kernel(fast)]
@@ -32,6 +34,22 @@ struct Layer;
 impl Layer {
     #[kernel]
     fn forward(&self) {}
+}
+
+#[kernel]
+#[derive(Clone, Copy)]
+struct Pair([f32; 2]);
+
+#[kernel]
+impl Pair {
+    fn name(&self) -> String {
+        String::new()
+    }
+
+    // This adds no error.
+    fn len(&self) -> usize {
+        self.name().len()
+    }
 }
 
 fn main() {

@@ -1,18 +1,13 @@
-use kernwise::kernel;
+use kernwise::{f16, kernel};
 
 #[kernel]
-fn storage(x: kernwise::f16) -> f32 {
-    x.to_f32()
+fn half_arithmetic(x: f16) -> f16 {
+    x + x
 }
 
 #[kernel]
-fn narrow(x: u8) -> u32 {
+fn wide(x: u128) -> u32 {
     x as u32
-}
-
-#[kernel]
-fn slice(x: &[f32]) -> f32 {
-    x[0]
 }
 
 #[kernel]
@@ -23,12 +18,12 @@ struct Letter {
 
 #[kernel]
 fn quiet(letter: Letter) -> u32 {
-    narrow(letter.value as u8)
+    wide(letter.value as u128)
 }
 
 #[kernel]
-fn narrow_cast(x: f32) -> u32 {
-    (x * 255.0) as u8 as u32
+fn fallible(x: f32) -> Result<f32, u32> {
+    Ok(x)
 }
 
 fn main() {}

@@ -6,22 +6,26 @@
 
 mod claims;
 mod identity;
+mod items;
+mod methods;
 mod scoping;
 
 use std::collections::{HashMap, HashSet};
 
 use proc_macro2::{Span, TokenStream};
-use quote::{format_ident, quote};
+use quote::{quote, quote_spanned};
 use syn::visit_mut::{self, VisitMut};
-use syn::{Expr, Ident, Item, ItemFn, Pat};
+use syn::{Expr, Ident, Item, ItemFn, Pat, parse_quote};
 
-pub use self::claims::with_methods;
 pub use self::identity::kernel_identity;
-use super::{Grad, runtime};
+pub use self::items::standard_macros;
+pub use self::methods::with_methods;
+use super::Grad;
 use crate::chain::Interface;
 use crate::front::assumption::{Assumptions, Claim, NodeId};
 use crate::front::names::Names;
 use crate::ir::{Function, Type};
+use crate::runtime;
 
 /// The checks for a function. `copy` is the syntax tree that was lowered, and `function` its IR.
 pub fn function(
@@ -33,6 +37,8 @@ pub fn function(
 ) -> TokenStream {
     let mut checks = Checks::default();
     checks.extend(identity::written_types(names).chain(scoping::checks(&assumptions)));
+    checks.extend(items::constants(&assumptions.constants, function));
+    checks.extend(assumptions.variants.iter().map(|claim| items::variant(claim, function)));
     // The slope's path is outside the function, where no parameter hides it.
     let slope = if let Grad::Custom(slope) = grad
         && let Some(Interface::Function(signature)) = names.get(slope)
@@ -43,39 +49,33 @@ pub fn function(
         quote!()
     };
     let mut claims = HashMap::<_, Vec<_>>::new();
-    for claim in assumptions.claims {
-        claims.entry(claim.node).or_default().push(claim);
+    for (node, claim) in assumptions.claims {
+        claims.entry(node).or_default().push(claim);
     }
-    let (captures, variants) = Default::default();
-    let mut rewriter = Rewriter { names, function, claims, captures, variants, checks };
+    let mut rewriter = Rewriter { names, function, claims, checks };
     rewriter.visit_item_fn_mut(&mut copy);
 
-    let Rewriter { captures, checks: Checks { statements, .. }, .. } = rewriter;
     let syn::Signature { inputs, output, generics, .. } = &copy.sig;
-    let (clause, body) = (&generics.where_clause, &copy.block);
-    let result = Ident::new("__result", Span::mixed_site());
-    let result_type =
-        if let syn::ReturnType::Type(_, ty) = output { quote!(#ty) } else { quote!(()) };
+    let (clause, body, statements) =
+        (&generics.where_clause, &copy.block, rewriter.checks.statements);
     let allowed = copy.attrs.iter().filter(|attribute| attribute.path().is_ident("allow"));
     // Only the contents, so that an inner `#![allow(..)]` becomes an outer attribute of the copy.
     let allowed = allowed.map(|attribute| &attribute.meta);
-    // rustc checks the types of code that is never reached, but not its borrows, so the copy may
-    // move what it likes.
     with_confirm(quote! {
         #slope
+
+        #[allow(unused, deprecated)]
+        fn __checks #generics () #clause {
+            use __confirm::Fallback as _;
+            loop {}
+            #statements
+        }
 
         #[allow(unused, deprecated)]
         #(#[#allowed])*
         fn __copy #generics (#inputs) #output #clause {
             use __confirm::{Fallback as _, Namesakes as _};
-            loop {}
-            #(let #captures;)*
-            let #result: #result_type = #body;
-            {
-                use __confirm::Probe as _;
-                #statements
-            }
-            #result
+            #body
         }
     })
 }
@@ -83,7 +83,7 @@ pub fn function(
 /// The checks for a struct, an enum or an alias, and the impls that other items' checks use.
 pub fn value(item: &Item, ty: &Type, names: &Names) -> TokenStream {
     let (written, marked) = (identity::written_types(names), identity::type_identity(item, ty));
-    with_confirm(quote!(#marked fn __types() { #(#written)* }))
+    with_confirm(quote!(#marked fn __types() { use __confirm::Fallback as _; #(#written)* }))
 }
 
 /// Wraps `items` in a scope that imports `__confirm` and silences the user's lints.
@@ -98,7 +98,12 @@ fn with_confirm(items: TokenStream) -> TokenStream {
     }
 }
 
-/// The checks that go at the end of the copy, without duplicates.
+/// Takes up to two references off a borrowed value, and leaves it borrowed.
+fn referent(value: TokenStream, span: Span) -> TokenStream {
+    quote_spanned!(span=> __confirm::Steps(__confirm::Steps(#value).__split().1).__split().1)
+}
+
+/// The checks that need no place in the copy, without duplicates.
 #[derive(Default)]
 struct Checks {
     statements: TokenStream,
@@ -116,21 +121,7 @@ struct Rewriter<'a> {
     names: &'a Names,
     function: &'a Function,
     claims: HashMap<NodeId, Vec<Claim>>,
-    /// Variables that are assigned an expression, so that a check at the end can see its type.
-    captures: Vec<Ident>,
-    /// For each `TypeId` that is assumed to be an enum, the first variant seen.
-    variants: HashMap<usize, TokenStream>,
     checks: Checks,
-}
-
-impl Rewriter<'_> {
-    /// Assigns the value of `expr` to a new variable where it stands, and returns that variable.
-    fn capture(&mut self, expr: &mut Expr, span: Span) -> Ident {
-        let variable = format_ident!("__value{}", self.captures.len(), span = span);
-        *expr = Expr::Verbatim(quote!(({ #variable = #expr; #variable })));
-        self.captures.push(variable.clone());
-        variable
-    }
 }
 
 impl VisitMut for Rewriter<'_> {
@@ -139,6 +130,19 @@ impl VisitMut for Rewriter<'_> {
         self.check_generic_const(expr);
         visit_mut::visit_expr_mut(self, expr);
         self.apply(claims, expr);
+    }
+
+    // rustc checks the types of code that is never reached, but not its borrows. So with this
+    // `loop` before each body, the checks may move and borrow what they like.
+    fn visit_item_fn_mut(&mut self, function: &mut ItemFn) {
+        visit_mut::visit_item_fn_mut(self, function);
+        function.block.stmts.insert(0, parse_quote!(loop {};));
+    }
+
+    fn visit_expr_closure_mut(&mut self, closure: &mut syn::ExprClosure) {
+        visit_mut::visit_expr_closure_mut(self, closure);
+        let body = &closure.body;
+        closure.body = Expr::Verbatim(quote!({ loop {}; #body })).into();
     }
 
     fn visit_field_value_mut(&mut self, field: &mut syn::FieldValue) {
@@ -164,5 +168,9 @@ impl VisitMut for Rewriter<'_> {
     }
 
     // rustc itself evaluates the body's consts.
-    fn visit_item_mut(&mut self, _: &mut Item) {}
+    fn visit_item_mut(&mut self, item: &mut Item) {
+        if let Item::Fn(function) = item {
+            self.visit_item_fn_mut(function);
+        }
+    }
 }

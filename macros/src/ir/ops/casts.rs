@@ -7,7 +7,21 @@ const fn cast(from: &'static [Prim], to: &'static [Prim]) -> Op {
     Op { to, ..internal("as", from, types(&[T], &[Slot::To])) }.cuda("(($R)$a)").rust("($a as $R)")
 }
 
+/// A cast that the GPUs make of other casts.
+const fn composed(from: &'static [Prim], to: &'static [Prim], definition: &'static str) -> Op {
+    Op { cuda: None, ..cast(from, to) }.define(definition)
+}
+
 pub const ROWS: &[Op] = &[
+    cast(&[U8, U16], &[U32]).gpus("$a"),
+    cast(&[I8, I16], &[I32]).gpus("$a"),
+    cast(&[U32], &[U8, U16]).gpus("($a & $TO_MAXu)"),
+    cast(&[I32], &[I8]).wgsl("return ($a << 24u) >> 24u;").cuda("int((signed char)$a)"),
+    cast(&[I32], &[I16]).wgsl("return ($a << 16u) >> 16u;").cuda("int((short)$a)"),
+    composed(FLOATS, NARROW, "(a as i32).clamp($TO_MIN, $TO_MAX) as $R"),
+    composed(INTEGERS, NARROW, "a as $TO_WIDE as $R"),
+    composed(&[Bool], NARROW, "a as $TO_WIDE as $R"),
+    composed(NARROW, &[F32, F64, U32, I32, U64, I64, Usize], "a as $W as $R"),
     cast(&[F32], &[U32]).cuda("__float2uint_rz($a)").wgsl(
         "if kw_is_nan_f32($a) { return 0u; }
         return select(u32($a), 0xffffffffu, $a >= 4294967296.0f);",

@@ -18,6 +18,10 @@ pub const ROWS: &[Op] = &[
     // A function, because WGSL refuses a constant expression that is not finite.
     method("from_bits", &[F32], FROM_BITS).wgsl("return bitcast<f32>($a);").cuda("__uint_as_float($a)"),
     method("from_bits", &[F64], FROM_BITS).cuda("__longlong_as_double($a)"),
+    // `from_bits`, for code that has a value of the type but not its name.
+    internal("with_bits", &[F32, F64, F16, Bf16], types(&[T, Unsigned], &[T])).define("$T::from_bits(b)"),
+    // An integer that sorts as `total_cmp` sorts the floats.
+    internal("total_order", &[F32, F64, F16, Bf16], TO_BITS).define("if a.is_sign_negative() { !a.to_bits() } else { a.to_bits() | !(!0 >> 1) }"),
     method("is_nan", FLOATS, TEST).wgsl("((bitcast<u32>($a) & 0x7fffffffu) > 0x7f800000u)").cuda("isnan($a)"),
     method("is_infinite", FLOATS, TEST).wgsl("((bitcast<u32>($a) & 0x7fffffffu) == 0x7f800000u)").cuda("isinf($a)"),
     method("is_finite", FLOATS, TEST).wgsl("((bitcast<u32>($a) & 0x7fffffffu) < 0x7f800000u)").cuda("isfinite($a)"),

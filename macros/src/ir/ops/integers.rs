@@ -5,8 +5,8 @@ use super::*;
 const LOGARITHM: OpTypes = types(&[T, T], &[Is(U32)]);
 
 pub const ROWS: &[Op] = &[
-    method("min", &[U32, I32, U64, I64], BINARY).gpus("min($a, $b)"),
-    method("max", &[U32, I32, U64, I64], BINARY).gpus("max($a, $b)"),
+    method("min", &[U32, I32, U64, I64, U8, I8, U16, I16], BINARY).gpus("min($a, $b)"),
+    method("max", &[U32, I32, U64, I64, U8, I8, U16, I16], BINARY).gpus("max($a, $b)"),
     method("min", &[Usize, Bool], BINARY).define("if b < a { b } else { a }"),
     method("max", &[Usize, Bool], BINARY).define("if b > a { b } else { a }"),
     method("clamp", INTEGERS, TERNARY).define_all("a.max(b).min(c)"),
@@ -16,7 +16,7 @@ pub const ROWS: &[Op] = &[
     method("signum", SIGNED, UNARY).define("a.clamp(-1, 1)"),
     method("is_negative", SIGNED, TEST).define("a < 0"),
     method("is_positive", SIGNED, TEST).define("a > 0"),
-    method("cast_signed", &[U32, U64], types(&[T], &[Signed])).define("a as $S"),
+    method("cast_signed", &[U32, U64, U8, U16], types(&[T], &[Signed])).define("a as $S"),
     method("cast_unsigned", SIGNED, types(&[T], &[Unsigned])).define("a as $U"),
     method("midpoint", INTEGERS, BINARY).define(
         "let floor = (a & b) + ((a ^ b) >> 1);

@@ -13,6 +13,7 @@
 mod bits;
 mod casts;
 mod floats;
+mod halves;
 mod integers;
 mod maths;
 mod operators;
@@ -21,7 +22,7 @@ mod trigonometry;
 
 use self::Derivative::{Linear, NonDifferentiable, Zero};
 use self::Slot::{Is, Signed, T, Unsigned};
-use super::Prim::{self, Bool, F32, F64, I32, I64, U32, U64, Usize};
+use super::Prim::{self, Bf16, Bool, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64, Usize};
 
 pub struct Op {
     pub name: &'static str,
@@ -138,8 +139,12 @@ impl Instance {
     /// Replaces the type placeholders in `text`. `spell` names a type in the text's language.
     pub fn specialize(self, text: &str, spell: impl Fn(Prim) -> &'static str) -> String {
         let (on, (least, greatest)) = (self.on, self.on.range());
-        let (bits, name) = (32 * on.words(), on.name());
+        let (bits, name, result) = (on.bits(), on.name(), self.results()[0]);
         let placeholders = [
+            // The limits of a cast's target, and the type that holds it in a register.
+            ("$TO_MIN", format!("({})", result.range().0)),
+            ("$TO_MAX", result.range().1.to_string()),
+            ("$TO_WIDE", spell(result.widened()).into()),
             // An integer's limits and width, and the bits of a float's fraction.
             ("$MIN", format!("({least}{name})")),
             ("$MAX", format!("{greatest}{name}")),
@@ -148,11 +153,13 @@ impl Instance {
             // The suffix of a C function's name, as in `sqrtf`, and of a row's helper function.
             ("$f", if on == F32 { "f" } else { "" }.into()),
             ("_$T(", format!("_{name}(")),
-            // The type, the unsigned and signed integers of its size, and the result's type.
+            // The type, its widened form, the unsigned and signed integers of its size, and the
+            // result's type.
             ("$T", spell(on).into()),
+            ("$W", spell(on.widened()).into()),
             ("$U", spell(on.unsigned()).into()),
             ("$S", spell(on.signed()).into()),
-            ("$R", spell(self.results()[0]).into()),
+            ("$R", spell(result).into()),
         ];
         placeholders.iter().fold(text.to_owned(), |text, (mark, value)| text.replace(mark, value))
     }
@@ -161,10 +168,8 @@ impl Instance {
 pub fn all() -> impl Iterator<Item = &'static Op> {
     let operators = [operators::ROWS, operators::COMPARISONS.as_flattened(), casts::ROWS];
     let integers = [integers::ROWS, overflow::ROWS, bits::ROWS];
-    [operators, integers, [floats::ROWS, maths::ROWS, trigonometry::ROWS]]
-        .into_iter()
-        .flatten()
-        .flatten()
+    let floats = [floats::ROWS, maths::ROWS, trigonometry::ROWS, halves::ROWS];
+    operators.into_iter().chain(integers).chain(floats).flatten()
 }
 
 /// Any row of this name. They share their [`OpTypes`], so any serves until `$T` is inferred.
@@ -179,9 +184,11 @@ pub fn find(name: &str, on: Prim, to: Option<Prim>) -> Option<Instance> {
 }
 
 const FLOATS: &[Prim] = &[F32, F64];
-const SIGNED: &[Prim] = &[I32, I64];
-const UNSIGNED: &[Prim] = &[U32, U64, Usize];
-const INTEGERS: &[Prim] = &[U32, I32, U64, I64, Usize];
+const SIGNED: &[Prim] = &[I32, I64, I8, I16];
+const UNSIGNED: &[Prim] = &[U32, U64, Usize, U8, U16];
+const INTEGERS: &[Prim] = &[U32, I32, U64, I64, Usize, U8, I8, U16, I16];
+/// A GPU holds these in 32 bits, so their rows must leave each result within the type's range.
+const NARROW: &[Prim] = &[U8, I8, U16, I16];
 
 const UNARY: OpTypes = types(&[T], &[T]);
 const BINARY: OpTypes = types(&[T, T], &[T]);

@@ -27,9 +27,15 @@ const SHR: Op = internal("shr", INTEGERS, BY_COUNT)
     .wgsl("return $a >> ($b & 31u);")
     .cuda("return $a >> ($b & ($BITS - 1));")
     .rust("$T::wrapping_shr($a, $b)");
+const NOT: Op = internal("not", INTEGERS, UNARY).gpus("(~$a)").rust("(!$a)");
 
 const fn on(types: &'static [Prim], op: Op) -> Op {
     Op { on: types, ..op }
+}
+
+/// The narrow integers' form of a row, which computes in 32 bits and casts back.
+const fn narrow(op: Op, definition: &'static str) -> Op {
+    Op { on: NARROW, wgsl: None, cuda: None, ..op }.define(definition)
 }
 
 /// A comparison. A WGSL driver may assume that there are no NaNs, so their bits are tested too.
@@ -56,7 +62,8 @@ pub const COMPARISONS: &[[Op; 4]] = &[
 
 pub const ROWS: &[Op] = &[
     internal("ordered", &[F32], COMPARISON).wgsl("!(kw_is_nan_$T($a) || kw_is_nan_$T($b))"),
-    internal("ne", &[U32, I32, U64, I64, Bool], COMPARISON).everywhere("($a != $b)"),
+    internal("ne", &[U32, I32, U64, I64, Bool, U8, I8, U16, I16], COMPARISON)
+        .everywhere("($a != $b)"),
     internal("ne", &[F32, F64, Usize], COMPARISON)
         .everywhere("($a != $b)")
         .wgsl("(!kw_eq_$T($a, $b))"),
@@ -124,6 +131,13 @@ pub const ROWS: &[Op] = &[
         let low = ($a.x >> ($b & 31u)) | (($a.y << 1u) << (31u - ($b & 31u)));
         return select(vec2(low, high), vec2(high, 0u), ($b & 32u) != 0u);",
     ),
+    narrow(ADD, "(a as $W + b as $W) as $T"),
+    narrow(SUB, "(a as $W - b as $W) as $T"),
+    narrow(MUL, "(a as $W * b as $W) as $T"),
+    narrow(DIV, "(a as $W / b as $W) as $T"),
+    narrow(SHL, "((a as $W) << (b & $BITS - 1)) as $T"),
+    narrow(SHR, "(a as $W >> (b & $BITS - 1)) as $T"),
+    narrow(NOT, "!(a as $W) as $T"),
     ADD,
     SUB,
     MUL,
@@ -137,7 +151,7 @@ pub const ROWS: &[Op] = &[
     on(SIGNED, MUL).cuda("return ($U)$a * ($U)$b;"),
     on(SIGNED, DIV).cuda("return $b == 0 ? $a : $b == -1 ? kw_neg_$T($a) : $a / $b;"),
     internal("neg", SIGNED, UNARY).define("0 - a"),
-    internal("not", INTEGERS, UNARY).gpus("(~$a)").rust("(!$a)"),
+    NOT,
     internal("bitand", INTEGERS, BINARY).everywhere("($a & $b)"),
     internal("bitor", INTEGERS, BINARY).everywhere("($a | $b)"),
     internal("bitxor", INTEGERS, BINARY).everywhere("($a ^ $b)"),
@@ -154,7 +168,13 @@ pub const ROWS: &[Op] = &[
     ),
     // Clamps the index `a` to `b`, an array's last index.
     internal("in_range", &[Usize], types(&[T, T], &[Is(U32)])).define("a.min(b) as u32"),
-    // For `enumerate` and `step_by`. A loop counter has its range's type, but is read as unsigned.
+    // The sum and the product of no numbers. The operand gives only their type.
+    internal("empty_sum", FLOATS, UNARY).define("-0.0"),
+    internal("empty_sum", INTEGERS, UNARY).define("0"),
+    internal("empty_product", FLOATS, UNARY).define("1.0"),
+    internal("empty_product", INTEGERS, UNARY).define("1"),
+    // For iterators' adapters. A loop counter has its range's type, but is read as unsigned.
     internal("position", INTEGERS, types(&[T], &[Is(Usize)])).define("a as $U as usize"),
+    internal("at_most", INTEGERS, types(&[T, Is(Usize)], &[T])).define("a.position().min(b) as $T"),
     internal("strides", INTEGERS, types(&[T, Is(Usize)], &[T])).define("(a.position() / b) as $T"),
 ];

@@ -5,7 +5,7 @@ use super::*;
 const WITH_SIGNED: OpTypes = types(&[T, Signed], &[T]);
 const WITH_UNSIGNED: OpTypes = types(&[T, Unsigned], &[T]);
 /// The unsigned types with a signed counterpart. Kernels have no `isize`.
-const PAIRED: &[Prim] = &[U32, U64];
+const PAIRED: &[Prim] = &[U32, U64, U8, U16];
 
 const fn flagged(name: &'static str, on: &'static [Prim], operands: &'static [Slot]) -> Op {
     method(name, on, types(operands, &[T, Is(Bool)]))
@@ -95,6 +95,7 @@ pub const ROWS: &[Op] = &[
         .define("(a - b - c as $T, if c { a <= b } else { a < b })"),
     method("carrying_mul", UNSIGNED, types(&[T, T, T], &[T, T]))
         .define("let low = a * b + c; (low, a.mul_high(b) + (low < c) as $T)"),
+    Op { on: &[U8, U16], ..MUL_HIGH }.define("(a as u32 * b as u32 >> $BITS) as $T"),
     MUL_HIGH.cuda("__umulhi($a, $b)"),
     Op { on: &[U64, Usize], ..MUL_HIGH }.cuda("__umul64hi($a, $b)"),
 ];

@@ -67,6 +67,20 @@ impl<V: Holds<V>> Operand<V> for Unused {
     }
 }
 
+/// A launch checks that the tensor has the parameter's very type.
+macro_rules! narrow {
+    ($($narrow:ty as $wide:ty),*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl Operand<$narrow> for &Tensor {
+            fn keep(self) -> Result<OwnedArgument> {
+                Operand::<$wide>::keep(self)
+            }
+        }
+    )*};
+}
+
+narrow!(u8 as u32, i16 as i32, half::f16 as f32, half::bf16 as f32);
+
 macro_rules! indices {
     ($($index:ident for $ty:ty, may_wrap: $may_wrap:literal;)*) => {$(
         #[diagnostic::do_not_recommend]

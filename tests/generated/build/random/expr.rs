@@ -2,6 +2,7 @@
 //!
 //! Where `is_known` is set, the context fixes the type, so literals go without a suffix.
 
+use super::types::NARROW;
 use super::{F32, Generator, I32, Ty, U32, USIZE};
 
 impl Generator {
@@ -14,6 +15,9 @@ impl Generator {
             && self.random.u8(..4) == 0
             && let Some(text) = self.misleading(ty)
         {
+            return format!("({text})");
+        }
+        if let Some(text) = self.uncommon(ty, is_known) {
             return format!("({text})");
         }
         let text = match (self.random.u8(..20), ty) {
@@ -37,11 +41,39 @@ impl Generator {
         format!("({text})")
     }
 
-    fn leaf(&mut self, ty: Ty, is_known: bool) -> String {
+    pub(super) fn pure(&mut self, ty: Ty, is_known: bool) -> String {
+        let was_pure = std::mem::replace(&mut self.is_pure, true);
+        let text = self.expr(ty, is_known);
+        self.is_pure = was_pure;
+        text
+    }
+
+    /// Perhaps a call, a `?`, an `if let` or one of the `forms`.
+    fn uncommon(&mut self, ty: Ty, is_known: bool) -> Option<String> {
+        let has_operators = matches!(ty, Ty::Int(_) | Ty::Float(_) | Ty::Bool);
+        let may_try = matches!(self.result, Some(Ty::Option(_))) && !self.is_pure;
+        match self.random.u8(..60) {
+            0..15 => self.everyday(ty),
+            15..35 if !has_operators => self.everyday(ty),
+            35..45 => self.call(ty),
+            45..55 if may_try => Some(format!("{}?", self.expr(ty.in_option()?, false))),
+            55 => Some(self.if_let(ty, is_known)),
+            // The test of traps builds a surrounded kernel twice, and a method can exist only once.
+            56 if !self.is_surrounded && ty != Ty::Ordering => Some(self.new_method_call(ty)),
+            _ => None,
+        }
+    }
+
+    pub(super) fn leaf(&mut self, ty: Ty, is_known: bool) -> String {
         if let Some(name) = self.variable(ty, false).filter(|_| self.random.u8(..4) != 0) {
             return name.into();
         }
-        let suffix = if is_known { "" } else { ty.name() };
+        // No parameter is narrow, so such a leaf would mostly be a literal.
+        if NARROW.contains(&ty) && self.random.bool() {
+            let wider = self.pick(&[I32, U32]);
+            return format!("({} as {ty})", self.leaf(wider, false));
+        }
+        let suffix = if is_known { String::new() } else { ty.to_string() };
         match ty {
             Ty::Int(name) if self.random.u8(..6) == 0 => {
                 format!("{name}::{}", self.pick(&["MIN", "MAX"]))
@@ -50,7 +82,14 @@ impl Generator {
             Ty::Int(name) if name.starts_with('i') => {
                 format!("({}{suffix})", self.random.i32(-9..40))
             }
-            Ty::Int(_) => format!("{}{suffix}", self.pick(&[0_u32, 1, 2, 5, 33, 4_000_000_000])),
+            Ty::Int(name) => {
+                let large = match name {
+                    "u8" => 200,
+                    "u16" => 50_000,
+                    _ => 4_000_000_000_u32,
+                };
+                format!("{}{suffix}", self.pick(&[0, 1, 2, 5, 33, large]))
+            }
             Ty::Float(_) if self.is_smooth => {
                 format!("({:?}{suffix})", self.pick(&[0.3, -1.7, 2.1]))
             }
@@ -66,13 +105,34 @@ impl Generator {
     fn construction(&mut self, ty: Ty, is_known: bool) -> String {
         match ty {
             Ty::Pair => format!("{}, {}", self.expr(F32, is_known), self.expr(I32, is_known)),
-            Ty::Triple if self.random.u8(..4) == 0 => format!("[{}; 3]", self.expr(I32, is_known)),
-            Ty::Triple => format!(
+            Ty::Array(&element) if self.random.u8(..4) == 0 => {
+                format!("[{}; 3]", self.expr(element, is_known))
+            }
+            Ty::Array(&element) => format!(
                 "[{}, {}, {}]",
-                self.expr(I32, is_known),
-                self.expr(I32, true),
-                self.expr(I32, true)
+                self.expr(element, is_known),
+                self.expr(element, true),
+                self.expr(element, true)
             ),
+            Ty::Option(element) if self.random.u8(..5) == 0 => {
+                if is_known {
+                    "None".into()
+                } else {
+                    format!("None::<{element}>")
+                }
+            }
+            Ty::Option(&element) => format!("Some({})", self.expr(element, is_known)),
+            Ty::Shape => {
+                let form = self.pick(&[
+                    "Shape::Empty",
+                    "Shape::Circle(`known f32`)",
+                    "Shape::Block { count: `known u8`, width: `known f32` }",
+                    "Shape::Tagged(`Mode`, `known Option<i32>`)",
+                ]);
+                self.fill(form)
+            }
+            Ty::Ordering if self.random.bool() => self.fill("`ref i32`.cmp(&`i32`)"),
+            Ty::Ordering => self.fill("Ordering::`Less|Equal|Greater`"),
             Ty::Record => {
                 let (count, flag, int) =
                     (self.expr(U32, true), self.expr(Ty::Bool, true), self.expr(I32, true));
@@ -92,7 +152,9 @@ impl Generator {
         Some(match (whole, ty) {
             (Ty::Pair, F32) => ".0".into(),
             (Ty::Pair, I32) => ".1".into(),
-            (Ty::Triple, I32) => format!("[{} % 3]", self.pure(USIZE, true)),
+            (Ty::Array(&element), _) if element == ty => {
+                format!("[{} % 3]", self.pure(USIZE, true))
+            }
             (Ty::Record, F32) => ".size".into(),
             (Ty::Record, U32) => ".count".into(),
             (Ty::Record, I32) => ".inner.1".into(),
@@ -102,7 +164,7 @@ impl Generator {
     }
 
     fn projection(&mut self, ty: Ty) -> Option<String> {
-        let whole = self.pick(&[Ty::Pair, Ty::Triple, Ty::Record]);
+        let whole = self.pick(&[Ty::Pair, ty.in_array()?, Ty::Record]);
         let part = self.part(whole, ty)?;
         Some(format!("{}{part}", self.expr(whole, false)))
     }
@@ -116,7 +178,7 @@ impl Generator {
                 self.jump()
             ),
             1 => {
-                let (count, last) = (format!("count{}", self.labels), self.pure(ty, is_known));
+                let (count, last) = (self.unique_name("count"), self.pure(ty, is_known));
                 let repeat = self.labelled(true, Some(ty), |this, label| {
                     let body = this.scoped(&[], Self::statements);
                     format!(
@@ -134,36 +196,6 @@ impl Generator {
         self.scoped(&[], |this| format!("{{ {} {} }}", this.statements(), this.expr(ty, is_known)))
     }
 
-    fn matching(&mut self, ty: Ty, is_known: bool) -> String {
-        let name = self.name();
-        let (subject, patterns) = self.pick(&[
-            (I32, ["0 | 7 | LIMIT", "$ @ (-8..=-1 | 30..)", "$"]),
-            (Ty::Mode, ["Mode::Low", "Mode::Off | Mode::Low | Mode::Off", "_"]),
-            (Ty::Pair, ["(0.0..=2.5, _)", "(_, $ @ ..0)", "(_, $)"]),
-            (Ty::Triple, ["[0, ..]", "[$, _, 1..50] | [_, $, _]", "[.., $]"]),
-            (Ty::Record, ["Record { count: 0..5, .. }", "Record { inner: (true, $), .. }", "_"]),
-        ]);
-        let subject = self.expr(subject, false);
-        let arms = patterns.into_iter().enumerate().map(|(position, pattern)| {
-            let bound: &[_] = if pattern.contains('$') { &[(name, Some(I32))] } else { &[] };
-            self.scoped(bound, |this| {
-                let guard = match position {
-                    1 if !this.is_pure && this.random.bool() => {
-                        format!("if {{ v = v * 3 + 1; {} }}", this.pure(Ty::Bool, true))
-                    }
-                    1 => format!("if {}", this.pure(Ty::Bool, true)),
-                    _ => String::new(),
-                };
-                format!(
-                    "{} {guard} => {},",
-                    pattern.replace('$', name),
-                    this.expr(ty, is_known || position > 0)
-                )
-            })
-        });
-        format!("match {subject} {{ {} }}", arms.collect::<String>())
-    }
-
     /// Braces keep an operand from being constant, since arithmetic on consts may not overflow.
     fn integer(&mut self, name: &'static str, is_known: bool) -> String {
         let ty = Ty::Int(name);
@@ -173,7 +205,7 @@ impl Generator {
                 format!("{{ {} }} {sign} {}", self.expr(ty, is_known), self.expr(ty, true))
             }
             4 => format!(
-                "{} {} (({} & 255) | 1)",
+                "{} {} (({} & 127) | 1)",
                 self.expr(ty, false),
                 self.pick(&["/", "%"]),
                 self.expr(ty, false)
@@ -257,11 +289,7 @@ impl Generator {
             }
             3 => format!("!{}", self.expr(Ty::Bool, true)),
             4 => format!("{}.{}()", self.expr(F32, false), self.pick(&["is_nan", "is_finite"])),
-            5 if !self.is_pure => format!(
-                "bump({}, &mut {})",
-                self.expr(I32, true),
-                self.place(I32).unwrap_or("j".into())
-            ),
+            5 => self.fill("bump(`known i32`, &mut `place i32`)"),
             6 => {
                 let ty = self.any_type();
                 format!(

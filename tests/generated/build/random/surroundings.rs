@@ -3,7 +3,8 @@
 //! A kernel in them is written by a `macro_rules`, in a module of its own. Its locals and labels come
 //! partly from the macro and partly from the call, with the same spelling.
 
-use super::{F32, Generator, I32, Ty, U32};
+use super::form::Form;
+use super::{Generator, Ty};
 
 /// Locals that the macro's caller names.
 pub const PASSED_NAMES: [&str; 4] = ["$x", "$y", "$t", "$turn"];
@@ -24,43 +25,42 @@ trait Decoy { fn floor(&self) -> f32 { 7.0 } fn round(&self) -> f32 { 7.0 } fn m
 impl Decoy for f32 {}
 ";
 
-/// Expressions that a kernel must get right. `#` and a letter is a random operand, and `#k` a name
-/// that nothing else has.
-const FORMS: &[(Ty, &str)] = &[
-    (I32, "($count * 2) as $int"),
-    (I32, "($count * 2 > 5) as $int + 2 * -$count"),
-    (I32, "PRIMES[($count * 2) as usize % 5] as $int"),
-    (I32, "{ const OWN: $int = $count * 3; OWN }"),
-    (I32, "{ let mut own = 0i32; for _ in 0..$count * 2 { own += 1 } own }"),
-    (I32, "{ let $own: $int = #i; let own = 5; $sum * own }"),
-    (I32, "{ let own = 9; match #i { own @ $few => own, _ => own } }"),
+/// Expressions that a kernel must get right.
+const FORMS: &[Form] = &[
+    ("i32", "($count * 2) as $int"),
+    ("i32", "($count * 2 > 5) as $int + 2 * -$count"),
+    ("i32", "PRIMES[($count * 2) as usize % 5] as $int"),
+    ("i32", "{ const OWN: $int = $count * 3; OWN }"),
+    ("i32", "{ let mut own = 0i32; for _ in 0..$count * 2 { own += 1 } own }"),
+    ("i32", "{ let $own: $int = `i32`; let own = 5; $sum * own }"),
+    ("i32", "{ let own = 9; match `i32` { own @ $few => own, _ => own } }"),
     (
-        I32,
+        "i32",
         "{ let mut own = 0i32; $b: for _ in 0..2 { 'b: for _ in 0..3 { own += 1; break $b } } own }",
     ),
-    (I32, "{ let #k = #i; #k ^ { const #k: i32 = 5; #k } }"),
-    (I32, "{ const #k: i32 = 5; match #i { #k => 1i32, _ => 2 } }"),
-    (I32, "{ let N = #i; match #i { N => N } }"),
+    ("i32", "{ let `unique` = `i32`; `unique` ^ { const `unique`: i32 = 5; `unique` } }"),
+    ("i32", "{ const `unique`: i32 = 5; match `i32` { `unique` => 1i32, _ => 2 } }"),
+    ("i32", "{ let N = `i32`; match `i32` { N => N } }"),
     (
-        I32,
-        "{ let mut own = 0i32; match #i { 0..9 | 3..40 | _ if { own += 1; #b } => -own, _ => own } }",
+        "i32",
+        "{ let mut own = 0i32; match `i32` { 0..9 | 3..40 | _ if { own += 1; `pure bool` } => -own, _ => own } }",
     ),
     (
-        I32,
-        "{ let mut own = (#i, 0i32); match own { (..5, _) if bump(1, &mut own.1) => 0, (_, later) => later } }",
+        "i32",
+        "{ let mut own = (`i32`, 0i32); match own { (..5, _) if bump(1, &mut own.1) => 0, (_, later) => later } }",
     ),
-    (I32, "{ let (mut own, mut at) = (#t, 0); own[at] += { at = 1; #i }; own[0] }"),
-    (I32, "{ let mut own = #i; *(&mut &own) = &3; own }"),
-    (I32, "{ let own = Level::L2; (own == Level::L1) as i32 + own as i32 }"),
-    (I32, "(#i as Word >> 3) as i32"),
-    (I32, "#t.len() as i32"),
-    (I32, "Couple(#i, 2).0"),
-    (F32, "($gain * 2.0) as $float"),
-    (F32, "{ let own = 0.1; let single: $float = own.into(); single }"),
-    (F32, "(&#f).abs()"),
-    (F32, "#f.to_f32()"),
-    (F32, "f32::trunc(#f)"),
-    (F32, "f32::from_u32(#u & 255)"),
+    ("i32", "{ let (mut own, mut at) = (`[i32; 3]`, 0); own[at] += { at = 1; `i32` }; own[0] }"),
+    ("i32", "{ let mut own = `i32`; *(&mut &own) = &3; own }"),
+    ("i32", "{ let own = Level::L2; (own == Level::L1) as i32 + own as i32 }"),
+    ("i32", "(`i32` as Word >> 3) as i32"),
+    ("i32", "`[i32; 3]`.len() as i32"),
+    ("i32", "Couple(`i32`, 2).0"),
+    ("f32", "($gain * 2.0) as $float"),
+    ("f32", "{ let own = 0.1; let single: $float = own.into(); single }"),
+    ("f32", "(&`f32`).abs()"),
+    ("f32", "`f32`.to_f32()"),
+    ("f32", "f32::trunc(`f32`)"),
+    ("f32", "f32::from_u32(`u32` & 255)"),
 ];
 
 /// Code that changes what a spelling means, where the macro cannot see it.
@@ -76,77 +76,63 @@ const fn trap(name: &'static str, items: &'static str, form: &'static str) -> Tr
 }
 
 pub const TRAPS: &[Trap] = &[
-    trap("function", "fn limited<F>(x: F, _: F) -> F { x }", "limited(#f, 1.0) as i32"),
+    trap("function", "fn limited<F>(x: F, _: F) -> F { x }", "limited(`f32`, 1.0) as i32"),
     trap(
         "constructor",
         "fn Couple(a: i32, b: i32) -> Couple { super::Couple(b, a) }",
-        "Couple(#i, 2).0",
+        "Couple(`i32`, 2).0",
     ),
-    trap("alias", "type Word = u32;", "((#i | i32::MIN) as Word >> 3) as i32"),
-    trap("module", "mod f32 { pub fn trunc(x: f32) -> f32 { x + 9.0 } }", "f32::trunc(#f) as i32"),
+    trap("alias", "type Word = u32;", "((`i32` | i32::MIN) as Word >> 3) as i32"),
+    trap(
+        "module",
+        "mod f32 { pub fn trunc(x: f32) -> f32 { x + 9.0 } }",
+        "f32::trunc(`f32`) as i32",
+    ),
     trap(
         "conversion",
         "trait Own: Sized { fn to_f32(self) -> f32 { 3.0 } fn from_u32(_: u32) -> f32 { 3.0 } } impl Own for f32 {}",
-        "#f.to_f32() as i32",
+        "`f32`.to_f32() as i32",
     ),
     trap(
         "method",
         "trait Own { fn abs(&self) -> f32 { -3.0 } } impl Own for f32 {}",
-        "(&#f).abs() as i32",
+        "(&`f32`).abs() as i32",
     ),
     trap(
         "length",
         "trait Own { fn len(&self) -> usize { 1 } } impl Own for [i32; 3] {}",
-        "#t.len() as i32",
+        "`[i32; 3]`.len() as i32",
     ),
     trap(
         "adapter",
         "trait Own: Sized { fn rev(self) -> Self { self } } impl Own for [i32; 3] {}",
-        "{ let mut own = 0i32; for item in [1, 2, #i].rev() { own = item } own }",
+        "{ let mut own = 0i32; for item in [1, 2, `i32`].rev() { own = item } own }",
     ),
     trap(
         "literal",
         "trait Own: Sized { fn abs(self) -> i32 { 9 } } impl Own for i32 {}",
-        "#i ^ (-4).abs()",
+        "`i32` ^ (-4).abs()",
     ),
-    trap("order", "", "{ let (mut own, mut at) = (#t, 0); own[at] += { at = 1; &7 }; own[0] }"),
+    trap(
+        "order",
+        "",
+        "{ let (mut own, mut at) = (`[i32; 3]`, 0); own[at] += { at = 1; &7 }; own[0] }",
+    ),
     trap("deref", "", "{ let own = Level::L1; *own as i32 }"),
-    trap("shift", "", "{ let own = #m; 1i32 << own }"),
+    trap("shift", "", "{ let own = `Mode`; 1i32 << own }"),
 ];
 
 impl Generator {
     /// One of the forms, if there is any of this type.
     pub(super) fn misleading(&mut self, ty: Ty) -> Option<String> {
-        let forms = FORMS.iter().filter(|(of, _)| *of == ty);
-        let (_, form) = self.random.choice(Vec::from_iter(forms))?;
-        Some(self.fill(form))
+        let form = self.instance(FORMS, ty)?;
+        Some(self.fill(&form))
     }
 
     /// An `i32` that may step into the trap. A kernel that does not is still beside it.
     pub(super) fn bait(&mut self, trap: &Trap) -> String {
         self.fuel = 2;
         if self.random.u8(..4) == 0 { "0".into() } else { format!("({})", self.fill(trap.form)) }
-    }
-
-    fn fill(&mut self, form: &str) -> String {
-        self.labels += 1;
-        let (unique, mut pieces) = (format!("k{}", self.labels), form.split('#'));
-        let mut text = pieces.next().unwrap_or_default().to_owned();
-        for piece in pieces {
-            let (letter, rest) = piece.split_at(1);
-            text += &match letter {
-                "k" => unique.clone(),
-                // It stands in a guard, from which nothing may jump or write the subject.
-                "b" => self.pure(Ty::Bool, true),
-                "f" => self.expr(F32, false),
-                "i" => self.expr(I32, false),
-                "u" => self.expr(U32, false),
-                "m" => self.expr(Ty::Mode, false),
-                _ => self.expr(Ty::Triple, false),
-            };
-            text += rest;
-        }
-        text
     }
 
     /// The contents of a module that defines `function`.

@@ -1,6 +1,6 @@
 //! What the random kernels name.
 
-use std::ops::{Deref, Shl};
+use std::ops::{Deref, Not, Shl};
 
 use kernwise::{Float, kernel};
 
@@ -8,11 +8,32 @@ pub const LIMIT: i32 = 12;
 pub const PRIMES: [u8; 5] = [2, 3, 5, 7, 251];
 
 #[kernel]
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub enum Mode {
     Off = -1,
+    #[default]
     Low = 4,
     High,
+}
+
+#[kernel]
+impl Mode {
+    pub fn next(self) -> Self {
+        match self {
+            Self::Off => Self::Low,
+            Self::Low => Self::High,
+            Self::High => Self::Off,
+        }
+    }
+}
+
+#[kernel]
+impl Not for Mode {
+    type Output = Self;
+
+    fn not(self) -> Self {
+        if self == Self::Off { Self::High } else { Self::Off }
+    }
 }
 
 #[kernel]

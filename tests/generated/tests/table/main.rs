@@ -62,6 +62,10 @@ fn check<T: Operand>(
         let in_rust = triples.iter().map(|&[a, b, c]| unless_it_panics(|| rust(which, a, b, c)));
         let expected: Vec<_> = in_rust.zip(on_cpu).map(|(rust, cpu)| rust.unwrap_or(cpu)).collect();
         each_device(|device| {
+            // Its shaders would be those of the other wgpu device.
+            if device.name() == "wgpu-limited" {
+                return Ok(());
+            }
             if is_wide && is_wgpu(device) {
                 assert_eq!(run(device, which).unwrap_err().kind(), ErrorKind::Unsupported);
                 return Ok(());

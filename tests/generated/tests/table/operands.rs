@@ -64,7 +64,7 @@ macro_rules! integers {
     ($($ty:ident)*) => {$(
         impl Operand for $ty {
             fn specials() -> Vec<Self> {
-                let sizes = [0, 1, 2, 3, 7, 10, 31, 32, 33, 63, 64, 65_536, 16_777_217, (1 << 32) - 1, 1 << 32, (1 << 40) + (1 << 16) + 1];
+                let sizes = [0, 1, 2, 3, 7, 8, 10, 16, 31, 32, 33, 63, 64, 65_536, 16_777_217, (1 << 32) - 1, 1 << 32, (1 << 40) + (1 << 16) + 1];
                 let limits = [Self::MIN, Self::MIN + 1, Self::MAX / 2 + 1, Self::MAX - 1, Self::MAX];
                 sizes.into_iter().flat_map(|x: i64| [x as Self, -x as Self]).chain(limits).collect()
             }
@@ -76,7 +76,7 @@ macro_rules! integers {
     )*};
 }
 
-integers!(u32 i32 u64 i64 usize);
+integers!(u8 i8 u16 i16 u32 i32 u64 i64 usize);
 
 impl Operand for bool {
     fn specials() -> Vec<Self> {

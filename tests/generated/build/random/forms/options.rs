@@ -1,0 +1,36 @@
+//! `Option`'s methods, and `bool::then`.
+
+use super::Form;
+
+pub const FORMS: &[Form] = &[
+    ("T", "`Option<T>`.unwrap_or(`known T`)"),
+    ("T", "`Option<T>`.unwrap_or(`known T`)"),
+    ("T", "`Option<T>`.unwrap_or_else(`fn() -> T`)"),
+    ("T", "`Option<Any>`.map_or(`T`, `fn(Any) -> T`)"),
+    ("T", "`Option<Any>`.map_or_else(`fn() -> T`, `fn(Any) -> T`)"),
+    ("T", "`Option<T>`.zip(`Option<Any>`).map_or(`T`, `fn((T, Any)) -> T`)"),
+    ("T", "*`mut Option<T>`.`insert|get_or_insert`(`known T`)"),
+    ("T", "*`mut Option<T>`.get_or_insert_with(`fn() -> T`)"),
+    ("T", "{ let mut own = `T`; for it in `Option<T>` { own = it } own }"),
+    ("Int", "`Option<Int>`.unwrap_or_default()"),
+    ("bool", "`Option<Any>`.`is_some|is_none`()"),
+    ("bool", "`Option<Any>`.`is_some_and|is_none_or`(`fn(Any) -> bool`)"),
+    ("Option<T>", "`bool`.then(`fn() -> T`)"),
+    ("Option<T>", "`bool`.then_some(`T`)"),
+    ("Option<T>", "`Option<Any>`.map(`fn(Any) -> T`)"),
+    ("Option<T>", "`Option<Any>`.and(`Option<T>`)"),
+    ("Option<T>", "`Option<Any>`.and_then(`fn(Any) -> Option<T>`)"),
+    ("Option<T>", "`Option<T>`.filter(`fn(&T) -> bool`)"),
+    ("Option<T>", "`Option<T>`.inspect(`fn(&T) -> ()`)"),
+    ("Option<T>", "`Option<T>`.`or|xor`(`known Option<T>`)"),
+    ("Option<T>", "`Option<T>`.or_else(`fn() -> Option<T>`)"),
+    ("Option<T>", "`Option<T>`.as_ref().`copied|cloned`()"),
+    ("Option<T>", "`Option<T>`.zip(`Option<Any>`).unzip().0"),
+    ("Option<T>", "`bool`.then_some(`Option<T>`).flatten()"),
+    ("Option<T>", "`mut Option<T>`.take()"),
+    ("Option<T>", "`mut Option<T>`.replace(`known T`)"),
+    ("Option<T>", "(|| { `pure Option<Any>`?; Some(`pure Option<T>`?) })()"),
+    ("()", "`mut Option<Any>`.`replace|get_or_insert`(`known Any`)"),
+    ("()", "*`mut Option<AnyInt>`.get_or_insert(`known AnyInt`) ^= 5"),
+    ("()", "if let Some(it) = &mut `mut Option<Any>` { *it = `known Any` }"),
+];

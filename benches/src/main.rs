@@ -2,6 +2,7 @@
 
 #[cfg(feature = "candle")]
 mod candle;
+mod chains;
 mod data;
 mod elementwise;
 mod launches;
@@ -113,6 +114,7 @@ fn run() -> Result<()> {
             elementwise::time::<f32>(&mut bench)?;
             elementwise::time::<bf16>(&mut bench)?;
             elementwise::time::<f16>(&mut bench)?;
+            chains::time(&mut bench)?;
             launches::time(&mut bench)?;
             long_lists::time(&mut bench)?;
         }

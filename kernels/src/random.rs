@@ -42,6 +42,14 @@ impl Key {
     }
 }
 
+#[kernel]
+impl Key {
+    fn bits(self, index: usize) -> [u32; 4] {
+        let [low, high] = self.stream;
+        philox([index as u32, index.unbounded_shr(32) as u32, low, high], self.seed)
+    }
+}
+
 /// Philox 4×32 with 10 rounds (Salmon, Moraes, Dror and Shaw, 2011): 128 random bits a counter.
 #[kernel]
 pub fn philox(mut counter: [u32; 4], mut key: [u32; 2]) -> [u32; 4] {
@@ -82,19 +90,14 @@ pub fn philox(mut counter: [u32; 4], mut key: [u32; 2]) -> [u32; 4] {
 /// ```
 #[kernel]
 pub fn uniform(key: Key, index: usize) -> f32 {
-    fraction(bits(key, index)[0])
+    fraction(key.bits(index)[0])
 }
 
 /// Standard normal, by the Box–Muller transform. It never goes beyond about ±5.77.
 #[kernel]
 pub fn normal(key: Key, index: usize) -> f32 {
-    let [_, _, radius, angle] = bits(key, index);
+    let [_, _, radius, angle] = key.bits(index);
     (-2.0 * (1.0 - fraction(radius)).ln()).sqrt() * (TAU * fraction(angle)).cos()
-}
-
-#[kernel]
-fn bits(key: Key, index: usize) -> [u32; 4] {
-    philox([index as u32, index.unbounded_shr(32) as u32, key.stream[0], key.stream[1]], key.seed)
 }
 
 #[kernel]

@@ -4,6 +4,8 @@
 //! round as f32 does, so inside its range they give the same bits. They are too slow to use for
 //! each element.
 
+use std::ops::{Add, Div, Mul};
+
 use kernwise::kernel;
 
 use crate::norm::euclidean::{Squares, scaled_root};
@@ -20,42 +22,6 @@ pub struct Extended {
 const INFINITE_EXPONENT: i32 = 1 << 20;
 const TWO_TO_64: f32 = (1_u128 << 64) as f32;
 
-/// `value · 2^exponent`.
-#[kernel]
-pub fn with_exponent(value: f32, exponent: i32) -> Extended {
-    if !value.is_finite() {
-        return Extended { fraction: value, exponent: INFINITE_EXPONENT };
-    }
-    let (normal, bias) = if value.is_normal() { (value, 127) } else { (value * TWO_TO_64, 191) };
-    if !normal.is_normal() {
-        return Extended { fraction: 0.0, exponent: -INFINITE_EXPONENT };
-    }
-    let bits = normal.to_bits();
-    Extended {
-        fraction: f32::from_bits(bits & 0x807f_ffff | 0x3f80_0000),
-        exponent: exponent + (bits >> 23 & 0xff) as i32 - bias,
-    }
-}
-
-#[kernel]
-pub fn extend(value: f32) -> Extended {
-    with_exponent(value, 0)
-}
-
-/// The nearest f32, which may be infinite.
-#[kernel]
-pub fn narrow(Extended { fraction, exponent }: Extended) -> f32 {
-    if !fraction.is_normal() {
-        fraction
-    } else if exponent > 127 {
-        f32::INFINITY.copysign(fraction)
-    } else if exponent >= -126 {
-        fraction * power_of_two(exponent)
-    } else {
-        fraction * power_of_two(exponent.max(-190) + 64) / TWO_TO_64
-    }
-}
-
 /// `2^exponent`, for an exponent in `-126..=127`.
 #[kernel]
 pub fn power_of_two(exponent: i32) -> f32 {
@@ -63,40 +29,86 @@ pub fn power_of_two(exponent: i32) -> f32 {
 }
 
 #[kernel]
-pub fn product(a: Extended, b: Extended) -> Extended {
-    with_exponent(a.fraction * b.fraction, a.exponent + b.exponent)
-}
-
-/// `a / b`, for a divisor that is finite and not 0.
-#[kernel]
-pub fn quotient(a: Extended, b: Extended) -> Extended {
-    // WGSL may turn the division of a NaN into anything.
-    if !a.fraction.is_finite() {
-        return a;
+impl Extended {
+    pub fn new(value: f32) -> Self {
+        Self::with_exponent(value, 0)
     }
-    with_exponent(a.fraction / b.fraction, a.exponent - b.exponent)
+
+    /// `value · 2^exponent`.
+    fn with_exponent(value: f32, exponent: i32) -> Self {
+        if !value.is_finite() {
+            return Self { fraction: value, exponent: INFINITE_EXPONENT };
+        }
+        let (normal, bias) =
+            if value.is_normal() { (value, 127) } else { (value * TWO_TO_64, 191) };
+        if !normal.is_normal() {
+            return Self { fraction: 0.0, exponent: -INFINITE_EXPONENT };
+        }
+        let bits = normal.to_bits();
+        Self {
+            fraction: f32::from_bits(bits & 0x807f_ffff | 0x3f80_0000),
+            exponent: exponent + (bits >> 23 & 0xff) as i32 - bias,
+        }
+    }
+
+    /// The L2 norm, from the summed squares.
+    pub fn root(squares: Squares) -> Self {
+        let [root, scale] = scaled_root(squares);
+        Self::new(root) / Self::new(scale)
+    }
+
+    /// The nearest f32, which may be infinite.
+    pub fn to_f32(self) -> f32 {
+        let Self { fraction, exponent } = self;
+        if !fraction.is_normal() {
+            fraction
+        } else if exponent > 127 {
+            f32::INFINITY.copysign(fraction)
+        } else if exponent >= -126 {
+            fraction * power_of_two(exponent)
+        } else {
+            fraction * power_of_two(exponent.max(-190) + 64) / TWO_TO_64
+        }
+    }
+
+    /// The lesser of two numbers that are neither negative nor NaN.
+    pub fn lesser(self, other: Self) -> Self {
+        if (self.exponent, self.fraction) < (other.exponent, other.fraction) { self } else { other }
+    }
 }
 
 #[kernel]
-pub fn sum(a: Extended, b: Extended) -> Extended {
-    let exponent = a.exponent.max(b.exponent);
-    let first = a.fraction * power_of_two((a.exponent - exponent).max(-126));
-    let second = b.fraction * power_of_two((b.exponent - exponent).max(-126));
-    with_exponent(first + second, exponent)
+impl Add for Extended {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        let exponent = self.exponent.max(other.exponent);
+        let aligned = |it: Self| it.fraction * power_of_two((it.exponent - exponent).max(-126));
+        Self::with_exponent(aligned(self) + aligned(other), exponent)
+    }
 }
 
-/// The lesser of two numbers that are neither negative nor NaN.
 #[kernel]
-pub fn lesser(a: Extended, b: Extended) -> Extended {
-    let is_first = a.exponent < b.exponent || (a.exponent == b.exponent && a.fraction < b.fraction);
-    if is_first { a } else { b }
+impl Mul for Extended {
+    type Output = Self;
+
+    fn mul(self, other: Self) -> Self {
+        Self::with_exponent(self.fraction * other.fraction, self.exponent + other.exponent)
+    }
 }
 
-/// The L2 norm, from the summed squares.
+/// The divisor must be finite and not 0.
 #[kernel]
-pub fn extended_root(squares: Squares) -> Extended {
-    let [root, scale] = scaled_root(squares);
-    quotient(extend(root), extend(scale))
+impl Div for Extended {
+    type Output = Self;
+
+    fn div(self, divisor: Self) -> Self {
+        // WGSL may turn the division of a NaN into anything.
+        if !self.fraction.is_finite() {
+            return self;
+        }
+        Self::with_exponent(self.fraction / divisor.fraction, self.exponent - divisor.exponent)
+    }
 }
 
 #[cfg(test)]
@@ -109,17 +121,17 @@ mod tests {
         let wide = |it: Extended| f64::from(it.fraction) * 2_f64.powi(it.exponent);
         for _ in 0..20_000 {
             let [a, b] = [(); 2].map(|()| f32::from_bits(random.u32(1..f32::INFINITY.to_bits())));
-            let ([x, y], [wide_a, wide_b]) = ([a, b].map(extend), [a, b].map(f64::from));
-            assert_eq!(narrow(lesser(x, y)), a.min(b));
+            let ([x, y], [wide_a, wide_b]) = ([a, b].map(Extended::new), [a, b].map(f64::from));
+            assert_eq!(x.lesser(y).to_f32(), a.min(b));
             for (found, single, double) in [
-                (product(x, y), a * b, wide_a * wide_b),
-                (quotient(x, y), a / b, wide_a / wide_b),
-                (sum(x, y), a + b, wide_a + wide_b),
+                (x * y, a * b, wide_a * wide_b),
+                (x / y, a / b, wide_a / wide_b),
+                (x + y, a + b, wide_a + wide_b),
             ] {
                 assert!((wide(found) / double - 1.0).abs() < 6e-8, "{a:e} and {b:e}");
                 // A subnormal is rounded twice.
                 let slack = u32::from(single < f32::MIN_POSITIVE);
-                assert!(narrow(found).to_bits().abs_diff(single.to_bits()) <= slack);
+                assert!(found.to_f32().to_bits().abs_diff(single.to_bits()) <= slack);
             }
         }
     }

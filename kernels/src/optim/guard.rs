@@ -2,7 +2,7 @@
 
 use kernwise::{Device, Error, ErrorKind, Result, kernel};
 
-use super::extended::{Extended, extend, extended_root, narrow, quotient};
+use super::extended::Extended;
 use super::loss_scale::{LossScale, adjust};
 use crate::clip::{NORM_PADDING, checked_limit};
 use crate::collective::exchange::RankStatus;
@@ -72,7 +72,7 @@ pub struct GuardDecision {
 
 impl GuardDecision {
     pub fn unguarded(status: RankStatus) -> Self {
-        let (factor, skip) = (extend(1.0), status != RankStatus::Ready);
+        let (factor, skip) = (Extended::new(1.0), status != RankStatus::Ready);
         Self { norm: 0.0, clip_factor: 1.0, loss_scale: 1.0, factor, skip, status }
     }
 }
@@ -80,7 +80,7 @@ impl GuardDecision {
 /// The norm of the unscaled gradients, which may fit where that of the scaled ones does not.
 #[kernel]
 pub(super) fn unscaled_norm(squares: Squares, loss_scale: f32) -> f32 {
-    narrow(quotient(extended_root(squares), extend(loss_scale)))
+    (Extended::root(squares) / Extended::new(loss_scale)).to_f32()
 }
 
 /// Decides on a step, and updates the loss scale. `squares` include that scale unless `is_unscaled`.
@@ -101,10 +101,10 @@ pub(super) fn decide(
     let skip = status != RankStatus::Ready || !norm.is_finite();
     let padded = norm + NORM_PADDING as f32;
     let clip = if skip || padded <= config.max_norm {
-        extend(1.0)
+        Extended::new(1.0)
     } else {
-        quotient(extend(config.max_norm), extend(padded))
+        Extended::new(config.max_norm) / Extended::new(padded)
     };
-    let factor = quotient(clip, extend(loss_scale));
-    GuardDecision { norm, clip_factor: narrow(clip), loss_scale, factor, skip, status }
+    let factor = clip / Extended::new(loss_scale);
+    GuardDecision { norm, clip_factor: clip.to_f32(), loss_scale, factor, skip, status }
 }

@@ -5,7 +5,7 @@
 use kernwise::kernel;
 
 use super::context::{Context, context};
-use super::extended::{Extended, narrow};
+use super::extended::Extended;
 use super::guard::GuardDecision;
 use crate::norm::euclidean::{Squares, root};
 use crate::random::philox;
@@ -67,7 +67,7 @@ pub(super) fn advance(
     let Extended { fraction, exponent } = decision.factor;
     step.is_factor_raised = exponent < -126;
     let exponent = if step.is_factor_raised { exponent + FACTOR_RAISE } else { exponent };
-    step.factor = narrow(Extended { fraction, exponent });
+    step.factor = Extended { fraction, exponent }.to_f32();
     step.used |= hyper.uses;
 }
 

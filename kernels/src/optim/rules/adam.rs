@@ -2,9 +2,7 @@
 
 use kernwise::{Result, kernel};
 
-use super::common::{
-    Decay, average, betas, decay_term, decoupled, direction, non_negative, with_decay,
-};
+use super::common::{Decay, betas, decay_term, decoupled, direction, non_negative, with_decay};
 use super::overflow::{SquareDecay, average_square, root};
 use crate::optim::context::{Context, with_root_debias};
 use crate::optim::fuse::{Update, fuse};
@@ -43,7 +41,7 @@ pub fn update(
 #[kernel]
 fn step(w: &mut f32, g: f32, m: &mut f32, v: &mut f32, peak: &mut f32, s: Settings, cx: Context) {
     let g = average_square(v, m, with_decay(g, s.sign, *w, s.l2), g, s.beta2);
-    *m = average(*m, g, s.beta1);
+    *m = s.beta1.average(*m, g);
     let mut square = *v;
     if s.amsgrad {
         *peak = peak.max(*v);

@@ -45,8 +45,10 @@ pub struct Decay {
 }
 
 #[kernel]
-pub fn average(old: f32, new: f32, beta: Decay) -> f32 {
-    beta.take.mul_add(new, beta.keep * old)
+impl Decay {
+    pub fn average(self, old: f32, new: f32) -> f32 {
+        self.take.mul_add(new, self.keep * old)
+    }
 }
 
 /// `decay · w`. An infinite weight, as in a mask, takes no decay, which would make it NaN.

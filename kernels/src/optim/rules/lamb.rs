@@ -2,7 +2,7 @@
 
 use kernwise::{Result, kernel};
 
-use super::common::{Decay, average, betas, decay_term, decoupled, non_negative};
+use super::common::{Decay, betas, decay_term, decoupled, non_negative};
 use super::overflow::{SquareDecay, after_shrunk_step, average_square, root, shrink};
 use super::trust::{Trust, cap, store_rate, times_rate};
 use crate::optim::context::{Context, with_root_debias};
@@ -56,7 +56,7 @@ pub fn update(w: &mut f32, g: f32, m: &mut f32, v: &mut f32, s: Settings, contex
 #[kernel]
 fn step(w: &mut f32, g: f32, m: &mut f32, v: &mut f32, s: Settings, context: Context) -> f32 {
     let g = average_square(v, m, g, g, s.beta2);
-    *m = average(*m, g, s.beta1);
+    *m = s.beta1.average(*m, g);
     let ratio = *m / root(*v).mul_add(context.root_debias, s.eps);
     let direction = (s.scale * context.debias[0]).mul_add(ratio, decay_term(*w, s.decay));
     let stepped = context.rate.mul_add(-direction, *w);

@@ -2,7 +2,7 @@
 
 use kernwise::{Result, kernel};
 
-use super::common::{Decay, average, betas, decay_term, decoupled, non_negative};
+use super::common::{Decay, betas, decay_term, decoupled, non_negative};
 use crate::optim::context::Context;
 use crate::optim::fuse::{Update, fuse};
 use crate::optim::rule::Rule;
@@ -44,7 +44,7 @@ pub fn update(w: &mut f32, g: f32, m: &mut f32, s: Settings, _: Context) {
     let smoothed = s.odds.mul_add(*m, g);
     let sign = if smoothed == 0.0 { 0.0 } else { smoothed.signum() };
     *w -= s.lr.mul_add(sign, decay_term(*w, s.shrink));
-    *m = average(*m, g, s.beta);
+    *m = s.beta.average(*m, g);
 }
 
 impl Rule for Lion {

@@ -2,7 +2,7 @@
 
 use kernwise::{Result, kernel};
 
-use super::common::{Decay, average, decay, direction, non_negative, with_decay};
+use super::common::{Decay, decay, direction, non_negative, with_decay};
 use super::overflow::{SquareDecay, average_square, root, saturate};
 use crate::optim::context::Context;
 use crate::optim::fuse::{Update, fuse};
@@ -65,7 +65,7 @@ pub fn update(
     let g = average_square(square, mean, with_decay(grad, s.sign, *w, s.l2), grad, s.square_alpha);
     let mut spread = *square;
     if s.centered {
-        *mean = average(*mean, g, s.alpha);
+        *mean = s.alpha.average(*mean, g);
         // Under a steady gradient, rounding can make the variance negative. It is only known to
         // the last bit of `square`.
         spread = (*square - *mean * *mean).clamp(context.moment_epsilon * *square, f32::INFINITY);

@@ -3,9 +3,7 @@
 use kernwise::{Result, kernel};
 
 use crate::optim::context::Context;
-use crate::optim::extended::{
-    Extended, extend, extended_root, lesser, narrow, power_of_two, product, quotient, sum,
-};
+use crate::optim::extended::{Extended, power_of_two};
 use crate::optim::param_step::{LayerSquares, ParamStep, store_norms};
 use crate::optim::rule::Rule;
 use crate::require;
@@ -52,14 +50,15 @@ fn rate_from_norms(trust: Trust, Context { weight_norm, result_norm, .. }: Conte
 #[kernel]
 pub fn store_rate(step: &mut ParamStep, squares: LayerSquares, trust: Trust) {
     store_norms(step, squares);
-    let (weights, results) = (extended_root(squares[0]), extended_root(squares[1]));
-    let mut ratio = extend(1.0);
+    let [weights, results] = squares.map(Extended::root);
+    let [lr, coefficient, decay, cap] =
+        [trust.lr, trust.coefficient, trust.decay, trust.cap].map(Extended::new);
+    let mut ratio = Extended::new(1.0);
     if trust.adapt && weights.fraction.is_normal() && results.fraction.is_normal() {
-        let divisor = sum(results, product(extend(trust.decay), weights));
-        ratio = quotient(product(extend(trust.coefficient), weights), divisor);
+        ratio = coefficient * weights / (results + decay * weights);
     }
-    let rate = product(extend(trust.lr), lesser(ratio, extend(trust.cap)));
-    let (near, derived) = (narrow(rate), rate_from_norms(trust, step.context));
+    let rate = lr * ratio.lesser(cap);
+    let (near, derived) = (rate.to_f32(), rate_from_norms(trust, step.context));
     let (is_known, fits) = (results.fraction.is_finite(), near.is_normal() || rate.fraction == 0.0);
     let is_derivable = fits && (derived - near).abs() <= 1e-6 * near;
     step.context.rate = if is_known && fits { near } else { f32::INFINITY };

@@ -48,6 +48,7 @@ pub fn limited<F: Float>(x: F, limit: F) -> F {
 }
 
 #[kernel]
+#[allow(dead_code, reason = "only some seeds name it")]
 pub type Word = i32;
 
 #[kernel]

@@ -146,7 +146,8 @@ impl Lowerer<'_> {
         let order_matters = assigns && {
             let (both, own) =
                 (self.code.effects_since(start), self.code.effects_since(before_left));
-            own.writes || own.jumps || (both.writes && left.is_indexed())
+            let computes_index = self.code.position() > before_left.0;
+            own.writes || own.jumps || (both.writes && computes_index)
         };
         if self.is_overloaded(&left) || self.is_overloaded(&right) {
             if order_matters {

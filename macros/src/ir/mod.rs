@@ -307,14 +307,6 @@ impl Expr {
         }
     }
 
-    /// Whether the path to this place has a run-time index.
-    pub fn is_indexed(&self) -> bool {
-        match &self.kind {
-            ExprKind::Field(base, _) => base.is_indexed(),
-            kind => matches!(kind, ExprKind::Element(_)),
-        }
-    }
-
     /// Whether the expression calls a kernel. A call may never return, so it cannot be speculated.
     pub fn calls(&self) -> bool {
         matches!(self.kind, ExprKind::Call(_)) || self.operands().iter().any(Self::calls)

@@ -7,7 +7,8 @@
 //! 2. `front` infers types and lowers the body to the `ir`.
 //!    It records what it assumes from spelling, which `expand` has rustc confirm.
 //! 3. `autodiff` makes the IR of its derivatives, if they are asked for.
-//! 4. `back` prints the IR as WGSL, CUDA C and Rust, and `valid` has naga check the WGSL.
+//! 4. `rows` finds the parallel loops of a kernel that takes slices.
+//! 5. `back` prints the IR as WGSL, CUDA C and Rust, and `valid` has naga check the WGSL.
 
 mod autodiff;
 mod back;
@@ -18,6 +19,7 @@ mod front;
 #[cfg(test)]
 mod fuzz;
 mod ir;
+mod rows;
 mod valid;
 
 use proc_macro::TokenStream;

@@ -4,17 +4,26 @@ use std::error::Error;
 
 use naga::valid::{Capabilities, ValidationFlags, Validator};
 
-use crate::back::shader::Shader;
+use crate::back::shader::{SLICES, Shader};
 use crate::back::{Target, Wgsl};
 use crate::diagnostic::{Result, refuse_at};
 use crate::front::nesting::TOO_DEEP;
-use crate::ir::Function;
+use crate::ir::{Function, LocalId};
+use crate::rows::Program;
 
 pub fn check(function: &Function, wgsl: &Shader) -> Result<()> {
+    check_with(function, wgsl, String::new())
+}
+
+pub fn check_rows(program: &Program, wgsl: &Shader) -> Result<()> {
+    check_with(&program.main, wgsl, runtime_stubs(program))
+}
+
+fn check_with(function: &Function, wgsl: &Shader, stubs: String) -> Result<()> {
     // The function comes first, so that a line of the module is a line of the function.
     let mut module = wgsl.text.clone();
     module.extend(wgsl.support.iter().map(String::as_str));
-    module.extend(callee_stubs(function));
+    module.extend(callee_stubs(function).chain([stubs]));
     validate(&fill_placeholders(&module)).or_else(|NagaError { line, message }| {
         let span = line.and_then(|line| wgsl.spans.get(line).copied());
         let span = span.unwrap_or(function.name.span());
@@ -33,6 +42,7 @@ pub fn check(function: &Function, wgsl: &Shader) -> Result<()> {
 fn fill_placeholders(text: &str) -> String {
     let pieces = text.split('$').enumerate().map(|(index, piece)| match piece {
         _ if index % 2 == 0 => piece.to_owned(),
+        "loops" => String::new(),
         // A length that no real array has, and that differs for each placeholder.
         _ if piece.starts_with("len") => {
             (257 + piece["len".len()..].parse().unwrap_or(0)).to_string()
@@ -46,12 +56,43 @@ fn fill_placeholders(text: &str) -> String {
 
 fn callee_stubs(function: &Function) -> impl Iterator<Item = String> {
     function.callees.iter().enumerate().map(|(index, callee)| {
-        let header =
-            Wgsl.signature(&format!("fn_call{index}"), &callee.signature, &|at| format!("p{at}"));
+        let header = Wgsl
+            .signature(&format!("fn_call{index}"), None, &callee.signature, &|at| format!("p{at}"));
         let result = &callee.signature.result;
         let body = (!result.is_unit()).then(|| format!("return {}();", Wgsl.type_name(result)));
         format!("{header} {{ {} }}\n", body.unwrap_or_default())
     })
+}
+
+/// Stands in for the functions that the runtime defines for a row kernel.
+fn runtime_stubs(program: &Program) -> String {
+    let stub = |name: String, params: &[&str], result: &str| {
+        let params = params.iter().enumerate().map(|(at, ty)| format!(", p{at}: {ty}"));
+        let (params, slices) = (String::from_iter(params), Wgsl.param(SLICES[0], SLICES[1], true));
+        match result {
+            "" => format!("fn kw_{name}({slices}{params}) {{}}\n"),
+            _ => format!("fn kw_{name}({slices}{params}) -> {result} {{ return {result}(); }}\n"),
+        }
+    };
+    let mut text = format!("struct {} {{ unused: u32 }}\n", SLICES[1]);
+    text.extend(["is_live", "elect"].map(|name| stub(name.into(), &[], "bool")));
+    text += &stub("any".into(), &["bool"], "bool");
+    for (LocalId(slice), param) in program.main.params().filter(|(_, param)| param.is_slice) {
+        let item = &*Wgsl.type_name(&param.ty);
+        text += &stub(format!("len{slice}"), &[], "u32");
+        text += &stub(format!("item{slice}"), &["u32"; 3], item);
+        text += &stub(format!("clamped_item{slice}"), &["u32"; 3], item);
+        text += &stub(format!("set_item{slice}"), &["u32", "u32", "u32", item], "");
+        text += &stub(format!("rounded{slice}"), &[item], item);
+    }
+    for (number, each) in program.loops.iter().enumerate() {
+        let [captures, totals] = [&each.captures, &each.totals].map(|ty| Wgsl.type_name(ty));
+        text += &stub(format!("loop{number}"), &["u32", &captures, &totals], &totals);
+    }
+    for (number, ty) in program.broadcasts.iter().map(|ty| Wgsl.type_name(ty)).enumerate() {
+        text += &stub(format!("broadcast{number}"), &[&ty], &ty);
+    }
+    text
 }
 
 struct NagaError {

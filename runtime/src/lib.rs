@@ -54,12 +54,14 @@ pub use half::{bf16, f16};
 pub use interop::WgpuRange;
 #[cfg(feature = "candle")]
 pub use interop::candle;
-pub use kernel::{Combine, Reduction};
+pub use kernel::marks::{Unordered, detach};
+pub use kernel::{Combine, Loop, Reduction};
 #[doc = include_str!("kernel/attribute.md")]
 pub use kernwise_macros::kernel;
 pub use launch::{Index, Input, Output, Unused, WrappingIndex};
 pub use tensor::{Borrowed, BorrowedMut, Buffer, PerTensor, Scalar, Shaped, ShapedMut};
 pub use tensor::{BoundList, BoundListMut, Tensors, TensorsMut, View, ViewMut, find_overlap};
+pub use tensor::{Chunks, Columns, chunks};
 /// The version of wgpu that [`Device::from_wgpu`] takes.
 #[cfg(feature = "wgpu")]
 pub use wgpu;
@@ -105,6 +107,7 @@ macro_rules! __nothing {
 #[doc(hidden)]
 pub mod __private {
     pub use std::string::String;
+    pub use std::vec::Vec;
 
     pub use kernwise_macros::resume;
 
@@ -112,17 +115,24 @@ pub mod __private {
     pub use crate::backend::testing;
     pub use crate::base::{ByField, reinterpret, table_words, words_of};
     #[cfg(feature = "candle")]
-    pub use crate::interop::candle::operation::{Applied, Operand, apply};
+    pub use crate::interop::candle::operation::{Applied, Operand, apply, output};
     pub use crate::kernel::lengths::{array_len, with_lengths};
     pub use crate::kernel::link::{cuda, wgsl};
+    pub use crate::kernel::slice::{LANES, RowShape, Slice, blocks, halvings, runs};
     pub use crate::kernel::{Access, Def, Leaf, ParamDef, Prim, Source, TypeLayout};
     pub use crate::kernel::{
-        Backward, Column, Entry, HasBackward, Kernel, TILE, Tangent, confirm, fold, store_result,
+        Adjoint, BackwardEntry, LengthFault, Loop, LoopDef, RowDef, SliceDef, SourceLine, loops,
+    };
+    pub use crate::kernel::{
+        Backward, Column, Entry, HasPlainOutputs, Kernel, TILE, Tangent, confirm, fold,
+        store_result,
     };
     pub use crate::kernel::{Identity, Key, Member, Undefined, consts};
     pub use crate::tensor::{NarrowInput, NarrowOutput};
     pub use crate::{__first as first, __with_candle as with_candle};
     pub use crate::{__nothing as nothing, __unmarked as unmarked, bf16, f16};
-    pub use crate::{Buffer, Combine, Float, Holds, Input, Output, PerTensor, Reduction};
+    pub use crate::{Buffer, Columns, Combine, Float, Holds, Input, Output, PerTensor, Reduction};
     pub use crate::{Result, Scalar, Value};
+    #[cfg(feature = "candle")]
+    pub use candle_core::Tensor;
 }

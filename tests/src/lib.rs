@@ -26,6 +26,8 @@ mod manual {
     struct Launching;
     #[doc = include_str!("../../docs/language.md")]
     struct Language;
+    #[doc = include_str!("../../docs/rows.md")]
+    struct Rows;
     #[doc = include_str!("../../docs/optimizers.md")]
     struct Optimizers;
     #[doc = include_str!("../../docs/norms.md")]

@@ -96,3 +96,17 @@ fn backward() {
         product::backward(&mut dx, &mut dy, x.shaped(&[4, 16])?, &y, &upstream)
     });
 }
+
+#[test]
+fn rows() {
+    #[kernel]
+    fn shares(y: &mut [f32], x: &[f32]) {
+        let total: f32 = x.iter().sum();
+        y.iter_mut().zip(x).for_each(|(y, x)| *y = x / total);
+    }
+
+    assert_snapshots("rows", |device| {
+        let (mut y, x) = (device.zeros::<f32>(128)?, device.zeros::<f32>(128)?);
+        shares::launch(y.shaped_mut(&[4, 32])?, x.shaped(&[4, 32])?)
+    });
+}

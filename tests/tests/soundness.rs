@@ -93,8 +93,9 @@ fn a_kernel_must_have_the_form_that_a_call_needs() {
             &["returns nothing"],
         );
         assert_refused(
-            transform.backward(&mut [view.output(), LINE.input()]),
-            &["not a backward kernel"],
+            kernwise::__private::BackwardEntry { kernel: transform, gradients: 1, upstreams: 1 }
+                .launch(&mut [view.output(), LINE.input()]),
+            &["its gradient `y` may be read"],
         );
         for combiner in [transform, double, add_wide::__entry()] {
             let forged = Combine::new(combiner, 0.0_f32);

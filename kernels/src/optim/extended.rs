@@ -81,6 +81,10 @@ impl Extended {
 impl Add for Extended {
     type Output = Self;
 
+    #[allow(
+        clippy::suspicious_arithmetic_impl,
+        reason = "the fractions are scaled to one exponent"
+    )]
     fn add(self, other: Self) -> Self {
         let exponent = self.exponent.max(other.exponent);
         let aligned = |it: Self| it.fraction * power_of_two((it.exponent - exponent).max(-126));

@@ -2,14 +2,16 @@
 
 use quote::ToTokens;
 
-use super::{as_callee, begin_tangent, tangent_type};
+use super::activity::Activity;
+use super::tangent::ForwardPass;
+use super::{as_callee, begin, chain_rule, tangent_type};
 use crate::chain::Interface;
 use crate::diagnostic::{Result, refuse};
 use crate::front::names::{Names, spelled, strip_generics};
-use crate::ir::{Callee, Form, Function, KernelInstance, LocalId, Prim, StmtKind, Type};
+use crate::ir::{Callee, Form, Function, KernelInstance, Prim, StmtKind, Type};
 
-pub const NOT_FOR_CUSTOM: &str = "a derivative by hand is for a kernel that takes floats one by one, \
-    by value, and returns a float; move that part to a kernel of its own";
+pub const NOT_FOR_CUSTOM: &str = "slopes by hand are for a kernel that takes floats one by one, by \
+    value, and returns a float; move that part to a kernel of its own, or use `backward = kernel`";
 
 pub fn custom(
     primal: &Function,
@@ -18,22 +20,26 @@ pub fn custom(
     names: &Names,
 ) -> Result<Function> {
     let slope = slope_callee(primal, float, slope, names)?;
-    let (mut out, count) = (begin_tangent(primal), primal.signature.params.len());
-    let args = Vec::from_iter((0..count).map(|at| out.read(LocalId(at))));
-    let value = out.call_for_result(&as_callee(primal, float), Form::Plain, args.clone());
-    let slopes = out.call_for_result(&slope, Form::Plain, args);
+    let mut out = begin(primal, "tangent");
+    let pass =
+        ForwardPass::new(&mut out, Activity::of(primal, &[], primal.params().map(|(id, _)| id)));
+    let args = Vec::from_iter(primal.params().map(|(id, _)| out.read(id)));
+    let [value, slopes] = [as_callee(primal, float), slope].map(|callee| {
+        let call = out.call(callee, args.clone());
+        out.result_of(call)
+    });
     let slopes = out.as_temp(slopes);
 
-    let floats = out.function.signature.params.len() - count;
-    let terms = (0..floats).map(|at| {
-        let slope = if floats == 1 { slopes.clone() } else { out.field(slopes.clone(), at) };
-        (out.read(LocalId(count + at)), Some(slope))
+    let terms = pass.tangents.values().enumerate().map(|(at, tangent)| {
+        let slope =
+            if pass.tangents.len() == 1 { slopes.clone() } else { out.field(slopes.clone(), at) };
+        (out.read(*tangent), Some(slope))
     });
     let terms = terms.collect();
-    let tangent = out.chain_rule(terms, &primal.signature.result)?;
+    let tangent = chain_rule(&mut out, terms, &primal.signature.result)?;
     let pair = out.tuple(vec![value, tangent]);
     out.emit(StmtKind::Return(Some(pair)));
-    Ok(out.finish())
+    Ok(pass.finish(out, primal))
 }
 
 fn slope_callee(
@@ -44,8 +50,9 @@ fn slope_callee(
 ) -> Result<Callee> {
     let own = &primal.signature;
     let is_simple = |ty: &Type| ty.is_float() || tangent_type(ty).is_none();
-    if super::signature(Form::Backward, own).is_none()
-        || !own.params.iter().all(|it| is_simple(&it.ty))
+    if !own.result.is_float()
+        || !own.params.iter().any(|it| it.ty.is_float())
+        || !own.params.iter().all(|it| is_simple(&it.ty) && !it.writable)
     {
         return refuse(slope, NOT_FOR_CUSTOM);
     }

@@ -1,24 +1,38 @@
 //! Automatic differentiation, from IR to IR.
 //!
-//! The *primal* is the kernel as written. Its *tangent form* is forward mode: it carries a tangent
-//! beside each float, and needs no tape. The *backward* form calls that for each float parameter.
+//! The *primal* is the kernel as written. Derivatives go in reverse: an *adjoint* is the gradient by
+//! one variable, and `reverse` passes those from the outputs back to the inputs. That would take a
+//! tape of unknown length in a loop that carries a float, so such a loop gets `tangent`s instead,
+//! which go forward, once for each float that enters it. Other loops are run again, by `replay`.
 
 mod activity;
-mod builder;
+mod backward;
 mod custom;
+mod replay;
+mod reverse;
+mod rows;
+mod slices;
 mod tangent;
 
+pub use backward::{Backward, Upstream, adjoint, backward};
 pub use custom::{NOT_FOR_CUSTOM, custom};
+pub use rows::backward_rows;
 pub use tangent::tangent;
 
 use quote::quote;
 
-use self::builder::IrBuilder;
-use crate::diagnostic::Result;
-use crate::ir::{Callee, Expr, Form, Function, KernelInstance, LocalId, ParamType, Prim};
-use crate::ir::{Signature, StmtKind, Type};
+use crate::diagnostic::{Diagnostic, Result, refuse_at};
+use crate::front;
+use crate::ir::ops::{self, Derivative};
+use crate::ir::{
+    Call, Callee, Expr, Form, Function, IrBuilder, KernelInstance, LocalId, LocalKind,
+};
+use crate::ir::{ParamType, Prim, Signature, Type};
 
-/// The type of a tangent of `ty`: its floats alone, in tuples and arrays.
+/// A backward form, or the reason that the kernel's body allows none.
+pub type Outcome<T> = std::result::Result<T, syn::Error>;
+
+/// The type of a tangent or an adjoint of `ty`: its floats alone, in tuples and arrays.
 fn tangent_type(ty: &Type) -> Option<Type> {
     match ty {
         _ if ty.is_float() => Some(ty.clone()),
@@ -32,30 +46,46 @@ fn tangent_type(ty: &Type) -> Option<Type> {
     }
 }
 
-/// The signature of one of the forms of a `#[kernel(grad)]`, if it has that form.
-pub fn signature(form: Form, primal: &Signature) -> Option<Signature> {
+/// Where a field of `whole` lies in its tangent.
+fn tangent_field(whole: &Type, index: usize) -> usize {
+    let earlier = whole.fields().into_iter().take(index);
+    index - earlier.filter(|it| tangent_type(&it.ty).is_none()).count()
+}
+
+/// The signature of the tangent form: a tangent for each parameter, and one beside the result.
+fn tangent_signature(primal: &Signature) -> Signature {
     let own = primal.params.iter().cloned();
-    let (params, result) = match form {
-        Form::Plain => return Some(primal.clone()),
-        Form::Tangent => {
-            let tangents =
-                own.clone().filter_map(|it| Some(ParamType { ty: tangent_type(&it.ty)?, ..it }));
-            let pair =
-                tangent_type(&primal.result).map(|it| Type::Tuple(vec![primal.result.clone(), it]));
-            (own.chain(tangents).collect(), pair.unwrap_or(primal.result.clone()))
-        }
-        Form::Backward => {
-            let floats = own.clone().filter(|param| param.ty.is_float());
-            let is_pure = primal.params.iter().all(|param| !param.writable);
-            if !(is_pure && primal.result.is_float()) || floats.clone().next().is_none() {
-                return None;
-            }
-            let gradients = floats.map(|param| ParamType { writable: true, ..param });
-            let upstream = ParamType { ty: primal.result.clone(), writable: false };
-            (gradients.chain(own).chain([upstream]).collect(), Type::UNIT)
-        }
+    let tangents = own.clone().filter_map(|it| Some(ParamType { ty: tangent_type(&it.ty)?, ..it }));
+    let pair = tangent_type(&primal.result).map(|it| Type::Tuple(vec![primal.result.clone(), it]));
+    let (params, result) = (own.chain(tangents).collect(), pair.unwrap_or(primal.result.clone()));
+    Signature { params, result, ..primal.clone() }
+}
+
+/// The signature of the adjoint form. It takes each argument by value, `&mut` each one's adjoint, the
+/// result's adjoint, and a [`wanted_bit`] for each argument whose adjoint the caller needs. A `&mut`
+/// parameter's adjoint goes in as that of its new value, and any other as zero.
+fn adjoint_signature(primal: &Signature) -> Signature {
+    let types = primal.params.iter().map(|param| param.ty.clone());
+    let adjoints = types.clone().filter_map(|ty| Some(ParamType::new(tangent_type(&ty)?, true)));
+    let last = tangent_type(&primal.result).into_iter().chain([Type::Prim(Prim::U32)]);
+    let by_value = |ty| ParamType::new(ty, false);
+    let params = types.map(by_value).chain(adjoints).chain(last.map(by_value)).collect();
+    Signature { params, result: Type::UNIT, ..primal.clone() }
+}
+
+fn wanted_bit(param: usize) -> usize {
+    1 << param.min(31)
+}
+
+/// A call of one form of a kernel.
+fn call_form(out: &mut IrBuilder, primal: &Callee, form: Form, args: Vec<Expr>) -> Call {
+    let signature = match form {
+        Form::Tangent => tangent_signature(&primal.signature),
+        Form::Adjoint => adjoint_signature(&primal.signature),
+        Form::Plain | Form::Backward => primal.signature.clone(),
     };
-    Some(Signature { params, result, ..primal.clone() })
+    let instance = KernelInstance { form, ..primal.instance };
+    out.call(Callee { instance, signature, ..primal.clone() }, args)
 }
 
 /// `primal` as a callee of its own derivatives.
@@ -66,46 +96,53 @@ fn as_callee(primal: &Function, float: Option<Prim>) -> Callee {
     Callee { name, path, instance, consts, signature }
 }
 
-fn param_names(primal: &Function, wanted: impl Fn(&Type) -> bool, suffix: &str) -> Vec<String> {
-    let params = primal.params().filter(|(_, param)| wanted(&param.ty));
-    params.map(|(id, _)| format!("{}{suffix}", primal.locals[id.0].name)).collect()
+/// Starts a derivative of `primal`, which is called `{primal}_{suffix}`.
+fn begin(primal: &Function, suffix: &str) -> IrBuilder {
+    let (mut out, name) = (IrBuilder::new(primal), syn::ext::IdentExt::unraw(&primal.name));
+    out.function.name = quote::format_ident!("{name}_{suffix}", span = name.span());
+    out
 }
 
-/// Starts the tangent form of `primal`, with its parameters and an empty body.
-fn begin_tangent(primal: &Function) -> IrBuilder {
-    let names = [
-        param_names(primal, |_| true, ""),
-        param_names(primal, |it| tangent_type(it).is_some(), "_tangent"),
-    ];
-    let signature = signature(Form::Tangent, &primal.signature).unwrap_or(primal.signature.clone());
-    IrBuilder::new(primal, "tangent", signature, names.concat())
+/// A new local for the tangent or the adjoint of another, if that has floats.
+fn shadow(out: &mut IrBuilder, local: LocalId, suffix: &str, kind: LocalKind) -> Option<LocalId> {
+    let (name, ty) = (&out.function.locals[local.0].name, out.function.local_type(local));
+    let (name, ty) = (format!("{name}_{suffix}"), tangent_type(ty)?);
+    Some(out.local(name, &ty, kind))
 }
 
-/// Builds the backward form. Shader compilers inline its tangent calls and share their common work.
-pub fn backward(primal: &Function, float: Option<Prim>, signature: Signature) -> Result<Function> {
-    let gradients = param_names(primal, Type::is_float, "_gradient");
-    let first = gradients.len();
-    let names = [gradients, param_names(primal, |_| true, ""), vec!["upstream".into()]].concat();
-    let mut out = IrBuilder::new(primal, "backward", signature, names);
-    let args = Vec::from_iter(
-        (first..first + primal.signature.params.len()).map(|at| out.read(LocalId(at))),
-    );
-    let upstream = out.read(LocalId(first + args.len()));
-
-    let floats = primal.params().filter(|(_, param)| param.ty.is_float());
-    for (gradient, (varied, param)) in floats.enumerate() {
-        let seeds = primal.params().filter_map(|(id, it)| match id == varied {
-            true => Some(out.float(&it.ty, "1.0")),
-            false => tangent_type(&it.ty).map(|ty| out.zero(&ty)),
-        });
-        let args: Vec<Expr> = args.iter().cloned().chain(Vec::from_iter(seeds)).collect();
-        let pair = out.call_for_result(&as_callee(primal, float), Form::Tangent, args);
-        let slope = out.field(pair, 1);
-        let product = out.op("chain", vec![upstream.clone(), slope])?;
-        let product = out.convert(product, &param.ty)?;
-        out.emit(StmtKind::Assign(out.read(LocalId(gradient)), product));
+/// The slope of an operation by one operand. `values` are its operands, and then its result.
+/// `None` stands for 1.
+fn slope(
+    out: &mut IrBuilder,
+    row: ops::Instance,
+    operand: usize,
+    values: &[Expr],
+) -> Result<Option<Expr>> {
+    let Derivative::Slopes(slopes) = row.op.derivative else {
+        let message = format!("`{}` has no derivative, which is a bug in kernwise", row.op.name);
+        return refuse_at(out.span, message);
+    };
+    match *slopes.get(operand).ok_or(Diagnostic::IllTyped(out.span))? {
+        "1.0" => Ok(None),
+        slope => out.inline(&front::lower_slope(row, slope)?, values).map(Some),
     }
-    Ok(out.finish())
+}
+
+/// The sum of each tangent or adjoint times its slope, where a slope of `None` is 1.
+fn chain_rule(out: &mut IrBuilder, terms: Vec<(Expr, Option<Expr>)>, ty: &Type) -> Result<Expr> {
+    let mut sum = None;
+    for (factor, slope) in terms {
+        let mut term = out.convert(factor, ty)?;
+        if let Some(slope) = slope {
+            let slope = out.convert(slope, ty)?;
+            term = out.op("chain", [term, slope])?;
+        }
+        if let Some(sum) = sum {
+            term = out.op("add", [sum, term])?;
+        }
+        sum = Some(out.as_temp(term));
+    }
+    Ok(sum.unwrap_or_else(|| out.zero(ty)))
 }
 
 #[cfg(test)]

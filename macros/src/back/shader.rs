@@ -4,13 +4,16 @@
 //! `$call0$` for its first callee's, `$const0$` for all the words of its first constant,
 //! `$const0.1$` for the second of those, and `$len0$` for that constant as an array's length.
 
+use std::collections::BTreeSet;
+
 use proc_macro2::Span;
 
 use super::support::Support;
 use super::{Target, namer, template};
 use crate::diagnostic::Result;
 use crate::ir::{Block, Call, Expr, ExprKind, Function, Jump, Label, Literal, LocalId, LocalKind};
-use crate::ir::{Prim, Stmt, StmtKind, Type, walk};
+use crate::ir::{GroupOp, Prim, RowOp, Stmt, StmtKind, Type, all_exprs, edit};
+use crate::rows::Program;
 
 /// The source text of one function, in WGSL or CUDA C.
 #[derive(Default)]
@@ -22,11 +25,27 @@ pub struct Shader {
     pub spans: Vec<Span>,
 }
 
+/// The first parameter of each function of a row kernel, through which it reaches the slices.
+pub const SLICES: [&str; 2] = ["kw_slices", "kw_Slices"];
+
 pub fn print(function: &Function, target: &dyn Target) -> Result<Shader> {
-    let (shader, support) = (Shader::default(), Support::new(target));
-    let mut printer =
-        Printer { function, target, support, shader, depth: 0, enclosing: Vec::new() };
-    printer.function()?;
+    let mut printer = Printer::new(function, target);
+    printer.function("$self$", false)?;
+    Ok(Shader { support: printer.support.items, ..printer.shader })
+}
+
+/// Prints a row kernel. The runtime puts its loops at `$loops$`, between what they call and their caller.
+pub fn print_rows(program: &Program, target: &dyn Target) -> Result<Shader> {
+    let mut printer = Printer::new(&program.main, target);
+    for (number, each) in program.loops.iter().enumerate() {
+        printer.function = &each.turn;
+        printer.function(&format!("kw_turn{number}"), true)?;
+        printer.function = &each.merge;
+        printer.function(&format!("kw_merge{number}"), true)?;
+    }
+    printer.function = &program.main;
+    printer.line("$loops$", program.main.name.span());
+    printer.function("$self$", true)?;
     Ok(Shader { support: printer.support.items, ..printer.shader })
 }
 
@@ -40,22 +59,32 @@ struct Printer<'a> {
     enclosing: Vec<(Label, Vec<Jump>)>,
 }
 
-impl Printer<'_> {
+impl<'a> Printer<'a> {
+    fn new(function: &'a Function, target: &'a dyn Target) -> Self {
+        let (shader, support) = (Shader::default(), Support::new(target));
+        Self { function, target, support, shader, depth: 0, enclosing: Vec::new() }
+    }
+
     fn line(&mut self, line: impl AsRef<str>, span: Span) {
         self.shader.text += &format!("{}{}\n", "    ".repeat(self.depth), line.as_ref());
         self.shader.spans.push(span);
     }
 
-    fn function(&mut self) -> Result<()> {
+    fn function(&mut self, name: &str, takes_slices: bool) -> Result<()> {
         let (function, target) = (self.function, self.target);
         let (own, span) = (&function.signature, function.name.span());
         for signature in function.callees.iter().map(|callee| &callee.signature).chain([own]) {
             signature.types().for_each(|ty| _ = self.support.ty(ty));
         }
-        let header = target.signature("$self$", own, &|at| namer::local(function, LocalId(at)));
+        let slices = takes_slices.then(|| target.param(SLICES[0], SLICES[1], true));
+        let header = target.signature(name, slices, own, &|at| namer::local(function, LocalId(at)));
         self.line(format!("{header} {{"), span);
         self.depth = 1;
-        for index in (0..function.constants.len()).filter(|&at| function.constants[at].is_table) {
+        let tables = all_exprs(&function.body).filter_map(|expr| match expr.kind {
+            ExprKind::Lookup(table, _) => Some(table),
+            _ => None,
+        });
+        for index in BTreeSet::from_iter(tables) {
             self.line(target.table(&self.table_name(index), &format!("$const{index}$")), span);
         }
         function.body.iter().try_for_each(|stmt| self.statement(stmt))?;
@@ -92,6 +121,12 @@ impl Printer<'_> {
             StmtKind::Let(local, Some(value)) => {
                 format!("{} = {};", self.declaration(*local), self.full_expr(value)?)
             }
+            StmtKind::Assign(place, value) if place.slice().is_some() => {
+                let slice = place.slice().unwrap_or_default();
+                let operands = [place.operands(), std::slice::from_ref(value)].concat();
+                format!("{};", self.runtime_call(&format!("set_item{slice}"), &operands)?)
+            }
+            StmtKind::For(_) => unreachable!("`rows::spmd` leaves only plain loops"),
             StmtKind::Assign(place, value) => {
                 format!("{} = {};", self.full_expr(place)?, self.full_expr(value)?)
             }
@@ -133,13 +168,9 @@ impl Printer<'_> {
         span: Span,
     ) -> Result<()> {
         let mut escaping = Vec::new();
-        walk(body, &mut |stmt| match stmt {
-            // Labels are numbered as they open.
-            StmtKind::Jump(jump) if jump.label().0 < label.0 && !escaping.contains(jump) => {
-                escaping.push(*jump)
-            }
-            _ => {}
-        });
+        for jump in edit::exits(body).into_iter().filter(|jump| jump.label() != label) {
+            escaping.extend((!escaping.contains(&jump)).then_some(jump));
+        }
         for &jump in &escaping {
             let flag = self.target.variable(&flag(jump, label), "bool", LocalKind::Mutable);
             self.line(format!("{flag} = false;"), span);
@@ -219,7 +250,27 @@ impl Printer<'_> {
                 self.construct(ty, parts)
             }
             ExprKind::Call(call) => self.call(call)?,
+            ExprKind::Row(op, operands) => {
+                let name = match *op {
+                    RowOp::Combines => return Ok("true".into()),
+                    RowOp::Len(slice) => format!("len{slice}"),
+                    RowOp::Item { slice, is_clamped: true } => format!("clamped_item{slice}"),
+                    RowOp::Item { slice, is_clamped: false } => format!("item{slice}"),
+                    RowOp::Rounded(slice) => format!("rounded{slice}"),
+                    RowOp::Group(GroupOp::IsLive) => "is_live".into(),
+                    RowOp::Group(GroupOp::Elect) => "elect".into(),
+                    RowOp::Group(GroupOp::Any) => "any".into(),
+                    RowOp::Group(GroupOp::Broadcast(number)) => format!("broadcast{number}"),
+                    RowOp::Group(GroupOp::Loop(number)) => format!("loop{number}"),
+                };
+                self.runtime_call(&name, operands)?
+            }
         })
+    }
+
+    fn runtime_call(&mut self, name: &str, operands: &[Expr]) -> Result<String> {
+        let args = [vec![SLICES[0].to_owned()], self.exprs(operands)?].concat();
+        Ok(format!("kw_{name}({})", args.join(", ")))
     }
 
     fn construct(&mut self, ty: &Type, mut parts: Vec<String>) -> String {

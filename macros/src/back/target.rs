@@ -34,16 +34,18 @@ pub trait Target {
         ty.scalar().map_or_else(|| namer::compound(ty), |prim| self.prim(prim).to_owned())
     }
 
+    /// A function's header, with any `first` parameter before its own. Slices are left out.
     fn signature(
         &self,
         name: &str,
+        first: Option<String>,
         signature: &Signature,
         param_name: &dyn Fn(usize) -> String,
     ) -> String {
-        let params = signature.params.iter().enumerate();
+        let params = signature.params.iter().enumerate().filter(|(_, it)| !it.is_slice);
         let params = params
             .map(|(at, it)| self.param(&param_name(at), &self.type_name(&it.ty), it.writable));
         let result = (!signature.result.is_unit()).then(|| self.type_name(&signature.result));
-        self.header(name, &params.collect::<Vec<_>>(), result.as_deref())
+        self.header(name, &Vec::from_iter(first.into_iter().chain(params)), result.as_deref())
     }
 }

@@ -49,7 +49,16 @@ impl ToTokens for Interface {
                 let ty = encode(ty);
                 quote!(const #ty #value)
             }
-            Self::Function(Signature { generics, has_grad, receiver, inlined, params, result }) => {
+            Self::Function(signature) => {
+                let Signature {
+                    generics,
+                    has_grad,
+                    is_detached,
+                    receiver,
+                    inlined,
+                    params,
+                    result,
+                } = signature;
                 let generics = generics.iter().map(|generic| match generic {
                     Generic::Float => encode(&Type::Float),
                     Generic::Const(ty) => encode(&Type::Prim(*ty)),
@@ -61,7 +70,7 @@ impl ToTokens for Interface {
                 });
                 let result = encode(result);
                 let inlined = inlined.as_ref().map(encode_origin);
-                quote!(fn (#(#generics)*) #has_grad #receiver (#(#params)*) #result #inlined)
+                quote!(fn (#(#generics)*) #has_grad #is_detached #receiver (#(#params)*) #result #inlined)
             }
             Self::Inlined(function) => {
                 let Inlined { id, item, requested, interfaces, .. } = &**function;
@@ -130,16 +139,25 @@ impl Parse for Interface {
         let generics = generics.parts().into_iter().map(Type::as_prim);
         let generics = generics.map(|ty| ty.map_or(Generic::Float, Generic::Const)).collect();
         let has_grad = input.parse::<LitBool>()?.value;
+        let is_detached = input.parse::<LitBool>()?.value;
         let receiver = decode_receiver(&input)?;
         let list;
         parenthesized!(list in input);
         let params = parse_all(&list, |param| {
             let writable = param.parse::<Option<Token![mut]>>()?.is_some();
-            Ok(ParamType { writable, ty: decode(param)? })
+            Ok(ParamType::new(decode(param)?, writable))
         })?;
         let result = decode(&input)?;
         let inlined = parse_all(&input, decode_origin)?.pop();
-        Ok(Self::Function(Signature { generics, has_grad, receiver, inlined, params, result }))
+        Ok(Self::Function(Signature {
+            generics,
+            has_grad,
+            is_detached,
+            receiver,
+            inlined,
+            params,
+            result,
+        }))
     }
 }
 

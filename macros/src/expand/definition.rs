@@ -1,43 +1,96 @@
 //! Emits a kernel's `Kernel` impl: its `Def`, which is const data for the GPUs, and the CPU's loop.
 
 use proc_macro2::{Span, TokenStream};
-use quote::{format_ident, quote};
+use quote::{ToTokens, format_ident, quote};
 use syn::ext::IdentExt;
 use syn::{Ident, ItemFn};
 
-use super::{Job, generics, tile};
+use super::{Job, generics, rows, tile};
 use crate::back::shader::{self, Shader};
 use crate::back::{Cuda, Target, Wgsl, namer, rust};
 use crate::diagnostic::Result;
-use crate::ir::{ConstantOrigin, Form, Function, KernelInstance, Len, Prim, Type, access};
+use crate::ir::access::{Access, Usage};
+use crate::ir::{ConstantOrigin, Form, Function, KernelInstance, Len, Prim, Type};
+use crate::rows::{Scheduled, spmd};
 use crate::{runtime, valid};
 
-pub fn expand(
+/// The parts of a `Def` in which kernels over an element and over a row differ.
+struct Parts<'a> {
+    /// The function that the CPU runs.
+    function: &'a Function,
+    shaders: [Shader; 2],
+    accesses: Vec<Access>,
+    rows: Option<TokenStream>,
+}
+
+pub fn of_element(
     job: &Job,
     item: &ItemFn,
     function: &Function,
     instance: KernelInstance,
 ) -> Result<TokenStream> {
-    let wide = function.wide_type();
-    let wgsl = match wide {
+    let shaders = shaders(
+        function,
+        |target| shader::print(function, target),
+        |wgsl| valid::check(function, wgsl),
+    )?;
+    let accesses = function.params().map(|(id, param)| match param.writable {
+        true => Usage::of_local(&function.body, id).access(),
+        false => Access::Read,
+    });
+    expand(
+        job,
+        item,
+        Parts { function, shaders, accesses: accesses.collect(), rows: None },
+        instance,
+    )
+}
+
+pub fn of_row(
+    job: &Job,
+    item: &ItemFn,
+    scheduled: &Scheduled,
+    instance: KernelInstance,
+) -> Result<TokenStream> {
+    let (function, program) = (&scheduled.function, spmd(&scheduled.function)?);
+    let shaders = shaders(
+        function,
+        |target| shader::print_rows(&program, target),
+        |wgsl| valid::check_rows(&program, wgsl),
+    )?;
+    let (accesses, rows) =
+        (scheduled.params.iter().map(|it| it.access).collect(), rows::def(scheduled, &program)?);
+    expand(job, item, Parts { function, shaders, accesses, rows: Some(rows) }, instance)
+}
+
+/// The WGSL, which has passed `check`, and the CUDA C.
+fn shaders(
+    function: &Function,
+    print: impl Fn(&dyn Target) -> Result<Shader>,
+    check: impl FnOnce(&Shader) -> Result<()>,
+) -> Result<[Shader; 2]> {
+    let wgsl = match function.wide_type() {
         Some(ty) => Shader {
             text: format!("// $self$ uses {}, which WGSL lacks.\n", ty.name()),
             ..Shader::default()
         },
-        None => {
-            let wgsl = shader::print(function, &Wgsl)?;
-            valid::check(function, &wgsl)?;
-            wgsl
-        }
+        None => print(&Wgsl).and_then(|wgsl| check(&wgsl).map(|()| wgsl))?,
     };
+    Ok([wgsl, print(&Cuda)?])
+}
+
+fn expand(job: &Job, item: &ItemFn, parts: Parts, instance: KernelInstance) -> Result<TokenStream> {
+    let function = parts.function;
     let (runtime, name) = (runtime(), job.kernel_type());
     let (consts, marker) =
         (generics::const_params(&item.sig), generics::own_marker(instance, &item.sig));
-    let mut items = def(function, [wgsl, shader::print(function, &Cuda)?], wide);
-    // Only other kernels run a member or a tangent form.
-    if job.member.is_none() && instance.form != Form::Tangent {
+    let mut items = def(parts);
+    // Only other kernels run a member, a tangent form or an adjoint form.
+    if job.member.is_none() && matches!(instance.form, Form::Plain | Form::Backward) {
         items.extend(tile::loops(item, function, instance));
-        items.extend(function.signature.types().any(Type::has_const_len).then(|| {
+        let locals = function.locals.iter().filter(|_| function.signature.has_slices());
+        let mut types = function.signature.types().chain(locals.map(|local| function.ty(local.ty)));
+        items.extend(types.any(Type::has_const_len).then(|| {
             quote! {
                 fn def() -> &'static #runtime::Def {
                     #runtime::with_lengths(<Self as #runtime::Kernel<#marker>>::DEF)
@@ -100,18 +153,13 @@ fn implement(
     }
 }
 
-fn def(function: &Function, shaders: [Shader; 2], wide: Option<Prim>) -> TokenStream {
-    let runtime = runtime();
+fn def(Parts { function, shaders, accesses, rows }: Parts) -> TokenStream {
+    let (runtime, wide) = (runtime(), function.wide_type());
     let name = function.name.unraw().to_string();
     let (symbol, wide) = (namer::sanitize(&name), wide.map_or("", Prim::name));
-    let params = function.params().map(|(id, param)| {
-        let access = match param.writable {
-            false => quote!(Read),
-            true if access::is_write_only(function, id) => quote!(Write),
-            true => quote!(Update),
-        };
+    let params = function.params().zip(accesses).map(|((id, param), access)| {
         let (name, layout) = (&function.locals[id.0].name, layout(&param.ty));
-        quote!(#runtime::ParamDef { name: #name, access: #runtime::Access::#access, layout: #layout })
+        quote!(#runtime::ParamDef { name: #name, access: #access, layout: #layout })
     });
     let result = layout(&function.signature.result);
     let [wgsl, cuda] = shaders.map(|Shader { support, text, .. }| {
@@ -138,6 +186,7 @@ fn def(function: &Function, shaders: [Shader; 2], wide: Option<Prim>) -> TokenSt
     // A check that may name a const parameter runs for each instance, when that is built.
     let item = function.signature.consts().next().is_none().then(|| quote!(const _: () =));
     let checks = function.constants.iter().flat_map(|constant| &constant.checks);
+    let rows = rows.map_or(quote!(None), |rows| quote!(Some(&#rows)));
     let def = quote! {
         #runtime::Def {
             name: #name,
@@ -149,6 +198,7 @@ fn def(function: &Function, shaders: [Shader; 2], wide: Option<Prim>) -> TokenSt
             cuda: #cuda,
             callees: &[#(#callees),*],
             constants: |#words| { #(#constants)* },
+            rows: ::core::option::Option::#rows,
         }
     };
     quote!(const DEF: &'static #runtime::Def = { #(#item #checks;)* &#def };)
@@ -167,7 +217,14 @@ pub fn partial_type(ty: &Type) -> TokenStream {
     }
 }
 
-fn layout(ty: &Type) -> TokenStream {
+impl ToTokens for Access {
+    fn to_tokens(&self, tokens: &mut TokenStream) {
+        let (runtime, name) = (runtime(), format_ident!("{}", format!("{self:?}")));
+        tokens.extend(quote!(#runtime::Access::#name));
+    }
+}
+
+pub fn layout(ty: &Type) -> TokenStream {
     let runtime = runtime();
     if let Type::Prim(prim) = ty {
         let name = format_ident!("{}", prim.name().to_uppercase());

@@ -5,13 +5,15 @@ use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::{Ident, Item, ItemFn, parse_quote};
 
-use super::{Grad, Job, Stage, confirm, definition, exports, generics, launchers, start};
+use super::{Grad, Job, Stage, backward, confirm, definition, exports, generics, launchers, start};
+use crate::autodiff::{Backward, Outcome};
 use crate::chain::{self, Interface};
 use crate::diagnostic::{CANNOT_INFER, Diagnostic, Result, refuse};
 use crate::front::inlining::is_inlined;
 use crate::front::names::Names;
 use crate::front::{self, check, desugar, types};
-use crate::ir::{Form, Function, KernelInstance, Origin, Prim, Signature, Type};
+use crate::ir::{Form, Function, KernelInstance, Origin, Prim, Signature, Type, cursor};
+use crate::rows::RowKernel;
 use crate::{autodiff, runtime};
 
 pub fn begin(mut function: ItemFn, grad: Grad) -> Result<TokenStream> {
@@ -47,6 +49,12 @@ pub fn start_jobs(job: &Job, macros: &[Ident]) -> Result<TokenStream> {
         if let (Grad::Custom(slope), true) = (&job.grad, is_inlined(&function.sig)) {
             return refuse(slope, autodiff::NOT_FOR_CUSTOM);
         }
+        if let (Grad::Backward(kernel), Some(_)) = (&job.grad, &job.member) {
+            return refuse(
+                kernel,
+                "a method is never launched, and so has no `backward`; use a free function",
+            );
+        }
     }
     let [publish, define] = [Stage::Publish, Stage::Define].map(|stage| start(job.at(stage)));
     Ok([publish?, define?, confirm::standard_macros(macros)].into_iter().collect())
@@ -75,19 +83,28 @@ fn launcher_type(visibility: &syn::Visibility, name: &Ident, uses: &[syn::Path])
 fn signature(job: &Job, function: &ItemFn, names: &Names) -> Result<Signature> {
     let (has_grad, receiver) =
         (job.grad.is_wanted(), job.member.as_ref().and_then(|it| it.receiver));
+    let is_detached = matches!(job.grad, Grad::Detached);
     if is_inlined(&function.sig) {
         let (generics, inlined) =
             (types::generics(&function.sig), Some(Origin { id: job.id, krate: None }));
         return Ok(Signature {
             generics,
             has_grad,
+            is_detached,
             receiver,
             inlined,
             params: Vec::new(),
             result: Type::UNIT,
         });
     }
-    Ok(Signature { has_grad, receiver, ..types::signature(&function.sig, names)? })
+    Ok(Signature { has_grad, is_detached, receiver, ..types::signature(&function.sig, names)? })
+}
+
+/// The signature with which a function that takes slices is launched, if it can be.
+fn row_signature(job: &Job, function: &ItemFn, names: &Names) -> Option<Signature> {
+    let signature = types::signature(&function.sig, names).ok().filter(Signature::has_slices)?;
+    (job.member.is_none() && !names.any_refused())
+        .then_some(Signature { has_grad: job.grad.is_wanted(), ..signature })
 }
 
 /// The signature, unless it has an error, which `define` reports.
@@ -113,8 +130,16 @@ pub fn published_lengths(job: &Job, function: &ItemFn, names: &Names) -> Option<
 
 pub fn publish(job: &Job, function: &ItemFn, names: &Names) -> TokenStream {
     let (name, signature) = (&function.sig.ident, published_signature(job, function, names));
-    let launchers =
-        (!is_inlined(&function.sig)).then(|| launchers::expand(function, signature.as_ref()));
+    let launched = match is_inlined(&function.sig) {
+        true => row_signature(job, function, names).map(Some),
+        false => Some(signature.clone()),
+    };
+    let launchers = launched.map(|signature| {
+        let backward =
+            signature.as_ref().map(|it| backward::from_signature(function, it, &job.grad));
+        [launchers::expand(function, signature.as_ref()), backward.unwrap_or_default()]
+    });
+    let launchers = launchers.into_iter().flatten();
     let identity = signature
         .as_ref()
         .map(|it| confirm::kernel_identity(job, function, name.to_token_stream(), it));
@@ -124,89 +149,132 @@ pub fn publish(job: &Job, function: &ItemFn, names: &Names) -> TokenStream {
         name,
         &signature.map_or(Interface::Refused, Interface::Function),
     );
-    quote!(#publish #identity #lengths #launchers)
+    quote!(#publish #identity #lengths #(#launchers)*)
 }
 
 /// Compiles the function, or asks for interfaces beyond those `gathered`.
 pub fn define(job: &Job, function: &ItemFn, names: &Names, gathered: &[Interface]) -> TokenStream {
-    let floats: &[_] = match generics::float(&function.sig) {
-        Some(_) => &[Some(Prim::F32), Some(Prim::F64)],
-        None => &[None],
-    };
-    let each_float = || {
-        floats.iter().map(|&float| (float, float.map_or(names.clone(), |it| names.with_float(it))))
-    };
-    let stubs = || match is_inlined(&function.sig) {
-        true => exports::refused(job),
-        false => each_float().map(|(float, names)| stubs(job, function, float, &names)).collect(),
-    };
     if names.any_refused() {
-        return stubs();
+        return stubs(job, function, names);
     }
-    let instances = each_float().map(|(float, names)| {
-        // A generic kernel is confirmed once, as `f64`, where a literal left to its default shows.
-        instance(job, function.clone(), float, &names, float != Some(Prim::F32))
-    });
-    let instances =
-        instances.collect::<Result<_>>().map(|instances| match is_inlined(&function.sig) {
-            true => exports::publish(job, function, gathered, instances),
-            false => instances,
+    let defined =
+        compile(job, function, names, Some(gathered)).or_else(|diagnostic| match diagnostic {
+            Diagnostic::Needs(request) => job.request(&request, gathered),
+            other => Err(other),
         });
-    let defined = instances.or_else(|diagnostic| match diagnostic {
-        Diagnostic::Needs(request) => job.request(&request, gathered),
-        other => Err(other),
-    });
-    defined
-        .unwrap_or_else(|diagnostic| [stubs(), report(function, diagnostic)].into_iter().collect())
+    defined.unwrap_or_else(|diagnostic| {
+        [stubs(job, function, names), report(function, diagnostic)].into_iter().collect()
+    })
 }
 
-/// Compiles the function for one float type.
-fn instance(
-    job: &Job,
-    item: ItemFn,
-    float: Option<Prim>,
-    names: &Names,
-    confirms: bool,
-) -> Result<TokenStream> {
-    let (primal, assumptions) = front::lower(&item, signature(job, &item, names)?, names)?;
-    let mut tokens = match primal.signature.inlined {
-        Some(_) => exports::constants(&item, &primal, float),
-        None => forms(job, &item, &primal, float, names)?,
-    };
-    if confirms {
-        tokens.extend(primal.signature.inlined.is_some().then(|| exports::callees(job, &primal)));
-        tokens.extend(confirm::function(item, &job.grad, names, &primal, assumptions));
+/// The float of each instance of a function, and its names there.
+fn instances(function: &ItemFn, names: &Names) -> Vec<(Option<Prim>, Names)> {
+    match generics::float(&function.sig) {
+        Some(_) => [Prim::F32, Prim::F64].map(|it| (Some(it), names.with_float(it))).into(),
+        None => vec![(None, names.clone())],
     }
-    Ok(tokens)
 }
 
-/// Defines the kernel, and then its derivatives.
-fn forms(
+/// Compiles the function for each float type. A stub has no `gathered` interfaces, and no checks.
+fn compile(
+    job: &Job,
+    function: &ItemFn,
+    names: &Names,
+    gathered: Option<&[Interface]>,
+) -> Result<TokenStream> {
+    let (mut own, mut launched, mut has_backward) =
+        (TokenStream::new(), TokenStream::new(), Ok(()));
+    for (float, names) in instances(function, names) {
+        // The assumptions refer to this copy's nodes.
+        let item = function.clone();
+        let (primal, assumptions) = front::lower(&item, signature(job, &item, &names)?, &names)?;
+        let forms = match (&primal.signature.inlined, row_signature(job, &item, &names)) {
+            (None, _) => Some(element_forms(
+                job,
+                &item,
+                cursor::advance_last(primal.clone()),
+                float,
+                &names,
+            )?),
+            (_, Some(signature)) => {
+                Some(row_forms(job, &item, &front::lower(&item, signature, &names)?.0, float)?)
+            }
+            (_, None) => None,
+        };
+        if let Some((tokens, outcome)) = forms {
+            launched.extend(tokens);
+            has_backward = has_backward.and(outcome);
+        }
+        let is_inlined = primal.signature.inlined.is_some();
+        own.extend(is_inlined.then(|| exports::constants(&item, &primal, float)));
+        // A generic kernel is confirmed once, as `f64`, where a literal left to its default shows.
+        if gathered.is_some() && float != Some(Prim::F32) {
+            own.extend(is_inlined.then(|| exports::callees(job, &primal)));
+            own.extend(confirm::function(item, &job.grad, &names, &primal, assumptions));
+        }
+    }
+    if is_inlined(&function.sig) {
+        own = gathered
+            .map_or_else(|| exports::refused(job), |it| exports::publish(job, function, it, own));
+    }
+    let signature = types::signature(&function.sig, names)
+        .ok()
+        .filter(|_| !launched.is_empty() && job.member.is_none());
+    let backward = signature.map(|it| backward::from_body(function, &it, &job.grad, has_backward));
+    Ok(quote!(#own #launched #backward))
+}
+
+/// Defines a kernel over one element, and then its derivatives.
+fn element_forms(
     job: &Job,
     item: &ItemFn,
-    primal: &Function,
+    primal: Function,
     float: Option<Prim>,
     names: &Names,
-) -> Result<TokenStream> {
+) -> Result<(TokenStream, Outcome<()>)> {
     let expand = |form, function: &_| {
-        definition::expand(job, item, function, KernelInstance { form, float })
+        definition::of_element(job, item, function, KernelInstance { form, float })
     };
-    let mut tokens = expand(Form::Plain, primal)?;
+    let mut tokens = expand(Form::Plain, &primal)?;
     let tangent = match &job.grad {
-        Grad::None => return Ok(tokens),
-        Grad::Auto => autodiff::tangent(primal)?,
-        Grad::Custom(slope) => autodiff::custom(primal, float, slope, names)?,
+        Grad::Auto => autodiff::tangent(&primal)?,
+        Grad::Custom(slope) => autodiff::custom(&primal, float, slope, names)?,
+        _ => return Ok((tokens, Ok(()))),
     };
     tokens.extend(expand(Form::Tangent, &tangent)?);
-    let backward = autodiff::signature(Form::Backward, &primal.signature);
-    if let Some(signature) = backward.filter(|_| job.member.is_none()) {
-        tokens.extend(expand(Form::Backward, &autodiff::backward(primal, float, signature)?)?);
+    let adjoint = autodiff::adjoint(&primal, float, matches!(job.grad, Grad::Custom(_)))?;
+    tokens.extend(expand(Form::Adjoint, &adjoint)?);
+    if let Some(params) = Backward::of(&primal.signature).filter(|_| job.member.is_none()) {
+        match autodiff::backward(&primal, float, &params)? {
+            Ok(backward) => tokens.extend(expand(Form::Backward, &backward)?),
+            Err(reason) => return Ok((tokens, Err(reason))),
+        }
     }
-    Ok(tokens)
+    Ok((tokens, Ok(())))
+}
+
+/// Defines a kernel over a row, and its backward form. Its callers differentiate it themselves.
+fn row_forms(
+    job: &Job,
+    item: &ItemFn,
+    lowered: &Function,
+    float: Option<Prim>,
+) -> Result<(TokenStream, Outcome<()>)> {
+    let expand =
+        |form, scheduled| definition::of_row(job, item, &scheduled, KernelInstance { form, float });
+    let kernel = RowKernel::new(lowered)?;
+    let mut tokens = expand(Form::Plain, kernel.schedule()?)?;
+    if let Some(params) = Backward::of(&lowered.signature).filter(|_| job.grad.is_wanted()) {
+        match autodiff::backward_rows(&kernel, &params)? {
+            Ok(backward) => tokens.extend(expand(Form::Backward, backward)?),
+            Err(reason) => return Ok((tokens, Err(reason))),
+        }
+    }
+    Ok((tokens, Ok(())))
 }
 
 /// The forms of a kernel that was refused, with an empty body, so that its callers still compile.
-fn stubs(job: &Job, function: &ItemFn, float: Option<Prim>, names: &Names) -> TokenStream {
+fn stubs(job: &Job, function: &ItemFn, names: &Names) -> TokenStream {
     let (mut job, mut hollow) =
         (job.clone(), ItemFn { block: parse_quote!({ loop {} }), ..function.clone() });
     for input in &mut hollow.sig.inputs {
@@ -217,9 +285,14 @@ fn stubs(job: &Job, function: &ItemFn, float: Option<Prim>, names: &Names) -> To
     if job.grad.is_wanted() {
         job.grad = Grad::Auto;
     }
-    let plain = KernelInstance { form: Form::Plain, float };
-    instance(&job, hollow, float, names, false)
-        .unwrap_or_else(|_| definition::refused(&job, function, plain))
+    compile(&job, &hollow, names, None).unwrap_or_else(|_| match is_inlined(&function.sig) {
+        true => exports::refused(&job),
+        false => {
+            let instances = instances(function, names).into_iter();
+            let plain = instances.map(|(float, _)| KernelInstance { form: Form::Plain, float });
+            plain.map(|instance| definition::refused(&job, function, instance)).collect()
+        }
+    })
 }
 
 fn report(function: &ItemFn, diagnostic: Diagnostic) -> TokenStream {

@@ -66,6 +66,7 @@ pub fn marker(
     let form = match instance.form {
         Form::Plain => float,
         Form::Tangent => quote!(#runtime::Tangent<#float>),
+        Form::Adjoint => quote!(#runtime::Adjoint<#float>),
         Form::Backward => quote!(#runtime::Backward<#float>),
     };
     consts.fold(form, |earlier, (ty, value)| {

@@ -35,7 +35,7 @@ pub fn begin(
     own_options: Vec<Option<TokenStream>>,
 ) -> Result<TokenStream> {
     check::implementation(block)?;
-    if let Grad::Custom(slope) = grad {
+    if let Grad::Custom(slope) | Grad::Backward(slope) = grad {
         return refuse(slope, "a derivative by hand is for one function; put this option on it");
     }
     // A default is a constant, which rustc evaluates.

@@ -4,6 +4,7 @@
 //! its interface, and for a function one that defines its body. Keeping them apart lets a caller
 //! go on as soon as its callee's signature is known.
 
+mod backward;
 mod confirm;
 mod definition;
 mod exports;
@@ -13,6 +14,7 @@ mod job;
 mod launchers;
 mod members;
 mod options;
+mod rows;
 mod tile;
 mod value;
 

@@ -12,6 +12,10 @@ pub enum Grad {
     Auto,
     /// The kernel at this path returns the partial derivatives.
     Custom(Path),
+    /// The kernel at this path is what `backward` launches.
+    Backward(Path),
+    /// There is no slope. This is for the runtime's `detach`.
+    Detached,
 }
 
 impl Parse for Grad {
@@ -20,12 +24,16 @@ impl Parse for Grad {
             return Ok(Self::None);
         }
         let unknown =
-            input.error("write `#[kernel]`, `#[kernel(grad)]` or `#[kernel(grad = slope)]`");
+            input.error("write `#[kernel]`, `#[kernel(grad)]`, `#[kernel(grad = slope)]` or `#[kernel(backward = kernel)]`");
         let grad = match input.parse::<Ident>() {
             Ok(name) if name == "grad" => match input.parse::<Option<Token![=]>>()? {
                 Some(_) => Self::Custom(input.parse()?),
                 None => Self::Auto,
             },
+            Ok(name) if name == "backward" && input.parse::<Token![=]>().is_ok() => {
+                Self::Backward(input.parse()?)
+            }
+            Ok(name) if name == "__detached" => Self::Detached,
             _ => return Err(unknown),
         };
         if input.is_empty() { Ok(grad) } else { Err(unknown) }
@@ -38,12 +46,14 @@ impl ToTokens for Grad {
             Self::None => quote!(),
             Self::Auto => quote!(grad),
             Self::Custom(slope) => quote!(grad = #slope),
+            Self::Backward(kernel) => quote!(backward = #kernel),
+            Self::Detached => quote!(__detached),
         });
     }
 }
 
 impl Grad {
     pub fn is_wanted(&self) -> bool {
-        !matches!(self, Self::None)
+        matches!(self, Self::Auto | Self::Custom(_))
     }
 }

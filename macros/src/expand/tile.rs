@@ -17,8 +17,9 @@ pub fn loops(item: &ItemFn, function: &Function, instance: KernelInstance) -> To
         let held = rust::held_type(function, ty);
         quote!(<#held as #runtime::Value>::WORDS)
     };
-    let [len, columns, lane, result] = ["__len", "__columns", "__lane", "__result"]
-        .map(|name| Ident::new(name, Span::mixed_site()));
+    let [len, columns, lane, result, shapes] =
+        ["__len", "__columns", "__lane", "__result", "__shapes"]
+            .map(|name| Ident::new(name, Span::mixed_site()));
     let (mut names, mut before, mut args, mut after) = (vec![], vec![], vec![], vec![]);
     for (id, param) in function.params() {
         let (value, words) = (rust::local(id), words_of(&param.ty));
@@ -29,7 +30,12 @@ pub fn loops(item: &ItemFn, function: &Function, instance: KernelInstance) -> To
             false => (quote!(#words), quote!(1, 0)),
         };
         let load = quote!(#runtime::Value::load(#column, #place));
-        if param.writable {
+        if param.is_slice {
+            let (at, all) = (id.0, if param.writable { quote!(all_mut) } else { quote!(all) });
+            before.push(quote!(let (#column, #value) = (#column.#all(), #runtime::RowShape::of(#shapes, #at));));
+            let row = if param.writable { quote!(row_mut) } else { quote!(row) };
+            args.push((quote!(), quote!(#value.#row(#column, #lane))));
+        } else if param.writable {
             before.push(quote!(let #column = #column.writable(#words);));
             args.push((quote!(let mut #value = #load;), quote!(&mut #value)));
             after.push(quote!(#runtime::Value::store(#value, #column, #place);));
@@ -49,6 +55,7 @@ pub fn loops(item: &ItemFn, function: &Function, instance: KernelInstance) -> To
         after.push(quote!(#runtime::store_result::<_, __ADDS>(#result, #column, #lane);));
         names.push(column);
     }
+    names.extend(function.signature.has_slices().then_some(shapes));
     let (loads, args): (Vec<_>, Vec<_>) = args.into_iter().unzip();
     let fold = (instance.form == Form::Plain && is_combiner(&item.sig)).then(|| {
         quote! {

@@ -81,6 +81,7 @@ pub enum Claim {
 }
 
 /// Whose method a call was taken for.
+#[allow(clippy::large_enum_variant, reason = "a kernel has few of these")]
 pub enum Method {
     /// A number's own, or one of `Float`'s.
     Number(TypeId, Receiver),

@@ -56,6 +56,7 @@ impl Lowerer<'_> {
             Value::Tuple(parts) if is_mutable => Value::Tuple(
                 parts.into_iter().map(|it| self.declare(name, kind, it)).collect::<Result<_>>()?,
             ),
+            Value::Tuple(_) => self.settled(value),
             Value::Iterator(_) | Value::Range(_) if is_mutable => {
                 self.started(value, name.span())?
             }

@@ -105,11 +105,16 @@ impl Builder {
     }
 
     pub fn is_assignable(&self, place: &Expr) -> bool {
-        place.root().is_some_and(|local| self.locals[local.0].kind != LocalKind::Immutable)
+        variable(place).is_some_and(|local| self.is_mutable(local))
     }
 
     pub fn can_change(&self, value: &Expr) -> bool {
-        value.reads(&|local| self.locals[local.0].kind != LocalKind::Immutable)
+        value.reads(&|local| self.is_mutable(local))
+            || value.reads_items(&|slice| self.is_mutable(LocalId(slice)))
+    }
+
+    fn is_mutable(&self, local: LocalId) -> bool {
+        self.locals[local.0].kind != LocalKind::Immutable
     }
 
     /// The index of the next statement in the current block.
@@ -126,12 +131,12 @@ impl Builder {
     pub fn effects_since(&self, (position, locals): (usize, usize)) -> Effects {
         let (mut writes, mut jumps, mut inner_labels) = (false, false, Vec::new());
         walk(&self.current.block[position..], &mut |stmt| match stmt {
-            StmtKind::Assign(place, _) => writes |= place.root().is_some_and(|it| it.0 < locals),
+            StmtKind::Assign(place, _) => writes |= variable(place).is_some_and(|it| it.0 < locals),
             StmtKind::Call(..) => writes = true,
             StmtKind::Loop(label, _) | StmtKind::Block(label, _) => inner_labels.push(*label),
             StmtKind::Jump(jump) => jumps |= !inner_labels.contains(&jump.label()),
             StmtKind::Return(_) => jumps = true,
-            StmtKind::Let(..) | StmtKind::If(..) => {}
+            StmtKind::Let(..) | StmtKind::If(..) | StmtKind::For(_) => {}
         });
         Effects { writes, jumps }
     }
@@ -151,4 +156,9 @@ impl Builder {
     pub fn finish(self) -> (Block, Vec<Local>) {
         (self.current.block, self.locals)
     }
+}
+
+/// The local or the slice parameter that a place is part of.
+fn variable(place: &Expr) -> Option<LocalId> {
+    place.root().or(place.slice().map(LocalId))
 }

@@ -21,6 +21,7 @@ use crate::chain::{self, Interface};
 use crate::diagnostic::{Diagnostic, Result, if_accepted, refuse, refuse_at};
 use crate::ir::{Expr, Prim, TypeId};
 
+#[allow(clippy::large_enum_variant, reason = "a kernel has few of these")]
 pub enum Callable {
     Closure(Closure),
     /// An index into the function's callees.

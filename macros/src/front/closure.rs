@@ -97,7 +97,7 @@ impl Lowerer<'_> {
         let types = (0..=code.params.len()).map(|_| self.types.unknown(Bound::Any)).collect();
         let mut state = Vec::new();
         if closure.capture.is_some() {
-            let names = Survey::of(&code.body).names;
+            let names = Mentions::of(&code.body).names;
             for (at, (name, value)) in self.scopes.bindings.iter().enumerate() {
                 state.extend((names.contains(&name.unraw()) && self.is_state(value)).then_some(at));
             }
@@ -199,9 +199,9 @@ impl Lowerer<'_> {
         Ok(result)
     }
 
-    /// Only a body that can leave early gets a block, out of which any kind of value could not pass.
+    /// A body gets a block only if it can leave early, since a closure or a slice cannot leave a block.
     fn inlined_body(&mut self, body: &Syntax, span: Span) -> Result<Value> {
-        if !Survey::of(body).returns {
+        if !Mentions::of(body).returns {
             return self.expr(body);
         }
         self.breakable(BlockKind::Block, None, span, |this, label| {
@@ -219,13 +219,13 @@ impl Lowerer<'_> {
 
 /// What a function's body mentions.
 #[derive(Default)]
-struct Survey {
+struct Mentions {
     names: Vec<Ident>,
     /// Whether it has a `return` or a `?` of its own.
     returns: bool,
 }
 
-impl Survey {
+impl Mentions {
     fn of(body: &Syntax) -> Self {
         let mut survey = Self::default();
         survey.visit_expr(body);
@@ -233,7 +233,7 @@ impl Survey {
     }
 }
 
-impl Visit<'_> for Survey {
+impl Visit<'_> for Mentions {
     fn visit_expr(&mut self, expr: &Syntax) {
         let returned = self.returns;
         visit::visit_expr(self, expr);

@@ -106,19 +106,21 @@ impl Lowerer<'_> {
                 return Constness::Runtime;
             }
             Syntax::Path(_) => return Constness::Const,
+            // An `impl` of the user's cannot run at build time.
+            Syntax::Unary(unary) if self.has_marked_type(&unary.expr) => return Constness::Runtime,
             Syntax::Unary(unary) if !matches!(unary.op, UnOp::Deref(_)) => {
                 return self.constness(&unary.expr);
             }
             Syntax::Cast(cast) => return self.constness(&cast.expr),
             Syntax::Field(access) => return self.constness(&access.base),
             Syntax::MethodCall(call)
-                if call.method == "len" && !self.is_marked_struct(&call.receiver) =>
+                if call.method == "len" && !self.has_marked_type(&call.receiver) =>
             {
                 return self.constness(&call.receiver);
             }
             // A comparison is hoisted alone, since `==` on enums cannot run at build time.
             Syntax::Binary(binary) if !compares(binary) => [&binary.right, &binary.left],
-            Syntax::Index(access) if !self.is_marked_struct(&access.expr) => {
+            Syntax::Index(access) if !self.has_marked_type(&access.expr) => {
                 [&access.index, &access.expr]
             }
             _ => return Constness::Runtime,
@@ -129,8 +131,11 @@ impl Lowerer<'_> {
         }
     }
 
-    fn is_marked_struct(&self, expr: &Syntax) -> bool {
-        matches!(ungrouped(expr), Syntax::Path(it) if matches!(self.marked_type(&it.path), Some(Type::Adt(_))))
+    fn has_marked_type(&self, expr: &Syntax) -> bool {
+        let Syntax::Path(syn::ExprPath { path, .. }) = ungrouped(expr) else { return false };
+        let owner = enum_of(path).and_then(|owner| self.names.get(&owner));
+        matches!(owner, Some(Interface::Type(Type::Adt(_))))
+            || matches!(self.marked_type(path), Some(Type::Adt(_)))
     }
 
     /// The type of a const that has `#[kernel]` on it or on its `impl`, once that has been asked for.

@@ -95,6 +95,7 @@ impl Lowerer<'_> {
             let value = match value? {
                 Value::Expr(value) => Value::Expr(self.code.limit_depth(value)),
                 Value::Never => Value::Expr(self.as_value(Value::Never, &Span::call_site())?),
+                tuple @ Value::Tuple(_) => self.settled(tuple),
                 other => other,
             };
             lowered.push((value, self.code.position()));

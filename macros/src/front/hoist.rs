@@ -43,6 +43,7 @@ pub struct Hoisted {
 }
 
 #[derive(Clone)]
+#[allow(clippy::large_enum_variant, reason = "a kernel has few of these")]
 pub enum Origin {
     /// A path, which may yet turn out to be a function's.
     Path(Site),

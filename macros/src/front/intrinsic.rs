@@ -8,7 +8,7 @@ use super::iterator::Iter;
 use super::library::{self, FUNCTIONS, HELPERS};
 use super::{Lowerer, Value};
 use crate::diagnostic::{Diagnostic, Result, untyped};
-use crate::ir::{Expr, Prim, Type};
+use crate::ir::{Expr, ExprKind, Prim, RowOp, Type};
 
 impl Lowerer<'_> {
     /// Calls an intrinsic, or else one of the library's own functions.
@@ -61,6 +61,13 @@ impl Lowerer<'_> {
             ("counted", [Value::Expr(any), Value::Expr(last), item]) => {
                 Iter::Counted(self.counted(any.clone(), last.clone(), item.clone())?).into()
             }
+            ("combines", [Value::Expr(total), Value::Expr(item)]) => {
+                let always = self.flag(true, span);
+                let marked = ExprKind::Row(RowOp::Combines, vec![total.clone(), item.clone()]);
+                let is_row = self.signature.has_slices();
+                Value::Expr(if is_row { Expr { kind: marked, ..always } } else { always })
+            }
+            ("combines", _) => Value::Expr(self.flag(true, span)),
             ("repeatable", [make]) => self.repeatable(make.clone(), span)?,
             ("started", [step]) => Iter::Step(step.clone()).into(),
             ("into_iter", [iterable]) => Value::Iterator(self.iterator(iterable.clone(), span)?),

@@ -15,7 +15,6 @@ use super::types::ungrouped;
 use super::{Lowerer, Value};
 use crate::chain::Interface;
 use crate::diagnostic::{Result, refuse};
-use crate::ir::ops;
 
 type Lower<'b, L, T> = &'b dyn Fn(&mut L) -> Result<T>;
 
@@ -137,7 +136,11 @@ impl Lowerer<'_> {
     /// Lowers the matched value. A place is not copied if a guard may write it, for later arms.
     fn scrutinee(&mut self, expr: &syn::Expr, guards_write: bool) -> Result<Value> {
         Ok(match self.expr(expr)? {
-            Value::Expr(place) if guards_write && is_place(expr) && place.root().is_some() => {
+            Value::Expr(place)
+                if guards_write
+                    && is_place(expr)
+                    && (place.root().is_some() || place.slice().is_some()) =>
+            {
                 Value::Expr(place)
             }
             Value::Expr(value) => Value::Expr(self.code.as_temp(value)),
@@ -170,9 +173,9 @@ fn may_write(expr: &syn::Expr, names: &Names) -> bool {
     impl Visit<'_> for WriteFinder<'_> {
         fn visit_expr(&mut self, expr: &syn::Expr) {
             self.1 |= match expr {
-                syn::Expr::Assign(_) => true,
+                // A method of the user's may have a built-in one's name, and take `&mut self`.
+                syn::Expr::Assign(_) | syn::Expr::MethodCall(_) => true,
                 syn::Expr::Binary(binary) => operator(&binary.op).is_some_and(|(_, it)| it),
-                syn::Expr::MethodCall(call) => ops::named(&call.method.to_string()).is_none(),
                 syn::Expr::Call(call) => !matches!(
                     ungrouped(&call.func),
                     syn::Expr::Path(callee) if matches!(

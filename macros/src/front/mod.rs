@@ -4,7 +4,7 @@
 //! inference is done. rustc checks the function itself; this only has to agree with it on the
 //! programs that it accepts. Where that rests on a guess, the guess is an [`assumption`].
 //!
-//! Closures, iterators and slices leave no trace in the IR: see [`value`]. The standard library's
+//! Closures, iterators and views of slices leave no trace in the IR: see [`value`]. The standard library's
 //! methods on them are written in the kernel language, in [`library`].
 
 mod assign;
@@ -96,6 +96,8 @@ struct Lowerer<'a> {
     types: Inference,
     scopes: Scopes,
     frame: Frame,
+    /// In a row kernel, the block that a panic leaves.
+    on_panic: Option<Label>,
     code: Builder,
     /// The loops and labelled blocks that are open, innermost last.
     targets: Vec<JumpTarget>,
@@ -162,6 +164,7 @@ impl<'a> Lowerer<'a> {
             types,
             scopes: Scopes::of_namespace(0),
             frame: Frame { source, exit: None },
+            on_panic: None,
             code: Builder::default(),
             targets: Vec::new(),
             blocks: 0,
@@ -179,6 +182,9 @@ impl<'a> Lowerer<'a> {
             return self.body_on_placeholders(item);
         }
         self.params(&item.sig)?;
+        if self.signature.has_slices() {
+            return self.row_body(&item.block);
+        }
         let value = self.block(&item.block)?;
         if matches!(value, Value::Unit) && self.signature.result.is_unit() {
             return Ok(());
@@ -216,7 +222,7 @@ impl<'a> Lowerer<'a> {
         let (lengths, signature) = (self.signature_lengths(), self.signature.clone());
         self.result = self.types.instantiate(&signature.result, None, &lengths);
         let mut declared = Vec::new();
-        for (param, ir::ParamType { ty, writable }) in
+        for (param, ir::ParamType { ty, writable, .. }) in
             types::typed_params(written).zip(&signature.params)
         {
             let kind = if *writable { LocalKind::Pointer } else { LocalKind::Immutable };
@@ -228,8 +234,12 @@ impl<'a> Lowerer<'a> {
             declared.push((&param.pat, self.code.read(local, param.pat.span()), *writable));
         }
         self.scopes.enter(Items::default());
-        for (pattern, param, writable) in declared {
+        for (at, (pattern, param, writable)) in declared.into_iter().enumerate() {
             match &**pattern {
+                _ if signature.params[at].is_slice => {
+                    let slice = self.slice_param(at, writable, param.span);
+                    self.bind(pattern, slice.into())?
+                }
                 _ if writable => self.bind(pattern, Value::Borrowed(param))?,
                 syn::Pat::Ident(syn::PatIdent {
                     ident, mutability: None, subpat: None, ..

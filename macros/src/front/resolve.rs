@@ -116,6 +116,7 @@ impl Lowerer<'_> {
             ops,
             callees,
             constants,
+            labels: self.blocks,
         };
         length::check_sizes(&mut function);
         Ok(function)

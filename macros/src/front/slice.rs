@@ -1,4 +1,4 @@
-//! Lowers indexing, and slices: views of part of an array or a const table.
+//! Lowers indexing, and slices: views of part of an array, a const table or a row.
 
 use proc_macro2::Span;
 use syn::spanned::Spanned;
@@ -9,7 +9,7 @@ use super::infer::{Bound, Term};
 use super::iterator::Range;
 use super::{Lowerer, Value, library};
 use crate::diagnostic::{Diagnostic, Result, untyped};
-use crate::ir::{Expr, ExprKind, Literal, Prim, TypeId};
+use crate::ir::{Expr, ExprKind, Literal, LocalId, Prim, RowOp, TypeId};
 
 /// Positions and lengths are `u32`s, which every GPU computes with quickly.
 #[derive(Clone)]
@@ -30,6 +30,8 @@ pub enum Base {
     Array(Expr),
     /// An index into the function's constants.
     Table(usize),
+    /// The position of a row kernel's slice parameter.
+    Param(usize),
 }
 
 impl Lowerer<'_> {
@@ -55,13 +57,14 @@ impl Lowerer<'_> {
     }
 
     pub(super) fn exclusive_slice(&mut self, slice: &Slice) -> Result<Slice> {
-        let Base::Array(array) = &slice.base else {
-            return untyped(
-                slice.len.span,
-                "a kernel cannot change a const; copy it with a typed `let mut`",
-            );
+        let base = match &slice.base {
+            Base::Array(array) => Base::Array(self.borrowable(array.clone())),
+            Base::Param(param) => Base::Param(*param),
+            Base::Table(_) => {
+                let message = "a kernel cannot change a const; copy it with a typed `let mut`";
+                return untyped(slice.len.span, message);
+            }
         };
-        let base = Base::Array(self.borrowable(array.clone()));
         Ok(Slice { base, is_exclusive: true, ..slice.clone() })
     }
 
@@ -115,6 +118,14 @@ impl Lowerer<'_> {
     /// The item at a `usize` index, or the last one if that is beyond the end.
     pub(super) fn index(&mut self, slice: &Slice, index: Expr) -> Result<Expr> {
         self.expect(&index, Prim::Usize)?;
+        if let Base::Param(param) = slice.base {
+            let index = self.op("slice_index", vec![index.clone()], index.span)?;
+            return Ok(self.param_item(
+                slice,
+                RowOp::Item { slice: param, is_clamped: true },
+                index,
+            ));
+        }
         let (span, last) = (index.span, self.minus_one(slice.len.clone())?);
         let last = self.cast_as(last, Prim::Usize);
         let position = self.op("in_range", vec![index, last], span)?;
@@ -130,9 +141,29 @@ impl Lowerer<'_> {
 
     /// The item at a position that is known to be within the slice.
     pub(super) fn item(&mut self, slice: &Slice, position: Expr) -> Result<Value> {
-        let position = self.in_base(slice, position)?;
-        let item = self.element(slice, position);
+        self.expect(&position, Prim::U32)?;
+        let item = if let Base::Param(param) = slice.base {
+            self.param_item(slice, RowOp::Item { slice: param, is_clamped: false }, position)
+        } else {
+            let position = self.in_base(slice, position)?;
+            self.element(slice, position)
+        };
         Ok(if slice.is_exclusive { Value::Borrowed(item) } else { Value::Expr(item) })
+    }
+
+    /// All of the slice parameter at this position, whose local has the type of its items.
+    pub(super) fn slice_param(&mut self, position: usize, is_exclusive: bool, span: Span) -> Slice {
+        let (item, ty) = (self.code.read(LocalId(position), span).ty, self.types.prim(Prim::U32));
+        let len = Expr { kind: ExprKind::Row(RowOp::Len(position), Vec::new()), ty, span };
+        let base = Base::Param(position);
+        Slice { base, capacity: len.clone(), start: None, len, item, is_exclusive }
+    }
+
+    fn param_item(&mut self, view: &Slice, item: RowOp, index: Expr) -> Expr {
+        let span = index.span;
+        let start = view.start.clone().unwrap_or_else(|| self.number(0, Prim::U32, span));
+        let operands = vec![start, view.len.clone(), self.code.as_temp(index)];
+        Expr { kind: ExprKind::Row(item, operands), ty: view.item, span }
     }
 
     fn element(&mut self, slice: &Slice, position: Expr) -> Expr {
@@ -140,6 +171,7 @@ impl Lowerer<'_> {
         let (span, position) = (position.span, self.code.as_temp(position));
         let kind = match (&slice.base, &position.kind, &slice.capacity.kind) {
             (Base::Table(table), ..) => ExprKind::Lookup(*table, position.into()),
+            (Base::Param(_), ..) => unreachable!("a parameter's items come from `param_item`"),
             (
                 Base::Array(array),
                 ExprKind::Literal(Literal::Int(at)),

@@ -168,7 +168,15 @@ fn passed_type(written: &syn::Type, names: &Names) -> Result<Type> {
 pub fn signature(written: &syn::Signature, names: &Names) -> Result<Signature> {
     let params = typed_params(written).map(|param| {
         let (ty, writable) = referent(&param.ty);
-        Ok(ParamType { ty: passed_type(ty, names)?, writable })
+        let syn::Type::Slice(slice) = ty else {
+            return Ok(ParamType::new(passed_type(ty, names)?, writable));
+        };
+        match value_type(&slice.elem, names)? {
+            ty @ (Type::Prim(_) | Type::Float) if ty != Type::Prim(Prim::Usize) => {
+                Ok(ParamType { ty, writable, is_slice: true })
+            }
+            _ => refuse(slice, "a launch takes slices only of what a tensor can hold"),
+        }
     });
     let params = params.collect::<Result<Vec<_>>>()?;
     // A parameter that is on the device takes two words for its address.
@@ -183,6 +191,7 @@ pub fn signature(written: &syn::Signature, names: &Names) -> Result<Signature> {
     Ok(Signature {
         generics: generics(written),
         has_grad: false,
+        is_detached: false,
         receiver: None,
         inlined: None,
         params,

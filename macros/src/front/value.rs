@@ -127,6 +127,9 @@ impl Lowerer<'_> {
     pub(super) fn settled(&mut self, value: Value) -> Value {
         match value {
             Value::Expr(value) if !self.is_hoisted(&value) => Value::Expr(self.code.as_temp(value)),
+            Value::Tuple(parts) => {
+                Value::Tuple(parts.into_iter().map(|it| self.settled(it)).collect())
+            }
             other => other,
         }
     }

@@ -103,7 +103,7 @@ fn naga_is_not_left_to_find_faults() {
         assert_eq!(expand(&kernel("let _a = x << true;")), Outcome::Compiled);
         let reversed = format!("for _i in (0..x){} {{}}", ".rev()".repeat(60));
         assert_eq!(expand(&kernel(&reversed)), Outcome::Compiled);
-        let blocks = nest("'a: {", "let _b: T = DEEP;", "}", 59);
+        let blocks = nest("if x > 0 {", "let _b: T = DEEP;", "}", 59);
         let alias = format!("#[kernel] type T = {};", nest("[", "u32", "; 1]", 72));
         assert_refused(expand(&(alias + &kernel(&blocks))), TOO_DEEP);
     });

@@ -1,51 +1,95 @@
 //! Finds the `&mut` parameters whose old value a launch need not load.
 
-use super::{Block, Expr, ExprKind, Function, LocalId, StmtKind, walk};
+use std::collections::BTreeMap;
 
-/// Whether every path through `function` overwrites `param` before it could be read.
-pub fn is_write_only(function: &Function, param: LocalId) -> bool {
-    liveness(&function.body, param) == Liveness::Dead
+use super::{Jump, Label, LocalId, Stmt, StmtKind, edit};
+
+/// How some code uses a variable.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    Read,
+    /// Overwrites it on every path, before it could be read.
+    Write,
+    Update,
 }
 
-/// Whether a block may need a parameter's value on entry. Branches merge by taking the greatest.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Liveness {
-    Dead,
-    Untouched,
-    Live,
+/// What a statement or a block does with a variable's value.
+#[derive(Clone, Copy)]
+pub struct Usage {
+    /// Whether it may read the value that the variable had before.
+    pub reads_old: bool,
+    /// Whether it is sure to replace all of the value.
+    pub overwrites: bool,
 }
 
-fn liveness(block: &Block, param: LocalId) -> Liveness {
-    let reads = |expr: &Expr| expr.reads(&|local| local == param);
-    for stmt in block {
-        let outcome = match &stmt.kind {
-            StmtKind::Let(_, Some(value)) | StmtKind::Assign(_, value) if reads(value) => {
-                Liveness::Live
-            }
-            StmtKind::Assign(Expr { kind: ExprKind::Local(local), .. }, _) if *local == param => {
-                Liveness::Dead
-            }
-            StmtKind::Call(_, call) if call.args.iter().any(reads) => Liveness::Live,
-            StmtKind::If(condition, ..) if reads(condition) => Liveness::Live,
-            StmtKind::If(_, yes, no) => liveness(yes, param).max(liveness(no, param)),
-            // The launch stores the parameter, so returning early keeps its old value.
-            StmtKind::Return(_) => Liveness::Live,
-            // A jump could skip any assignment in here.
-            StmtKind::Loop(_, body) | StmtKind::Block(_, body) => {
-                let mut is_live = false;
-                walk(body, &mut |inner| {
-                    is_live |= matches!(inner, StmtKind::Return(_))
-                        || inner.exprs().into_iter().any(reads);
-                });
-                if is_live { Liveness::Live } else { Liveness::Untouched }
-            }
-            StmtKind::Let(..) | StmtKind::Assign(..) | StmtKind::Call(..) | StmtKind::Jump(_) => {
-                Liveness::Untouched
-            }
-        };
-        if outcome != Liveness::Untouched {
-            return outcome;
-        }
+impl Usage {
+    pub fn of_local(block: &[Stmt], local: LocalId) -> Self {
+        Self::of(block, &|stmt| {
+            let (target, read) = match stmt {
+                StmtKind::Assign(place, value) => (place.as_local(), vec![value]),
+                other => (None, other.exprs()),
+            };
+            let reads_old = read.into_iter().any(|expr| expr.reads(&|it| it == local));
+            Self { reads_old, overwrites: target == Some(local) }
+        })
     }
-    Liveness::Untouched
+
+    /// `own` gives the usage of one statement. Those in its blocks are asked in turn.
+    pub fn of(block: &[Stmt], own: &dyn Fn(&StmtKind) -> Self) -> Self {
+        let mut paths = Paths { own, reads_old: false, exits: BTreeMap::new() };
+        let at_end = paths.follow(block, false);
+        let overwrites = at_end && paths.exits.into_values().all(|it| it);
+        Self { reads_old: paths.reads_old, overwrites }
+    }
+
+    /// The access of a variable that is written somewhere.
+    pub fn access(self) -> Access {
+        if self.overwrites && !self.reads_old { Access::Write } else { Access::Update }
+    }
+}
+
+pub fn of_local(block: &[Stmt], local: LocalId) -> Access {
+    match edit::assigned(block).contains(&local) {
+        true => Usage::of_local(block, local).access(),
+        false => Access::Read,
+    }
+}
+
+/// Follows every path, and tracks whether the variable has been overwritten on all that lead to a
+/// point. That holds, too, where none does.
+struct Paths<'a> {
+    own: &'a dyn Fn(&StmtKind) -> Usage,
+    reads_old: bool,
+    /// The same for the `break`s to each open label, and under `None` for the `return`s.
+    exits: BTreeMap<Option<Label>, bool>,
+}
+
+impl Paths<'_> {
+    fn follow(&mut self, block: &[Stmt], mut is_new: bool) -> bool {
+        for Stmt { kind, .. } in block {
+            let own = (self.own)(kind);
+            self.reads_old |= own.reads_old && !is_new;
+            is_new = match kind {
+                StmtKind::If(_, yes, no) => self.follow(yes, is_new) & self.follow(no, is_new),
+                StmtKind::Loop(label, body) | StmtKind::Block(label, body) => {
+                    let at_end = self.follow(body, is_new) || matches!(kind, StmtKind::Loop(..));
+                    self.exits.remove(&Some(*label)).unwrap_or(true) && at_end
+                }
+                StmtKind::For(each) => {
+                    self.follow(&each.body, is_new);
+                    is_new || own.overwrites
+                }
+                StmtKind::Jump(Jump::Break(label)) => self.leave(Some(*label), is_new),
+                StmtKind::Jump(Jump::Continue(_)) => true,
+                StmtKind::Return(_) => self.leave(None, is_new),
+                _ => is_new || own.overwrites,
+            };
+        }
+        is_new
+    }
+
+    fn leave(&mut self, target: Option<Label>, is_new: bool) -> bool {
+        *self.exits.entry(target).or_insert(true) &= is_new;
+        true
+    }
 }

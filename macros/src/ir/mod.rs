@@ -5,14 +5,22 @@
 //! makes shadowing and Rust's inner blocks disappear.
 
 pub mod access;
+mod builder;
+pub mod cursor;
+pub mod edit;
 pub mod ops;
 mod prim;
+mod rows;
+mod simplify;
 mod types;
 
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote};
 
+pub use builder::IrBuilder;
 pub use prim::Prim;
+pub use rows::{For, GroupOp, Parallel, RowOp};
+pub use simplify::simplify;
 pub use types::{Adt, Field, Generic, Len, Origin, ParamType, Receiver, Signature, Type, Variant};
 
 // Not in `prim.rs`, which the tests' build script includes without these crates.
@@ -28,13 +36,14 @@ impl ToTokens for Prim {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TypeId(pub usize);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct LocalId(pub usize);
 
 /// Names a [`StmtKind::Loop`] or a [`StmtKind::Block`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Label(pub usize);
 
+#[derive(Clone)]
 pub struct Function {
     pub name: syn::Ident,
     pub signature: Signature,
@@ -45,11 +54,27 @@ pub struct Function {
     pub ops: Vec<ops::Instance>,
     pub callees: Vec<Callee>,
     pub constants: Vec<Constant>,
+    /// No label is as great as this.
+    pub labels: usize,
 }
 
 impl Function {
     pub fn ty(&self, id: TypeId) -> &Type {
         &self.types[id.0]
+    }
+
+    pub fn local_type(&self, local: LocalId) -> &Type {
+        self.ty(self.locals[local.0].ty)
+    }
+
+    pub fn can_change(&self, local: LocalId) -> bool {
+        self.locals[local.0].kind != LocalKind::Immutable
+    }
+
+    /// The name of the op table's row that `expr` applies, and the operands.
+    pub fn op<'e>(&self, expr: &'e Expr) -> Option<(&'static str, &'e [Expr])> {
+        let ExprKind::Op(row, operands) = &expr.kind else { return None };
+        Some((self.ops[*row].op.name, operands))
     }
 
     /// The first 64-bit type in the function that WGSL lacks, if there is one.
@@ -76,6 +101,7 @@ impl Function {
     }
 }
 
+#[derive(Clone)]
 pub struct Local {
     pub name: String,
     pub ty: TypeId,
@@ -105,7 +131,9 @@ pub enum Form {
     Plain,
     /// Forward mode: also takes each parameter's tangent, and returns the result's.
     Tangent,
-    /// Writes each float parameter's gradient, given that of the result.
+    /// Reverse mode: gives each parameter's adjoint, from those of the outputs.
+    Adjoint,
+    /// What `backward` launches: writes each float input's gradient, given those of the outputs.
     Backward,
 }
 
@@ -149,20 +177,23 @@ pub enum ConstantOrigin {
 
 pub type Block = Vec<Stmt>;
 
+#[derive(Clone)]
 pub struct Stmt {
     pub kind: StmtKind,
     pub span: Span,
 }
 
+#[derive(Clone)]
 pub enum StmtKind {
     Let(LocalId, Option<Expr>),
-    /// The target is a local, or a part of one.
+    /// The target is a local, a part of one, or a slice's item.
     Assign(Expr, Expr),
     /// A call that may write through its arguments. It declares the local that takes its result.
     Call(Option<LocalId>, Call),
     If(Expr, Block, Block),
     /// Repeats until something jumps out.
     Loop(Label, Block),
+    For(Box<For>),
     /// Runs once, and may be left early.
     Block(Label, Block),
     Jump(Jump),
@@ -186,11 +217,7 @@ impl Jump {
 pub fn walk<'a>(block: &'a [Stmt], visit: &mut impl FnMut(&'a StmtKind)) {
     for Stmt { kind, .. } in block {
         visit(kind);
-        match kind {
-            StmtKind::If(_, yes, no) => [yes, no].into_iter().for_each(|arm| walk(arm, visit)),
-            StmtKind::Loop(_, body) | StmtKind::Block(_, body) => walk(body, visit),
-            _ => {}
-        }
+        kind.blocks().for_each(|block| walk(block, visit));
     }
 }
 
@@ -209,8 +236,19 @@ impl StmtKind {
             Self::Assign(place, value) => vec![place, value],
             Self::Call(_, call) => call.args.iter().collect(),
             Self::If(condition, ..) => vec![condition],
+            Self::For(each) => vec![&each.count],
             Self::Loop(..) | Self::Block(..) | Self::Jump(_) => Vec::new(),
         }
+    }
+
+    pub fn blocks(&self) -> impl Iterator<Item = &Block> {
+        let blocks = match self {
+            Self::If(_, yes, no) => [Some(yes), Some(no)],
+            Self::Loop(_, body) | Self::Block(_, body) => [Some(body), None],
+            Self::For(each) => [Some(&each.body), None],
+            _ => [None, None],
+        };
+        blocks.into_iter().flatten()
     }
 }
 
@@ -248,9 +286,10 @@ pub enum ExprKind {
     Call(Call),
     /// `&mut` of a local, as an argument of a [`StmtKind::Call`].
     Borrow(LocalId),
+    Row(RowOp, Vec<Expr>),
 }
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub enum Literal {
     Bool(bool),
     Int(i128),
@@ -284,6 +323,7 @@ impl Expr {
             ExprKind::Field(only, _) | ExprKind::Lookup(_, only) => std::slice::from_ref(only),
             ExprKind::Element(both) => &both[..],
             ExprKind::Op(_, args)
+            | ExprKind::Row(_, args)
             | ExprKind::Construct(args)
             | ExprKind::Call(Call { args, .. }) => args,
             _ => &[],
@@ -296,6 +336,20 @@ impl Expr {
             ExprKind::Local(local) | ExprKind::Borrow(local) => test(local),
             _ => self.operands().iter().any(|operand| operand.reads(test)),
         }
+    }
+
+    /// The slice parameter that this is an item of.
+    pub fn slice(&self) -> Option<usize> {
+        if let ExprKind::Row(RowOp::Item { slice, .. }, _) = self.kind { Some(slice) } else { None }
+    }
+
+    /// Whether the value depends on an item of a slice parameter that passes `test`.
+    pub fn reads_items(&self, test: &impl Fn(usize) -> bool) -> bool {
+        self.slice().is_some_and(test) || self.operands().iter().any(|it| it.reads_items(test))
+    }
+
+    pub fn as_local(&self) -> Option<LocalId> {
+        if let ExprKind::Local(local) = self.kind { Some(local) } else { None }
     }
 
     /// The local at the base of a place such as `a.b[i]`, or `None` if this is not a place.

@@ -224,8 +224,10 @@ impl Display for Type {
 #[derive(Clone, Debug, Hash)]
 pub struct Signature {
     pub generics: Vec<Generic>,
-    /// Whether it is a `#[kernel(grad)]`, and so has a tangent form.
+    /// Whether it is a `#[kernel(grad)]`, and so has a tangent form and an adjoint form.
     pub has_grad: bool,
+    /// Whether it is `detach`, whose result has no slope.
+    pub is_detached: bool,
     /// How a method takes its first parameter.
     pub receiver: Option<Receiver>,
     /// Where the source is, of a function that callers inline. It then lists no parameters here.
@@ -253,9 +255,21 @@ pub struct ParamType {
     pub ty: Type,
     /// Taken by `&mut`. A shared reference counts as a value: nothing can change behind it.
     pub writable: bool,
+    /// Whether it is a slice of `ty`s. Callers inline a kernel that has one, and never see this.
+    pub is_slice: bool,
+}
+
+impl ParamType {
+    pub fn new(ty: Type, writable: bool) -> Self {
+        Self { ty, writable, is_slice: false }
+    }
 }
 
 impl Signature {
+    pub fn has_slices(&self) -> bool {
+        self.params.iter().any(|param| param.is_slice)
+    }
+
     pub fn has_float(&self) -> bool {
         self.generics.contains(&Generic::Float)
     }

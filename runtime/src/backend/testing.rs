@@ -48,7 +48,7 @@ pub fn simulated_cuda() -> Result<Device> {
     let (nvrtc, compiled) = (Nvrtc::find(DRIVER_VERSION, HOPPER)?, Mutex::new(HashSet::new()));
     let hardware = format!("compiled by NVRTC {}, run on the CPU", nvrtc.version.0);
     let observe = move |plan: &Plan| {
-        for variant in Variants::of_plan(plan).all {
+        for variant in Variants::of_plan(plan, cuda::source::GROUP_LIMITS).all {
             if !lock(&compiled).contains(&variant) {
                 nvrtc.compile(&cuda::source::program(&variant)?)?;
                 plan.device.counters().compilations.increment();
@@ -66,7 +66,7 @@ pub fn programs_of(work: impl FnOnce(&Device) -> Result<()>) -> Result<[Vec<Stri
     let seen = programs.clone();
     let observe = move |plan: &Plan| {
         let [wgsl, cuda_c] = &mut *lock(&seen);
-        for variant in Variants::of_plan(plan).all {
+        for variant in Variants::of_plan(plan, cuda::source::GROUP_LIMITS).all {
             cuda_c.push(cuda::source::program(&variant)?);
         }
         wgsl.extend(wgsl_programs(plan)?);
@@ -80,7 +80,7 @@ pub fn programs_of(work: impl FnOnce(&Device) -> Result<()>) -> Result<[Vec<Stri
 fn wgsl_programs(plan: &Plan) -> Result<Vec<String>> {
     let quirks = Quirks { workgroup_bytes: 16 << 10, ..Quirks::default() };
     let limits = Limits { window_bytes: 1 << 62, windows: 7, table_words: 1 << 18, quirks };
-    let (pass, common) = (Pass::of_plan(plan), [1 << 62]);
+    let (pass, common) = (Pass::of_plan(plan, quirks), [1 << 62]);
     let dispatches =
         pass.dispatches(&pass.segments(limits)?, &common, 0, limits, limits.windows)?;
     let mut programs = Vec::from_iter(dispatches.iter().map(|it| it.program(&pass, 1, quirks)));

@@ -1,6 +1,7 @@
 //! The bound that lets one kernel serve `f32` and `f64`.
 
 use std::fmt::{Debug, Display};
+use std::iter;
 use std::ops::{
     Add, AddAssign, Div, DivAssign, Mul, MulAssign, Neg, Rem, RemAssign, Sub, SubAssign,
 };
@@ -44,6 +45,7 @@ macro_rules! float {
             + Neg<Output = Self> + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self>
             + Div<Output = Self> + Rem<Output = Self>
             + AddAssign + SubAssign + MulAssign + DivAssign + RemAssign
+            + iter::Sum + for<'a> iter::Sum<&'a Self> + iter::Product + for<'a> iter::Product<&'a Self>
         {
             /// 0.
             const ZERO: Self;

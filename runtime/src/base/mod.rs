@@ -17,6 +17,7 @@ pub use float::{Absent, Float};
 pub(crate) use layout::{Layout, element_count};
 pub use stats::Stats;
 pub(crate) use stats::{Counter, Counters};
+pub(crate) use storage::round_to_bf16;
 pub use storage::{Format, Holds, Storage};
 pub(crate) use value::to_words;
 pub use value::{Value, reinterpret, table_words, words_of};

@@ -55,6 +55,14 @@ impl Format {
     }
 }
 
+/// As `bf16::from_f32`, but with no branch.
+#[inline(always)]
+pub(crate) fn round_to_bf16(value: f32) -> u16 {
+    let bits = value.to_bits();
+    let rounded = bits.wrapping_add(0x7fff + (bits >> 16 & 1));
+    ((if value.is_nan() { bits | 0x40_0000 } else { rounded }) >> 16) as u16
+}
+
 /// The element type of a [`Buffer`](crate::Buffer). [`Holds`] lists them.
 pub trait Storage: sealed::Element {
     /// What a kernel computes with, such as `f32` for `bf16`.

@@ -33,6 +33,17 @@ pub(crate) trait Backend: Any + Send + Sync {
         1
     }
 
+    /// How many groups of this plan's rows fill the device. Only the plan's types and strides count.
+    fn resident_groups(&self, _: &Plan) -> Result<usize> {
+        // Enough for any host's threads, since a sum must not depend on their number.
+        Ok(64)
+    }
+
+    /// The most bytes that a launch with strides can reach in one tensor.
+    fn most_strided_bytes(&self) -> usize {
+        usize::MAX
+    }
+
     /// Refuses a tensor that a launch with strides could not reach.
     fn check_strided(&self, _: Region) -> Result<()> {
         Ok(())

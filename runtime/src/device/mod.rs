@@ -5,6 +5,7 @@ mod handle;
 mod memory;
 mod plan;
 mod prepared;
+mod rows;
 mod strided;
 
 pub(crate) use backend::{Backend, Block, Contents, LONGEST_RUN, Request};
@@ -13,4 +14,5 @@ pub(crate) use handle::OpenDevice;
 pub(crate) use memory::{Allocation, Borrow, ExternalMemory, Lock, Region, Substitute, within};
 pub(crate) use plan::{ListReduction, Mode, Operand, Plan, Summary};
 pub(crate) use prepared::Prepared;
+pub(crate) use rows::{MOST_ITEMS, Rows, SliceAxis};
 pub(crate) use strided::{AxisReduction, IndexSpace, StridedLoop, Strides};

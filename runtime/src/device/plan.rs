@@ -4,13 +4,14 @@
 //!
 //! - All its regions are on its device, and each holds the type of its parameter.
 //! - Each list has at least `lens[t]` elements for tensor `t`, or else all that its strides reach.
+//!   A slice also has all that its axis reaches from there.
 //! - No element is written at two positions, or is written and belongs to another region too. Only
 //!   exclusive arguments are written, and borrowed memory is checked for overlap.
 
 use std::borrow::Cow;
 use std::mem::discriminant;
 
-use super::{AxisReduction, Device, IndexSpace, Lock, Prepared, Region, StridedLoop};
+use super::{AxisReduction, Device, IndexSpace, Lock, Prepared, Region, Rows, StridedLoop};
 use crate::base::Result;
 use crate::kernel::{Combiner, Entry};
 
@@ -23,7 +24,7 @@ pub(crate) struct Plan<'a> {
     /// The length of each tensor. A plan that reaches a back end has at least one.
     pub lens: &'a [usize],
     /// Where each position's elements lie, unless they are consecutive. A plan with strides has one
-    /// tensor, whose length counts positions or, in [`Mode::Axes`], results.
+    /// tensor, unless its rows are chunks. Its length counts positions, results or groups of rows.
     pub strides: Option<&'a IndexSpace>,
     pub summary: Summary<'a>,
     /// Where a back end may keep work for the next run. Only a launch on bound lists has it.
@@ -39,6 +40,8 @@ pub(crate) enum Mode<'a> {
     Reduce(ListReduction<'a>),
     /// Combines them along axes.
     Axes(&'a AxisReduction<'a>),
+    /// Stores each row's own, for a kernel that takes slices.
+    Rows(&'a Rows),
 }
 
 #[derive(Clone, Copy)]
@@ -140,6 +143,6 @@ impl<'a> Plan<'a> {
 
     pub fn strided(&self) -> Option<StridedLoop<'a>> {
         let axes = if let Mode::Axes(axes) = self.mode { Some(axes) } else { None };
-        self.strides.map(|elements| StridedLoop { elements, axes })
+        self.strides.map(|elements| StridedLoop { elements, axes, rows: self.rows() })
     }
 }

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use super::Rows;
 use crate::base::Layout;
 use crate::kernel::Combiner;
 
@@ -25,6 +26,7 @@ pub(crate) struct Strides {
 pub(crate) struct StridedLoop<'a> {
     pub elements: &'a IndexSpace,
     pub axes: Option<&'a AxisReduction<'a>>,
+    pub rows: Option<&'a Rows>,
 }
 
 /// One pass of a reduction along axes, in which each thread works alone.

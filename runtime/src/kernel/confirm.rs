@@ -6,6 +6,8 @@
 use std::cmp::Ordering;
 use std::marker::PhantomData;
 
+/// With this in scope, a namesake of `fold_unordered` is ambiguous.
+pub use super::marks::Unordered;
 pub use crate::base::Absent;
 
 /// The macros that a kernel may use. Beside a glob of these, one of the user's is ambiguous.

@@ -1,8 +1,9 @@
 //! The const data that describes a kernel.
 
+use super::{RowDef, SliceDef};
 use crate::base::Format;
 
-/// A kernel in both shader languages. It knows of one element, and nothing of buffers.
+/// A kernel in both shader languages. It knows of one element or one row, and nothing of buffers.
 #[derive(Clone, Copy)]
 pub struct Def {
     pub name: &'static str,
@@ -18,6 +19,8 @@ pub struct Def {
     pub callees: &'static [&'static Def],
     /// Appends the words of each `const` that the kernel uses.
     pub constants: fn(&mut Vec<Vec<u32>>),
+    /// `None` unless the kernel takes slices.
+    pub rows: Option<&'static RowDef>,
 }
 
 impl Def {
@@ -32,12 +35,25 @@ impl Def {
         cuda: Source { support: &[], text: "" },
         callees: &[],
         constants: |_| {},
+        rows: None,
     };
 
     pub(crate) fn constant_words(&self) -> Vec<Vec<u32>> {
         let mut constants = Vec::new();
         (self.constants)(&mut constants);
         constants
+    }
+
+    /// The most packs that a GPU's thread may take in a round. Each is a copy of the kernel and of the
+    /// code for its values, and drivers are slow to compile many copies of a large one.
+    pub(crate) fn most_unroll(&self) -> usize {
+        let layouts = self.params.iter().map(|param| &param.layout).chain([&self.result]);
+        (64 / layouts.map(TypeLayout::words).max().unwrap_or(1).max(1)).max(1)
+    }
+
+    /// `None` unless this operand is a slice. Its layout is then that of an item.
+    pub(crate) fn slice(&self, operand: usize) -> Option<&'static SliceDef> {
+        self.rows?.slices.get(operand)?.as_ref()
     }
 
     /// The name, use and type of a launch's operand: a parameter, or after those a map's output.

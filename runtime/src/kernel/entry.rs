@@ -10,11 +10,21 @@ use crate::base::Float;
 /// A kernel's definition, and its functions for the CPU.
 #[derive(Clone, Copy)]
 pub struct Entry {
-    def: &'static Def,
+    pub(super) def: &'static Def,
     pub(crate) tile: TileFn,
     /// Like `tile`, but it adds the results to their column, which spares a sum a second pass.
     pub(crate) adding_tile: Option<TileFn>,
     pub(crate) fold: fn(usize, &mut [u32]),
+    /// Whether a compound parameter's column has a lane for each element, as a primitive's does.
+    pub(crate) has_lanes: bool,
+}
+
+/// A backward kernel, and how many of its first and its last parameters are gradients of each kind.
+#[derive(Clone, Copy)]
+pub struct BackwardEntry {
+    pub kernel: Entry,
+    pub gradients: usize,
+    pub upstreams: usize,
 }
 
 pub(crate) type TileFn = fn(usize, &mut [Column<'_>]);
@@ -50,7 +60,13 @@ impl Entry {
         if const { REDUCES && are_f32(K::DEF.result.leaves) } {
             adding_tile = Some(vectorized::<K, F, true>);
         }
-        Self { def: K::def(), tile: vectorized::<K, F, false>, adding_tile, fold: K::fold }
+        Self {
+            def: K::def(),
+            tile: vectorized::<K, F, false>,
+            adding_tile,
+            fold: K::fold,
+            has_lanes: false,
+        }
     }
 
     pub fn def(self) -> &'static Def {

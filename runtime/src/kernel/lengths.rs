@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
-use super::{Def, Leaf, ParamDef, Prim, TypeLayout, link};
+use super::{Def, Leaf, LoopDef, ParamDef, Prim, RowDef, TypeLayout, link};
 use crate::base::lock;
 
 /// The length of an array that is not at hand, such as a row of a table.
@@ -25,7 +25,25 @@ pub fn with_lengths(template: &'static Def) -> &'static Def {
     let params = template.params.iter();
     let params = params.map(|it| ParamDef { layout: layout(&it.layout, &constants), ..*it });
     let (params, result) = (Vec::from_iter(params).leak(), layout(&template.result, &constants));
-    lock(&DEFS).entry(address).or_insert(Box::leak(Box::new(Def { params, result, ..*template })))
+    let rows = template.rows.map(|rows| {
+        let parallel = rows.parallel.iter().map(|it| {
+            let [captures, totals] = [&it.captures, &it.totals].map(|it| layout(it, &constants));
+            LoopDef { captures, totals, ..*it }
+        });
+        let broadcasts =
+            Vec::from_iter(rows.broadcasts.iter().map(|it| layout(it, &constants))).leak();
+        &*Box::leak(Box::new(RowDef {
+            parallel: Vec::from_iter(parallel).leak(),
+            broadcasts,
+            ..*rows
+        }))
+    });
+    lock(&DEFS).entry(address).or_insert(Box::leak(Box::new(Def {
+        params,
+        result,
+        rows,
+        ..*template
+    })))
 }
 
 fn layout(template: &TypeLayout, constants: &[Vec<u32>]) -> TypeLayout {

@@ -5,19 +5,26 @@
 pub mod confirm;
 mod def;
 mod entry;
+mod identity;
 pub mod lengths;
 pub mod link;
+pub mod marks;
 mod reduction;
+mod rows;
+pub mod slice;
 mod tile;
 
 pub use def::{Access, Def, Leaf, ParamDef, Prim, Source, TypeLayout};
-pub use entry::Entry;
 pub(crate) use entry::TileFn;
+pub use entry::{BackwardEntry, Entry};
 pub use reduction::{Combine, Combiner, Reduction};
+pub use rows::{LengthFault, Loop, LoopDef, RowDef, SliceDef, SourceLine, loops};
 pub use tile::{Column, TILE, fold, store_result};
 
 /// Marks the form of a `#[kernel(grad)]` that also takes and returns tangents, for its callers.
 pub struct Tangent<F>(F);
+/// Marks the form that gives its callers the adjoints of its parameters.
+pub struct Adjoint<F>(F);
 /// Marks its backward kernel.
 pub struct Backward<F>(F);
 
@@ -55,6 +62,9 @@ pub trait Undefined<T> {
     const __Tangent: T = unreachable!();
     const __Tangentf32: T = unreachable!();
     const __Tangentf64: T = unreachable!();
+    const __Adjoint: T = unreachable!();
+    const __Adjointf32: T = unreachable!();
+    const __Adjointf64: T = unreachable!();
 }
 
 /// Spreads an error in a part of a type to the whole of it.
@@ -66,13 +76,12 @@ impl<T> Identity for T {
     type Is = T;
 }
 
-/// Never implemented. It gives the error for a `backward` that a `#[kernel(grad)]` cannot have.
+/// Never implemented. It gives the error for the `apply` of a kernel that returns a tuple.
 #[diagnostic::on_unimplemented(
-    message = "this kernel has no `backward` or `apply`, though other kernels can use its derivative",
-    label = "these need a kernel that takes a float, returns one float, and has no `&mut`",
-    note = "call it from such a kernel, with one for each result"
+    message = "this kernel has no `apply`, since a tensor cannot hold a tuple",
+    note = "write each of its floats to a `&mut` parameter, and `apply` returns a tensor for each"
 )]
-pub trait HasBackward {}
+pub trait HasPlainOutputs {}
 
 /// Implemented by the hidden type that shares a kernel's name. `F` is `()`, or for a generic kernel
 /// the float of one instance. Either may be marked, and followed in a tuple by [`consts`].
@@ -80,7 +89,8 @@ pub trait HasBackward {}
 /// # Safety
 ///
 /// The GPUs run the text in `DEF` unchecked. It must be a function with the parameters and result
-/// that `DEF` declares, and touch no memory but those and its own locals.
+/// that `DEF` declares, and touch no memory but those and its own locals. It may reach slices only
+/// through the functions that the runtime defines for it.
 #[allow(unsafe_code, reason = "the back ends trust the definition")]
 pub unsafe trait Kernel<F> {
     const DEF: &'static Def;
@@ -96,6 +106,7 @@ pub unsafe trait Kernel<F> {
     /// There is a column for each parameter, and then one for the result if there is one. Those
     /// of primitives and of the result are laid out with a stride of `TILE` (see `Value::load`).
     /// That of a compound parameter holds one value, which serves the whole tile.
+    /// That of a slice holds rows, and a kernel that has one takes a last column of their shapes.
     fn tile<const ADDS: bool>(_len: usize, _columns: &mut [Column<'_>]) {}
 
     /// For a kernel of the form `fn(V, V) -> V`, combines the lanes of a column into the first.

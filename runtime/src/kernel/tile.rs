@@ -19,19 +19,29 @@ pub enum Column<'a> {
 
 impl Column<'_> {
     #[inline(always)]
-    pub fn readable(&self, words: usize) -> &[u32] {
+    pub fn all(&self) -> &[u32] {
         match self {
-            Self::Shared(column) => &column[..words],
-            Self::Exclusive(column) => &column[..words],
+            Self::Shared(column) => column,
+            Self::Exclusive(column) => column,
         }
     }
 
     #[inline(always)]
-    pub fn writable(&mut self, words: usize) -> &mut [u32] {
+    pub fn all_mut(&mut self) -> &mut [u32] {
         match self {
             Self::Shared(_) => unreachable!("a parameter that is written gets an exclusive column"),
-            Self::Exclusive(column) => &mut column[..words],
+            Self::Exclusive(column) => column,
         }
+    }
+
+    #[inline(always)]
+    pub fn readable(&self, words: usize) -> &[u32] {
+        &self.all()[..words]
+    }
+
+    #[inline(always)]
+    pub fn writable(&mut self, words: usize) -> &mut [u32] {
+        &mut self.all_mut()[..words]
     }
 }
 

@@ -15,6 +15,8 @@ use crate::device::Region;
 /// | `&`[`PerTensor`](crate::PerTensor) | its tensor's value |
 /// | [`Index`] | its position in its tensor |
 /// | [`Unused`], or the `None` of an `Option` of these | zero |
+///
+/// A `&[V]` parameter takes a row: a tensor's last axis, or one of its [`chunks`](crate::chunks).
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be passed to a kernel's `{V}` parameter",
     label = "not an input of `{V}`",
@@ -88,6 +90,16 @@ impl<'a> Argument<'a> {
         ))
     }
 
+    /// Cuts its tensors into rows of `len`.
+    pub(crate) fn in_chunks(self, len: usize) -> Self {
+        match self.kind {
+            ArgumentKind::Tensors(regions) => {
+                Self { kind: ArgumentKind::Chunks(regions, len), ..self }
+            }
+            _ => self,
+        }
+    }
+
     pub(crate) fn of_bound(list: &'a BoundRegions<'a>) -> Self {
         Self::new(ArgumentKind::Tensors(Regions::Bound(list)))
     }
@@ -101,6 +113,8 @@ pub(crate) enum ArgumentKind<'a> {
     /// A single tensor is a list of one.
     Tensors(Regions<'a>),
     Shaped(Region<'a>, &'a Layout),
+    /// Tensors that are cut into rows of this length.
+    Chunks(Regions<'a>, usize),
     PerTensor(Region<'a>),
     Scalar(Region<'a>),
     Host(Vec<u32>),
@@ -113,19 +127,25 @@ pub(crate) enum ArgumentKind<'a> {
 impl ArgumentKind<'_> {
     pub fn regions(&self) -> &[Region<'_>] {
         match self {
-            Self::Tensors(Regions::Many(regions)) => regions,
-            Self::Tensors(Regions::Slice(regions)) => regions,
-            Self::Tensors(Regions::Bound(list)) => &list.regions,
-            Self::Tensors(Regions::One(region))
-            | Self::Shaped(region, _)
-            | Self::PerTensor(region)
-            | Self::Scalar(region) => std::slice::from_ref(region),
+            Self::Tensors(list) | Self::Chunks(list, _) => match list {
+                Regions::One(region) => std::slice::from_ref(region),
+                Regions::Many(regions) => regions,
+                Regions::Slice(regions) => regions,
+                Regions::Bound(list) => &list.regions,
+            },
+            Self::Shaped(region, _) | Self::PerTensor(region) | Self::Scalar(region) => {
+                std::slice::from_ref(region)
+            }
             Self::Host(_) | Self::Index { .. } | Self::Unused => &[],
         }
     }
 
     pub fn bound(&self) -> Option<&BoundRegions<'_>> {
         if let Self::Tensors(Regions::Bound(list)) = self { Some(list) } else { None }
+    }
+
+    pub fn chunk_len(&self) -> Option<usize> {
+        if let Self::Chunks(_, len) = self { Some(*len) } else { None }
     }
 
     pub fn is_shaped(&self) -> bool {

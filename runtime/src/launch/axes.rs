@@ -6,8 +6,7 @@ use kernwise_macros::kernel;
 
 use super::broadcast::ReducedOutputs;
 use super::planner::Planner;
-use super::signature;
-use super::{Argument, ArgumentKind};
+use super::{Argument, ArgumentKind, row_sums, signature};
 use crate::base::{Format, Layout, Result};
 use crate::device::{
     Allocation, AxisReduction, Contents, IndexSpace, LONGEST_RUN, Mode, Operand, Plan, Region,
@@ -26,10 +25,13 @@ pub(super) fn run(planner: Planner, reduced: ReducedOutputs, combiner: &Combiner
     let Some(space) = &planner.space else { return planner.run(Mode::Elements) };
     let mut outputs =
         reduced.indices(space.operands.len()).filter(|&at| space.operands[at].is_some());
-    if *planner.lens == [0] {
+    if let Some(rows) = &planner.rows {
+        return row_sums::run(&planner, rows, space, &Vec::from_iter(outputs), combiner);
+    } else if *planner.lens == [0] {
         return outputs.try_for_each(|at| {
-            let identity = Argument::new(ArgumentKind::Host(combiner.identity(def.operand(at).2)));
-            fill(planner.operands[at].regions()[0], space, at, identity)
+            let (region, identity) =
+                (planner.operands[at].regions()[0], combiner.identity(def.operand(at).2));
+            fill(region, &output_layout(space, at), identity, planner.kernel)
         });
     }
 
@@ -60,7 +62,7 @@ pub(super) fn run(planner: Planner, reduced: ReducedOutputs, combiner: &Combiner
 }
 
 /// The axes along which an output is broadcast.
-fn reduced_axes(space: &IndexSpace, operand: usize) -> Vec<usize> {
+pub(super) fn reduced_axes(space: &IndexSpace, operand: usize) -> Vec<usize> {
     let strides = space.operands[operand].iter().flat_map(|it| it.strides.iter().enumerate());
     strides.filter(|&(axis, &by)| by == 0 && space.shape[axis] > 1).map(|(axis, _)| axis).collect()
 }
@@ -119,24 +121,44 @@ fn reduce<'a>(
         let strides =
             space.operands[output].iter().flat_map(|it| kept.iter().map(|&at| it.strides[at]));
         let totals = Layout { shape: shape_with(1), strides: with_middle(strides, outer.len(), 0) };
-        let partial = [Argument::new(ArgumentKind::Shaped(partial, &layout))];
         let out = Argument::new(ArgumentKind::Shaped(region, &totals)).exclusive();
-        let next =
-            Planner::new(copier(region.format()), &partial, Some(&out), ReducedOutputs::Result)?;
-        run(next, ReducedOutputs::Result, combiner)?;
+        combine(planner.kernel, (partial, &layout), &out, combiner)?;
     }
     Ok(())
 }
 
-/// Sets all elements of an output to `value`, for a reduction that has no terms.
-fn fill(region: Region, space: &IndexSpace, output: usize, value: Argument) -> Result<()> {
+/// Reduces the `partials` that `kernel` has written into `out`.
+pub(super) fn combine(
+    kernel: Entry,
+    (partials, layout): (Region, &Layout),
+    out: &Argument,
+    combiner: &Combiner,
+) -> Result<()> {
+    let (copier, partials) = (
+        copier(kernel, partials.format()),
+        [Argument::new(ArgumentKind::Shaped(partials, layout))],
+    );
+    run(
+        Planner::new(copier, &partials, Some(out), ReducedOutputs::Result)?,
+        ReducedOutputs::Result,
+        combiner,
+    )
+}
+
+/// An output's own layout, which has a length of 1 along each axis that it is broadcast along.
+pub(super) fn output_layout(space: &IndexSpace, output: usize) -> Layout {
     let strides = Vec::from_iter(space.operands[output].iter().flat_map(|it| it.strides.clone()));
     let shape = space.shape.iter().zip(&strides).map(|(&len, &by)| if by == 0 { 1 } else { len });
-    let layout = Layout { shape: shape.collect(), strides };
-    let out = Argument::new(ArgumentKind::Shaped(region, &layout)).exclusive();
+    Layout { shape: shape.collect(), strides }
+}
+
+/// Gives all elements of one of `kernel`'s outputs the value that has these `words`.
+pub(crate) fn fill(region: Region, layout: &Layout, words: Vec<u32>, kernel: Entry) -> Result<()> {
+    let out = Argument::new(ArgumentKind::Shaped(region, layout)).exclusive();
     match region.len() {
         0 => Ok(()),
-        _ => copier(region.format()).map_into(out, &mut [value]),
+        _ => copier(kernel, region.format())
+            .map_into(out, &mut [Argument::new(ArgumentKind::Host(words))]),
     }
 }
 
@@ -146,8 +168,12 @@ fn with_middle<T>(items: impl Iterator<Item = T>, place: usize, middle: T) -> Ve
     items
 }
 
-/// A kernel that returns its argument, which a tensor of this format can hold.
-fn copier(format: Format) -> Entry {
+/// A kernel that returns its argument, which a tensor of this format can hold. If that is compound,
+/// it is a result of `kernel`.
+pub(crate) fn copier(kernel: Entry, format: Format) -> Entry {
+    if let Format::Words(_) = format {
+        return kernel.identity();
+    }
     macro_rules! copiers {
         ($($format:pat => $ty:ident),*) => {
             match format.computed() {$(

@@ -44,7 +44,7 @@ enum ArgumentKey {
 
 fn key(arg: &NamedArgument) -> Option<ArgumentKey> {
     Some(match *arg.kind {
-        ArgumentKind::Tensors(_) | ArgumentKind::Shaped(..) => {
+        ArgumentKind::Tensors(_) | ArgumentKind::Shaped(..) | ArgumentKind::Chunks(..) => {
             ArgumentKey::List { id: arg.kind.bound()?.id }
         }
         ArgumentKind::PerTensor(_) => ArgumentKey::PerTensor,

@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::ArgumentKind;
 use super::check::NamedArgument;
 use crate::base::{Error, Layout, Result, element_count};
-use crate::device::{IndexSpace, Strides};
+use crate::device::{IndexSpace, Region, Strides};
 
 /// The outputs that may be broadcast, because the values that fall on one element are combined.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -14,8 +14,11 @@ pub(crate) enum ReducedOutputs {
     None,
     /// The last operand, which takes the kernel's results.
     Result,
-    /// This many leading operands of a backward kernel, whose last is the upstream gradient.
-    Gradients(usize),
+    /// The leading operands of a backward kernel, which ends in its upstream gradients.
+    Gradients {
+        gradients: usize,
+        upstreams: usize,
+    },
 }
 
 impl ReducedOutputs {
@@ -24,28 +27,42 @@ impl ReducedOutputs {
         match self {
             Self::None => 0..0,
             Self::Result => operands - 1..operands,
-            Self::Gradients(count) => 0..count,
+            Self::Gradients { gradients, .. } => 0..gradients,
         }
     }
 }
 
-/// The shape that the tensors broadcast to.
-pub(super) fn space(args: &[NamedArgument], reduced: ReducedOutputs) -> Result<IndexSpace> {
-    let mut layouts = args.iter().map(layout).collect::<Result<Vec<_>>>()?;
-    let (last, outputs) = (args.len() - 1, reduced.indices(args.len()));
-    // Reduced outputs and the upstream gradient cannot widen the shape: a sum would repeat terms.
-    let follows = |operand| {
-        outputs.contains(&operand) || (operand == last && reduced != ReducedOutputs::None)
-    };
+/// For each operand that is a slice and has a tensor, the length and the stride of its last axis.
+pub(super) type LastAxes = Vec<Option<(usize, isize)>>;
 
-    let rank = layouts.iter().flatten().map(|layout| layout.shape.len()).max().unwrap_or(0);
+/// The shape that the tensors broadcast to. A slice takes its tensor's last axis out of that.
+pub(super) fn space(
+    args: &[NamedArgument],
+    reduced: ReducedOutputs,
+) -> Result<(IndexSpace, LastAxes)> {
+    let mut layouts = args.iter().map(layout).collect::<Result<Vec<_>>>()?;
+    let upstreams =
+        if let ReducedOutputs::Gradients { upstreams, .. } = reduced { upstreams } else { 0 };
+    let (first_upstream, outputs) = (args.len() - upstreams, reduced.indices(args.len()));
+
+    let shapes = args.iter().zip(&layouts).map(|(arg, layout)| outer_shape(arg, layout.as_deref()));
+    let shapes = shapes.collect::<Result<Vec<_>>>()?;
+    let rank = shapes.iter().map(|shape| shape.len()).max().unwrap_or(0);
     let mut shape = vec![1; rank];
-    for operand in (0..=last).filter(|&operand| !follows(operand)) {
-        stretch(&mut shape, &args[operand], layouts[operand].as_deref())?;
+    // Reduced outputs and upstream gradients cannot widen the shape: a sum would repeat terms.
+    for operand in (0..first_upstream).filter(|operand| !outputs.contains(operand)) {
+        stretch(&mut shape, &args[operand], shapes[operand])?;
     }
-    if let ReducedOutputs::Gradients(gradients) = reduced {
-        shape_gradients(args, &mut layouts, gradients, &shape)?;
+    if let ReducedOutputs::Gradients { gradients, .. } = reduced {
+        shape_gradients(args, &mut layouts, gradients, first_upstream, &shape)?;
     }
+    let origins =
+        Vec::from_iter(layouts.iter().map(|layout| layout.as_ref().map_or(0, |it| it.origin())));
+    let last_axes = args.iter().zip(&mut layouts).map(|(arg, layout)| {
+        let layout = layout.as_mut().filter(|_| arg.is_slice)?.to_mut();
+        layout.shape.pop().zip(layout.strides.pop())
+    });
+    let last_axes = last_axes.collect();
 
     let positions = Layout::row_major(&shape)?;
     let operands = args.iter().zip(layouts).enumerate().map(|(operand, (arg, layout))| {
@@ -71,15 +88,27 @@ pub(super) fn space(args: &[NamedArgument], reduced: ReducedOutputs) -> Result<I
                 arg.name
             )));
         }
-        Ok(Some(Strides::broadcast(layout, rank)))
+        Ok(Some(Strides { origin: origins[operand], ..Strides::broadcast(layout, rank) }))
     });
-    Ok(IndexSpace { operands: operands.collect::<Result<_>>()?, shape })
+    Ok((IndexSpace { operands: operands.collect::<Result<_>>()?, shape }, last_axes))
+}
+
+/// The axes of an argument that broadcast.
+fn outer_shape<'a>(arg: &NamedArgument, layout: Option<&'a Layout>) -> Result<&'a [usize]> {
+    match layout.map(|layout| &layout.shape[..]) {
+        Some([]) if arg.is_slice => Err(Error::invalid(format!(
+            "`{}` is a slice, and its tensor has no axis to give it; pass one that has",
+            arg.name
+        ))),
+        Some([outer @ .., _]) if arg.is_slice => Ok(outer),
+        shape => Ok(shape.unwrap_or_default()),
+    }
 }
 
 /// Broadcasts `shape` with an argument's.
-fn stretch(shape: &mut [usize], arg: &NamedArgument, layout: Option<&Layout>) -> Result<()> {
-    let lens = layout.iter().flat_map(|layout| layout.shape.iter().rev());
-    for (common, &len) in shape.iter_mut().rev().zip(lens).filter(|(_, len)| **len != 1) {
+fn stretch(shape: &mut [usize], arg: &NamedArgument, own: &[usize]) -> Result<()> {
+    for (common, &len) in shape.iter_mut().rev().zip(own.iter().rev()).filter(|(_, len)| **len != 1)
+    {
         if ![1, len].contains(common) {
             return Err(Error::invalid(format!(
                 "`{}` has an axis of {len} where another argument has {common}; counted from the \
@@ -97,6 +126,7 @@ fn shape_gradients(
     args: &[NamedArgument],
     layouts: &mut [Option<Cow<Layout>>],
     gradients: usize,
+    first_upstream: usize,
     whole: &[usize],
 ) -> Result<()> {
     let adopt = |operand: usize, layout: &mut Option<Cow<Layout>>, shape: &[usize]| {
@@ -122,7 +152,23 @@ fn shape_gradients(
             )));
         }
     }
-    adopt(args.len() - 1, &mut layouts[args.len() - 1], whole)
+    (first_upstream..args.len()).try_for_each(|upstream| {
+        // A flat upstream gradient of a slice is split evenly among the rows.
+        let elements = args[upstream].kind.regions().first().map_or(0, Region::len);
+        let len = elements.checked_div(element_count(whole)?).unwrap_or(0);
+        let shape = Vec::from_iter(whole.iter().copied().chain(args[upstream].is_slice.then_some(len)));
+        adopt(upstream, &mut layouts[upstream], &shape)?;
+        match &layouts[upstream] {
+            Some(flat) if args[upstream].is_slice && flat.shape.len() < shape.len() && !args[upstream].kind.is_shaped() => {
+                Err(Error::invalid(format!(
+                    "`{}` has {elements} elements, which cannot be split evenly among rows of the shape \
+                     {whole:?}; pass one for each element of the output",
+                    args[upstream].name
+                )))
+            }
+            _ => Ok(()),
+        }
+    })
 }
 
 fn without_leading_ones(shape: &[usize]) -> &[usize] {
@@ -136,8 +182,13 @@ fn layout<'a>(arg: &NamedArgument<'a>) -> Result<Option<Cow<'a, Layout>>> {
             Layout::row_major(&[only.len()]).map(|it| Some(Cow::Owned(it)))
         }
         (ArgumentKind::Tensors(_), _) => Err(Error::invalid(format!(
-            "`{}` is a list, and a launch with shapes takes single tensors; launch once for each",
-            arg.name
+            "`{}` is a list, and a launch with {}; launch once for each",
+            arg.name,
+            if arg.is_slice {
+                "slices takes lists only in `chunks`"
+            } else {
+                "shapes takes single tensors"
+            },
         ))),
         _ => Ok(None),
     }

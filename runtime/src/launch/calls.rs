@@ -10,7 +10,7 @@ use super::planner::Planner;
 use crate::backend;
 use crate::base::{Error, Fieldwise, Format, Layout, Result, Value};
 use crate::device::{Allocation, Contents, Mode};
-use crate::kernel::{Access, Combiner, Def, Entry, Reduction};
+use crate::kernel::{Access, BackwardEntry, Combiner, Def, Entry, Reduction};
 
 #[allow(missing_docs, reason = "public only for generated code")]
 impl Entry {
@@ -67,7 +67,8 @@ impl Entry {
     ) -> Result<()> {
         let is_flat = matches!(out.kind, ArgumentKind::Tensors(_));
         let (combiner, reduced) = (op.combiner(), ReducedOutputs::Result);
-        if out.kind.is_shaped() || (is_flat && args.iter().any(|it| it.kind.is_shaped())) {
+        let has_shapes = self.def().rows.is_some() || args.iter().any(|it| it.kind.is_shaped());
+        if out.kind.is_shaped() || (is_flat && has_shapes) {
             self.plan(args, Some(&out), reduced, |planner| axes::run(planner, reduced, &combiner))
         } else {
             self.with_planner(args, |planner| planner.reduce(&combiner, &out))
@@ -98,14 +99,6 @@ impl Entry {
             axes::run(planner.with_output(&out)?, ReducedOutputs::Result, &combiner)?;
             Ok(memory)
         })
-    }
-
-    /// Launches a backward kernel. The gradients come first, and are summed where they broadcast.
-    pub fn backward(self, args: &mut [Argument]) -> Result<()> {
-        let gradients = self.def().params.iter().take_while(|param| param.access.writes()).count();
-        let reduced = ReducedOutputs::Gradients(gradients);
-        let sum = Combiner::ByField(Fieldwise::Sum);
-        self.plan(args, None, reduced, |planner| axes::run(planner, reduced, &sum))
     }
 
     /// As [`Self::plan`], for a call whose arguments are just the kernel's own.
@@ -147,6 +140,17 @@ impl Entry {
             true => format!("launch `{}` on {}", def.name, Vec::from_iter(shapes).join(", ")),
             false => format!("launch `{}`", def.name),
         }
+    }
+}
+
+#[allow(missing_docs, reason = "public only for generated code")]
+impl BackwardEntry {
+    /// The gradients come first, and are summed where they broadcast.
+    pub fn launch(self, args: &mut [Argument]) -> Result<()> {
+        let Self { kernel, gradients, upstreams } = self;
+        let reduced = ReducedOutputs::Gradients { gradients, upstreams };
+        let sum = Combiner::ByField(Fieldwise::Sum);
+        kernel.plan(args, None, reduced, |planner| axes::run(planner, reduced, &sum))
     }
 }
 

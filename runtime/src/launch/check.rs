@@ -15,6 +15,7 @@ use crate::kernel::TypeLayout;
 pub(super) struct NamedArgument<'a> {
     pub name: &'static str,
     pub writes: bool,
+    pub is_slice: bool,
     pub layout: &'static TypeLayout,
     pub kind: &'a ArgumentKind<'a>,
     pub summary: Summary<'a>,
@@ -32,7 +33,7 @@ pub(super) enum Domain {
 impl ArgumentKind<'_> {
     fn domain(&self) -> Option<Domain> {
         match self {
-            Self::Tensors(_) | Self::Shaped(..) => Some(Domain::Elements),
+            Self::Tensors(_) | Self::Shaped(..) | Self::Chunks(..) => Some(Domain::Elements),
             Self::PerTensor(_) => Some(Domain::Tensors),
             Self::Scalar(_) => Some(Domain::Scalar),
             Self::Host(_) | Self::Index { .. } | Self::Unused => None,
@@ -42,7 +43,7 @@ impl ArgumentKind<'_> {
 
 impl NamedArgument<'_> {
     /// One of the argument's tensors, as the caller would write it.
-    fn tensor(&self, index: usize) -> String {
+    pub fn tensor(&self, index: usize) -> String {
         match self.kind.regions().len() {
             1 => format!("`{}`", self.name),
             _ => format!("`{}[{index}]`", self.name),
@@ -50,15 +51,15 @@ impl NamedArgument<'_> {
     }
 }
 
-fn count(number: usize, noun: &str) -> String {
+pub(super) fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
-/// What the launch runs over, and the length of each tensor. A launch with shapes passes the
-/// number of positions that they `broadcast` to.
+/// What the launch runs over, and the length of each tensor. A launch with shapes or rows has
+/// `counted` those already.
 pub(super) fn extent<'a>(
     args: &[NamedArgument<'a>],
-    broadcast: Option<usize>,
+    counted: Option<Vec<usize>>,
     reduced: ReducedOutputs,
     lists_are_checked: bool,
 ) -> Result<(Domain, Cow<'a, [usize]>)> {
@@ -69,21 +70,21 @@ pub(super) fn extent<'a>(
              the function directly",
         ));
     };
-    let lens: Cow<[usize]> = match (broadcast, lead.kind.bound()) {
-        (Some(positions), _) => vec![positions].into(),
+    let is_counted = counted.is_some();
+    let lens: Cow<[usize]> = match (counted, lead.kind.bound()) {
+        (Some(lens), _) => lens.into(),
         (None, Some(list)) => list.lens[..].into(),
         (None, None) => lead.kind.regions().iter().map(Region::len).collect(),
     };
     for arg in args {
         let (name, leader) = (arg.name, lead.name);
         match arg.kind {
-            kind if kind.domain() == Some(domain) && (broadcast.is_some() || lists_are_checked) => {
-            }
+            kind if kind.domain() == Some(domain) && (is_counted || lists_are_checked) => {}
             kind if kind.domain() == Some(domain) => same_lengths(arg, lead, domain)?,
             ArgumentKind::Unused => {}
             _ if arg.writes => {
                 let fix = match reduced {
-                    ReducedOutputs::Gradients(_) => {
+                    ReducedOutputs::Gradients { .. } => {
                         "to sum them, pass one element with `shaped_mut(&[])`"
                     }
                     _ => "return a result and `reduce` it instead",

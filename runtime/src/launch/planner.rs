@@ -5,11 +5,10 @@ use std::sync::Arc;
 
 use super::broadcast::{self, ReducedOutputs};
 use super::check::{self, Domain, NamedArgument};
-use super::signature;
-use super::{Argument, ArgumentKind, BoundRegions};
+use super::{Argument, ArgumentKind, BoundRegions, chunks, rows, signature};
 use crate::base::Result;
 use crate::device::{
-    Allocation, Contents, Device, IndexSpace, ListReduction, Mode, Operand, Plan, Prepared,
+    Allocation, Contents, Device, IndexSpace, ListReduction, Mode, Operand, Plan, Prepared, Rows,
     Strides, Summary,
 };
 use crate::kernel::{Combiner, Entry};
@@ -23,6 +22,8 @@ pub(crate) struct Planner<'a> {
     pub(super) lens: Cow<'a, [usize]>,
     /// What the tensors broadcast to, if any has a shape.
     pub(super) space: Option<IndexSpace>,
+    /// The slices of a row kernel, which always has a space too.
+    pub(super) rows: Option<Rows>,
     summary: Summary<'a>,
     prepared: Option<Arc<Prepared>>,
 }
@@ -38,50 +39,88 @@ impl<'a> Planner<'a> {
         let args = args.iter().chain(out).enumerate().map(|(operand, Argument { kind, .. })| {
             let (name, access, layout) = kernel.def().operand(operand);
             let summary = kind.bound().map_or_else(|| Summary::of(kind.regions()), |it| it.summary);
-            NamedArgument { name, writes: access.writes(), layout, kind, summary }
+            let is_slice = kernel.def().slice(operand).is_some();
+            NamedArgument { name, writes: access.writes(), is_slice, layout, kind, summary }
         });
         let args = Vec::from_iter(args);
+        let has_rows = kernel.def().rows.is_some();
         let has_shapes = args.iter().any(|arg| arg.kind.is_shaped());
-        let space = has_shapes.then(|| broadcast::space(&args, reduced)).transpose()?;
-        let positions = space.as_ref().map(|space| space.shape.iter().product());
+        let (space, last_axes, counted) =
+            match args.iter().find(|arg| has_rows && arg.kind.chunk_len().is_some()) {
+                Some(lead) => {
+                    chunks::space(&args, lead, reduced).map(|it| (Some(it.0), it.1, Some(it.2)))?
+                }
+                None if has_shapes || has_rows => {
+                    let (space, last_axes) = broadcast::space(&args, reduced)?;
+                    let positions = space.shape.iter().product();
+                    (Some(space), last_axes, Some(vec![positions]))
+                }
+                None => Default::default(),
+            };
         // Bound lists that have passed their checks once are not gone through again.
-        let cache = BoundRegions::newest(&args);
+        let cache = BoundRegions::newest(&args).filter(|_| !has_rows);
         let known = cache.and_then(|cache| cache.find(kernel, &args));
-        let (domain, lens) = check::extent(&args, positions, reduced, known.is_some())?;
+        let (domain, lens) = check::extent(&args, counted, reduced, known.is_some())?;
         let device = check::device(&args)?;
         let summary = args.iter().fold(Summary::default(), |all, arg| all.merge(arg.summary));
         if summary.has_borrows && known.is_none() {
             check::disjoint(&args, has_shapes)?;
         }
         let operands = args.iter().map(|arg| operand(arg.kind, domain, device));
-        let operands = operands.collect::<Result<_>>()?;
+        let operands = operands.collect::<Result<Vec<_>>>()?;
+        let rows = has_rows
+            .then(|| rows::slices(kernel.def(), (&args, &operands), &last_axes, reduced, &lens));
+        let rows = rows.transpose()?;
         let prepared = known.or_else(|| Some(cache?.insert(kernel, &args, device)));
-        Ok(Self { kernel, device, domain, operands, lens, space, summary, prepared })
+        Ok(Self { kernel, device, domain, operands, lens, space, rows, summary, prepared })
     }
 
     /// The shape of the launch, unless it is over lists or values.
     pub fn shape(&self) -> Option<&[usize]> {
-        match &self.space {
-            Some(space) => Some(&space.shape),
-            None => (self.domain == Domain::Elements && self.lens.len() == 1).then_some(&self.lens),
-        }
+        let shape = self.space.as_ref().map_or(&*self.lens, |space| &space.shape);
+        let is_single = self.space.is_some() || self.domain == Domain::Elements;
+        (is_single && self.lens.len() == 1).then_some(shape)
+    }
+
+    /// The shape of a tensor for an operand that is `Unused`, or for the results. Also says whether the
+    /// kernel writes all of that.
+    #[allow(dead_code, reason = "only an optional feature makes a kernel's outputs")]
+    pub fn output_shape(&self, operand: usize) -> (Vec<usize>, bool) {
+        let axis = self.rows.as_ref().and_then(|rows| *rows.slices.get(operand)?);
+        let shape = self.shape().unwrap_or_default().iter().copied().chain(axis.map(|it| it.len));
+        (
+            shape.collect(),
+            axis.map_or(!self.kernel.def().operand(operand).1.reads(), |it| it.is_filled),
+        )
     }
 
     /// Adds a new tensor for the results. The caller has allocated it on the planner's device, with
     /// the planner's [shape](Self::shape) but for a length of 1 on any axes to be reduced.
-    pub fn with_output(mut self, out: &'a Argument) -> Result<Self> {
+    pub fn with_output(self, out: &'a Argument) -> Result<Self> {
         signature::output(self.kernel.def(), out)?;
+        let results = self.operands.len();
+        Ok(self.with_tensor(results, out))
+    }
+
+    /// The same for any written operand that has no tensor yet. A slice's has an axis for its items.
+    pub fn with_tensor(mut self, operand: usize, out: &'a Argument) -> Self {
+        let count = self.operands.len().max(operand + 1);
         if let ArgumentKind::Shaped(_, layout) = out.kind {
             let space = self.space.get_or_insert_with(|| {
                 let varies = |it: &Operand| matches!(it, Operand::List(_) | Operand::Index);
                 let strides = self.operands.iter().map(|it| varies(it).then(Strides::consecutive));
                 IndexSpace { shape: self.lens.to_vec(), operands: strides.collect() }
             });
-            space.operands.push(Some(Strides::broadcast(layout, space.shape.len())));
+            let mut strides = Strides::broadcast(layout, layout.shape.len());
+            strides.strides.truncate(space.shape.len());
+            space.operands.resize(count, None);
+            space.operands[operand] = Some(strides);
         }
-        self.operands.push(Operand::List(out.kind.regions()));
+        self.rows.iter_mut().for_each(|rows| rows.slices.resize(count, None));
+        self.operands.resize(count, Operand::Unused);
+        self.operands[operand] = Operand::List(out.kind.regions());
         let summary = self.summary.merge(Summary::of(out.kind.regions()));
-        Ok(Self { summary, prepared: None, ..self })
+        Self { summary, prepared: None, ..self }
     }
 
     /// The plan for one pass, with these operands in place of the planner's own and no strides.
@@ -93,6 +132,9 @@ impl<'a> Planner<'a> {
 
     /// Runs the kernel once for each position, in the order of memory.
     pub fn run(mut self, mode: Mode) -> Result<()> {
+        if let (Some(rows), Some(space)) = (&self.rows, &self.space) {
+            return rows::run(&self, rows, space, self.operands.clone());
+        }
         let space = self.space.as_ref().filter(|_| *self.lens != [0]).map(|space| {
             let all = 0..self.operands.len();
             let written = all.clone().filter(|&at| self.kernel.def().operand(at).1.writes());
@@ -108,7 +150,10 @@ impl<'a> Planner<'a> {
         let result = &self.kernel.def().result;
         signature::output(self.kernel.def(), out)?;
         signature::combiner(combiner, result)?;
-        let (out, each) = check::totals(&self, &out.kind)?;
+        let (given, (out, each)) = (out, check::totals(&self, &out.kind)?);
+        if let (Some(rows), Some(space), false) = (&self.rows, &self.space, self.lens.is_empty()) {
+            return rows::reduce(&self, rows, space, combiner, given);
+        }
         let into = |out| Mode::Reduce(ListReduction { combiner, each, out });
         let words = match self.lens.is_empty() {
             true if each => return Ok(()),

@@ -7,7 +7,7 @@ use super::broadcast::ReducedOutputs;
 use super::{Argument, ArgumentKind};
 use crate::base::{Error, Format, Result};
 use crate::device::Region;
-use crate::kernel::{Access, Combiner, Def, Prim, TypeLayout};
+use crate::kernel::{Access, Combiner, Def, ParamDef, Prim, TypeLayout};
 
 #[cold]
 fn mismatch(fault: std::fmt::Arguments) -> Error {
@@ -24,18 +24,31 @@ pub(super) fn arguments(
     if expected != given {
         return Err(mismatch(format_args!("it takes {expected} arguments, not {given}")));
     }
-    if let ReducedOutputs::Gradients(count) = reduced {
-        let (gradients, inputs) = def.params.split_at(count);
-        let is_backward = def.result.words() == 0
-            && gradients.iter().all(|it| it.access == Access::Write && it.layout.is_float())
-            && inputs.iter().all(|it| it.access == Access::Read)
-            && !inputs.is_empty();
-        if !is_backward {
-            return Err(mismatch(format_args!("it is not a backward kernel")));
-        }
+    if let ReducedOutputs::Gradients { gradients, upstreams } = reduced {
+        backward(def, gradients, upstreams)?;
     }
     args.iter().enumerate().try_for_each(|(index, arg)| operand(def, index, arg))?;
     out.map_or(Ok(()), |out| output(def, out))
+}
+
+fn backward(def: &'static Def, gradients: usize, upstreams: usize) -> Result<()> {
+    let (gradients, inputs) = def.params.split_at_checked(gradients).unwrap_or_default();
+    let is_backward = def.result.words() == 0
+        && gradients.iter().all(|it| it.access.writes() && it.layout.is_float())
+        && inputs.iter().all(|it| it.access == Access::Read)
+        && (1..=inputs.len()).contains(&upstreams);
+    if !is_backward {
+        return Err(mismatch(format_args!("it is not a backward kernel")));
+    }
+    let mut scalars = gradients.iter().enumerate().filter(|(at, _)| def.slice(*at).is_none());
+    scalars.find(|(_, it)| it.access != Access::Write).map_or(
+        Ok(()),
+        |(_, ParamDef { name, .. })| {
+            Err(Error::invalid(format!(
+                "its gradient `{name}` may be read or left unwritten; assign that on every path"
+            )))
+        },
+    )
 }
 
 /// Checks the argument that takes a kernel's results, or their totals.
@@ -50,6 +63,23 @@ fn operand(def: &'static Def, index: usize, arg: &Argument) -> Result<()> {
     let (name, access, layout) = def.operand(index);
     if access.writes() && !arg.is_exclusive && !matches!(arg.kind, ArgumentKind::Unused) {
         return Err(mismatch(format_args!("`{name}` is written, but its argument is shared")));
+    }
+    let is_tensor = matches!(
+        arg.kind,
+        ArgumentKind::Tensors(_) | ArgumentKind::Shaped(..) | ArgumentKind::Unused
+    );
+    match (def.slice(index).is_some(), arg.kind.chunk_len().is_some()) {
+        (true, false) if !is_tensor => {
+            return Err(Error::invalid(format!(
+                "`{name}` is a slice, and is given one value; pass a tensor"
+            )));
+        }
+        (false, true) => {
+            return Err(Error::invalid(format!(
+                "`{name}` is not a slice, and is given `chunks`; pass the tensor itself"
+            )));
+        }
+        _ => {}
     }
     let is_other = |format| !matches!(format, Format::Words(_)) && Some(format) != layout.narrow;
     if let Some(narrow) = layout.narrow

@@ -5,7 +5,7 @@
 
 use half::{bf16, f16};
 
-use super::{PerTensor, Scalar, Shaped, ShapedMut, Tensors, TensorsMut};
+use super::{Chunks, PerTensor, Scalar, Shaped, ShapedMut, Tensors, TensorsMut};
 use crate::launch::{Argument, ArgumentKind, Input, Output, Unused};
 
 /// As [`Input`], for a parameter of 8 or 16 bits.
@@ -65,10 +65,10 @@ macro_rules! narrow {
     ($($narrow:ty as $wide:ty),*) => {$(
         narrow!(@inputs $narrow: [T: Tensors<$wide>] T as $wide, [] Shaped<'_, $wide> as $wide,
             [] &Shaped<'_, $wide> as $wide, [] ShapedMut<'_, $wide> as $wide,
-            [] &ShapedMut<'_, $wide> as $wide, [] Unused as $wide, [] $narrow as $narrow,
+            [] &ShapedMut<'_, $wide> as $wide, [] Unused as $wide, [] $narrow as $narrow, [T: Tensors<$wide>] Chunks<T> as $wide,
             [] &Scalar<$narrow> as $narrow, [] &PerTensor<$narrow> as $narrow);
         narrow!(@outputs $narrow: [T: TensorsMut<$wide>] T as $wide, [] ShapedMut<'_, $wide> as $wide,
-            [] &mut ShapedMut<'_, $wide> as $wide, [] Unused as $wide,
+            [] &mut ShapedMut<'_, $wide> as $wide, [] Unused as $wide, [T: TensorsMut<$wide>] Chunks<T> as $wide,
             [] &mut Scalar<$narrow> as $narrow, [] &mut PerTensor<$narrow> as $narrow);
     )*};
 }

@@ -4,7 +4,7 @@ use kernwise::{Index, Result, Unused, bf16, kernel};
 use kernwise_kernels::math::relu;
 use kernwise_kernels::random::philox;
 use kernwise_tests::library::{spring, swing};
-use kernwise_tests::{assert_refused, assert_same, each_device};
+use kernwise_tests::{assert_refused, each_device};
 
 /// Checks the gradients of a kernel of two floats.
 macro_rules! assert_gradients {
@@ -131,7 +131,7 @@ fn other_parameters_are_constants_and_lists_work() {
         let (mut dx, dropout) = (list(9.0), Dropout { rate: 0.5, seed: 1 });
         dropped::backward(&mut dx, &list(1.0), Index, dropout, &list(3.0))?;
         let expected = (0..70).map(|at| bf16::from_f32(dropped(3.0, at, dropout)));
-        assert_same(&dx[0].to_vec()?, &Vec::from_iter(expected));
+        assert_eq!(dx[0].to_vec()?, Vec::from_iter(expected));
         Ok(())
     });
 }

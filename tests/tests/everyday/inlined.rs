@@ -89,3 +89,19 @@ fn a_mutable_reference_is_returned() {
     }
     agrees!(tally(&mut slots, key) -> (), [([1, 2, 3, 4], 6), ([1, 2, 3, 4], 3)]);
 }
+
+#[test]
+fn a_tuple_that_holds_a_slice_is_copied() {
+    #[kernel]
+    fn copies(items: [u32; 3]) -> (u32, u32, u32) {
+        let mut pair = (1, &items[1..]);
+        let (before, weigh) = (pair, |pair: (u32, &[u32]), by: u32| pair.0 * by + pair.1[0]);
+        let bound = pair;
+        let weighed = weigh(pair, {
+            pair.0 = 5;
+            10
+        });
+        (before.0 + bound.0, weighed, pair.0)
+    }
+    agrees!(copies(items), [[7_u32, 8, 9]]);
+}

@@ -177,3 +177,30 @@ fn an_enum_has_methods_and_a_default_of_its_own() {
     }
     agrees!(play(&mut gain), [Gain::Off, Gain::Fixed(3.0), Gain::Ramp { from: 1.0, steps: 1 }]);
 }
+
+#[test]
+fn a_later_arm_sees_what_a_guards_method_wrote() {
+    #[kernel]
+    #[derive(Clone, Copy)]
+    struct Tally {
+        count: u32,
+    }
+
+    #[kernel]
+    impl Tally {
+        fn min(&mut self, limit: u32) -> bool {
+            self.count = self.count.min(limit);
+            false
+        }
+    }
+
+    #[kernel]
+    fn limited(count: u32) -> u32 {
+        let mut tally = Tally { count };
+        match tally {
+            _ if tally.min(3) => 0,
+            Tally { count } => count,
+        }
+    }
+    agrees!(limited(count), [9_u32, 1]);
+}

@@ -1,10 +1,26 @@
 use kernwise::kernel;
 
 #[kernel(grad)]
-fn both(x: f32) -> (f32, f32) {
-    (x, x * x)
+fn both(x: f32) -> [f32; 2] {
+    [x, x * x]
+}
+
+#[kernel(grad)]
+fn doubled(y: &mut f32, x: f32) {
+    *y *= x;
+}
+
+#[kernel(grad)]
+fn sums(y: &mut [f32], x: &[f32]) {
+    let mut so_far = 0.0;
+    for i in 0..x.len() {
+        so_far += x[i];
+        y[i] = so_far;
+    }
 }
 
 fn main() {
-    let _ = both::backward(&mut [0.0_f32], &[0.0_f32], 1.0, 1.0);
+    let _ = both::backward();
+    let _ = doubled::backward();
+    let _ = sums::backward();
 }

@@ -74,7 +74,7 @@ pub fn function(
         #[allow(unused, deprecated)]
         #(#[#allowed])*
         fn __copy #generics (#inputs) #output #clause {
-            use __confirm::{Fallback as _, Namesakes as _};
+            use __confirm::{Fallback as _, Namesakes as _, Unordered as _};
             #body
         }
     })

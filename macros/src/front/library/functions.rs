@@ -82,6 +82,14 @@ pub const HELPERS: Definitions = definitions! {
         option(array.len() == slice.len(), copied(array, slice))
     }
 
+    // Equal items are alike in every way, so they can be compared in any order.
+    fn extremum(items, f) {
+        items.map(|item| Some(item)).fold_unordered(None, |a, b| {
+            same_type(a, b);
+            option(a.is_some | b.is_some, f(a.unwrap_or(b.value), b.unwrap_or(a.value)))
+        })
+    }
+
     fn unless_overflow((value, overflows)) { option(!overflows, value) }
 
     // Pulls in a loop of its own, so that an item which is filtered out repeats no earlier pull.

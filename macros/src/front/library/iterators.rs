@@ -113,6 +113,10 @@ pub const ADAPTERS: Definitions = definitions! {
 pub const CONSUMERS: Definitions = definitions! {
     fn for_each(self, f) { for item in self { f(item); } }
     fn fold(self, mut total, f) { for item in self { total = f(total, item); } total }
+    fn fold_unordered(self, mut total, f) {
+        for mut item in self { if combines(total, item) { total = f(total, item); } }
+        total
+    }
     fn reduce(self, f) {
         let mut total = None;
         for item in self {
@@ -127,8 +131,8 @@ pub const CONSUMERS: Definitions = definitions! {
     fn last(self) { let mut last = None; for item in self { last = Some(item); } last }
     fn len(&self) { if self.any { self.last.position() + 1 } else { 0 } }
 
-    fn max(self) { self.reduce(|a, b| a.max(b)) }
-    fn min(self) { self.reduce(|a, b| a.min(b)) }
+    fn max(self) { extremum(self, |a, b| a.max(b)) }
+    fn min(self) { extremum(self, |a, b| a.min(b)) }
     fn max_by(self, f) { self.reduce(|a, b| if f(&a, &b).is_gt() { a } else { b }) }
     fn min_by(self, f) { self.reduce(|a, b| if f(&a, &b).is_gt() { b } else { a }) }
     fn max_by_key(self, f) { self.map(|it| (f(&it), it)).max_by(|a, b| a.0.cmp(&b.0)).map(|it| it.1) }

@@ -1,8 +1,8 @@
 //! The standard library's functions and methods that kernels may call, beyond the op table's.
 //!
-//! They are written in the kernel language, and inlined as closures are. So they need no types, and
-//! may call the op table's internal rows and the functions in `intrinsic`. Where rustc would check
-//! borrows and bounds, it has checked the user's call.
+//! They are written in the kernel language, and inlined as closures are, so their parameters take their
+//! types from each call. They may call the op table's internal rows and the functions in `intrinsic`.
+//! They check no borrows or bounds, since rustc has checked the user's call.
 
 /// A list of [`Definition`]s, written as functions whose parameters need no types.
 macro_rules! definitions {

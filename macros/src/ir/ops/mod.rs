@@ -15,6 +15,7 @@ mod casts;
 mod floats;
 mod halves;
 mod integers;
+mod loops;
 mod maths;
 mod operators;
 mod overflow;
@@ -166,7 +167,8 @@ impl Instance {
 }
 
 pub fn all() -> impl Iterator<Item = &'static Op> {
-    let operators = [operators::ROWS, operators::COMPARISONS.as_flattened(), casts::ROWS];
+    let operators =
+        [operators::ROWS, operators::COMPARISONS.as_flattened(), casts::ROWS, loops::ROWS];
     let integers = [integers::ROWS, overflow::ROWS, bits::ROWS];
     let floats = [floats::ROWS, maths::ROWS, trigonometry::ROWS, halves::ROWS];
     operators.into_iter().chain(integers).chain(floats).flatten()

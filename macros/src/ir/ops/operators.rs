@@ -166,15 +166,4 @@ pub const ROWS: &[Op] = &[
         asm("add.u32 %0, %1, %2;" : "=r"(count) : "r"(unsigned($a)), "r"(unsigned($b)));
         return count;"#,
     ),
-    // Clamps the index `a` to `b`, an array's last index.
-    internal("in_range", &[Usize], types(&[T, T], &[Is(U32)])).define("a.min(b) as u32"),
-    // The sum and the product of no numbers. The operand gives only their type.
-    internal("empty_sum", FLOATS, UNARY).define("-0.0"),
-    internal("empty_sum", INTEGERS, UNARY).define("0"),
-    internal("empty_product", FLOATS, UNARY).define("1.0"),
-    internal("empty_product", INTEGERS, UNARY).define("1"),
-    // For iterators' adapters. A loop counter has its range's type, but is read as unsigned.
-    internal("position", INTEGERS, types(&[T], &[Is(Usize)])).define("a as $U as usize"),
-    internal("at_most", INTEGERS, types(&[T, Is(Usize)], &[T])).define("a.position().min(b) as $T"),
-    internal("strides", INTEGERS, types(&[T, Is(Usize)], &[T])).define("(a.position() / b) as $T"),
 ];

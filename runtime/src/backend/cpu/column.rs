@@ -50,7 +50,9 @@ impl<'a> OperandColumn<'a> {
     pub fn new(plan: &'a Plan<'a>, column: usize, substitute: Option<Region<'a>>) -> Self {
         let (def, spaces) = (plan.kernel.def(), plan.strided());
         let (_, access, layout) = def.operand(column);
-        let stride = if layout.is_primitive() || column == def.params.len() { TILE } else { 1 };
+        let has_lanes =
+            layout.is_primitive() || column == def.params.len() || plan.kernel.has_lanes;
+        let stride = if has_lanes { TILE } else { 1 };
         let strided = spaces
             .and_then(|it| it.strides_of(column))
             .map(|(space, strides)| StridedOperand { space, strides });
@@ -191,5 +193,9 @@ impl<'a> OperandColumn<'a> {
 /// Lends `work` as many bytes as a tile of `region` has.
 #[inline(never)]
 fn with_scratch(region: Region, tile: Chunk, work: impl FnOnce(&mut [u8])) {
-    work(&mut cast_slice_mut(&mut [0_u64; TILE])[..tile.len * region.format().size()]);
+    let bytes = tile.len * region.format().size();
+    match bytes <= size_of::<[u64; TILE]>() {
+        true => work(&mut cast_slice_mut(&mut [0_u64; TILE])[..bytes]),
+        false => work(&mut cast_slice_mut(&mut vec![0_u64; bytes.div_ceil(8)])[..bytes]),
+    }
 }

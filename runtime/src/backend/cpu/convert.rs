@@ -8,7 +8,7 @@ use half::slice::HalfFloatSliceExt;
 use multiversion::multiversion;
 
 use super::memory::CACHE_LINE;
-use crate::base::Format;
+use crate::base::{Format, round_to_bf16};
 use crate::kernel::{TILE, TypeLayout};
 
 /// The words of a column. See `Value::load` for the layout.
@@ -91,7 +91,7 @@ pub fn count_from(first: usize, column: &mut [u32]) {
 }
 
 #[multiversion(targets("x86_64+avx512f+avx512bw+avx512vl", "x86_64+avx2"))]
-fn widen(format: Format, bytes: &[u8], column: &mut [u32]) {
+pub fn widen(format: Format, bytes: &[u8], column: &mut [u32]) {
     match format {
         Format::F16 => {
             let halves: &[f16] = cast_slice(bytes);
@@ -109,7 +109,7 @@ fn widen(format: Format, bytes: &[u8], column: &mut [u32]) {
 }
 
 #[multiversion(targets("x86_64+avx512f+avx512bw+avx512vl", "x86_64+avx2"))]
-fn narrow(format: Format, column: &[u32], bytes: &mut [u8]) {
+pub fn narrow(format: Format, column: &[u32], bytes: &mut [u8]) {
     match format {
         Format::F16 => {
             let halves: &mut [f16] = cast_slice_mut(bytes);
@@ -123,14 +123,6 @@ fn narrow(format: Format, column: &[u32], bytes: &mut [u8]) {
         Format::Bool => each(column, bytes, |word: u32| u8::from(word != 0)),
         _ => each(column, bytes, |word: u32| word),
     }
-}
-
-/// As `bf16::from_f32`, but with no branch.
-#[inline(always)]
-fn round_to_bf16(value: f32) -> u16 {
-    let bits = value.to_bits();
-    let rounded = bits.wrapping_add(0x7fff + (bits >> 16 & 1));
-    ((if value.is_nan() { bits | 0x40_0000 } else { rounded }) >> 16) as u16
 }
 
 #[inline(always)]

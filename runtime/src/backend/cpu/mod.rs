@@ -8,6 +8,7 @@ mod convert;
 mod helpers;
 mod memory;
 mod reducer;
+mod rows;
 mod strided;
 mod worker;
 
@@ -18,7 +19,9 @@ pub(crate) use self::memory::pointer;
 use self::reducer::Reducer;
 use self::worker::Worker;
 use crate::base::{Error, Result, lock};
-use crate::device::{Backend, Block, LONGEST_RUN, Lock, Mode, Plan, Region, Request};
+use crate::device::{
+    Backend, Block, LONGEST_RUN, Lock, Mode, Plan, Region, Request, Rows, SliceAxis,
+};
 use crate::kernel::TILE;
 
 /// The elements in a chunk. It does not depend on the number of threads, so neither do sums.
@@ -126,9 +129,33 @@ fn run_chunks(plan: &Plan, chunks: &[Chunk]) -> Vec<Vec<u32>> {
     }
 }
 
-/// A reduction along axes counts results, each of which reads a run of elements.
+/// A reduction along axes counts results, and a row kernel groups, each of which has many elements.
 fn chunk_len(plan: &Plan) -> usize {
-    if matches!(plan.mode, Mode::Axes(_)) { CHUNK / LONGEST_RUN } else { CHUNK }
+    let elements = match plan.mode {
+        Mode::Elements | Mode::Reduce(_) => 1,
+        Mode::Axes(_) => LONGEST_RUN,
+        Mode::Rows(rows) => rows.rows_in_group().saturating_mul(row_items(plan)),
+    };
+    (CHUNK / elements.max(1)).max(1)
+}
+
+/// About how many items a row kernel works on in a row. A table that it only looks up does not count.
+fn row_items(plan: &Plan) -> usize {
+    let is_table = |operand, axis: SliceAxis| {
+        let strides = plan.strided().and_then(|it| it.strides_of(operand));
+        let is_shared = strides.map_or(axis.is_summed, |(_, strides)| strides.inner_stride() == 0);
+        is_shared
+            && plan
+                .kernel
+                .def()
+                .rows
+                .is_some_and(|rows| rows.loops.is_empty() && rows.parallel.is_empty())
+    };
+    let axes = plan.rows().into_iter().flat_map(Rows::axes);
+    axes.filter(|&(operand, axis)| !is_table(operand, axis))
+        .map(|(_, axis)| axis.len)
+        .max()
+        .unwrap_or(1)
 }
 
 /// An empty tensor gets an empty chunk, whose total is the identity.

@@ -32,10 +32,23 @@ impl Reducer<'_> {
     }
 
     /// Combines the first `len` lanes of `results` into those of `running`, lane by lane.
-    /// A combiner that is a kernel must be over a primitive.
     pub fn accumulate(self, running: &mut ColumnBuffer, results: &mut ColumnBuffer, len: usize) {
         let operation = match self.combiner {
             Combiner::ByField(operation) => *operation,
+            Combiner::Kernel(kernel, _) if !self.layout.is_primitive() => {
+                let mut pair = ColumnBuffer::new(self.layout, TILE);
+                let mut value = vec![0; self.layout.words()];
+                for lane in 0..len {
+                    for (side, column) in [&mut *running, &mut *results].into_iter().enumerate() {
+                        column.get(lane, &mut value);
+                        pair.fill(side..side + 1, &value);
+                    }
+                    (kernel.fold)(2, pair.words());
+                    pair.get(0, &mut value);
+                    running.fill(lane..lane + 1, &value);
+                }
+                return;
+            }
             Combiner::Kernel(kernel, _) => {
                 let (running, mut before) = (running.words(), [0; 2 * TILE]);
                 before[..running.len()].copy_from_slice(running);
@@ -63,6 +76,10 @@ impl Reducer<'_> {
         }
         if values.is_empty() { self.combiner.identity(self.layout) } else { values }
     }
+}
+
+pub fn add_lanes(prim: Prim, sums: &mut [u32], terms: &[u32]) {
+    fold(Fieldwise::Sum, prim, sums, Some(terms));
 }
 
 /// Combines `other` into `column`, or without one `column` into its first lane.

@@ -6,14 +6,21 @@ use super::Chunk;
 use super::column::OperandColumn;
 use super::convert::ColumnBuffer;
 use super::reducer::Reducer;
+use super::rows::SliceColumn;
 use crate::base::Fieldwise;
-use crate::device::{AxisReduction, LONGEST_RUN, Mode, Operand, Plan, Substitute};
+use crate::device::{AxisReduction, LONGEST_RUN, Mode, Operand, Plan, Rows, Substitute};
+use crate::kernel::slice::RowShape;
 use crate::kernel::{Column, Combiner, TILE, TileFn};
+
+/// A tile of a row kernel has about this many items of each slice, which stay in the first-level cache.
+const TILE_ITEMS: usize = 2048;
 
 pub(super) struct Worker<'a> {
     plan: &'a Plan<'a>,
     /// One for each column that the kernel takes.
     columns: Vec<OperandColumn<'a>>,
+    /// For a row kernel, what takes the place of each slice's column.
+    slices: Vec<Option<SliceColumn<'a>>>,
     /// The elements that one call of the kernel's loop can take.
     step: usize,
     /// Takes a reduction's next results, while the running totals are set aside.
@@ -30,17 +37,22 @@ impl<'a> Worker<'a> {
         let lists =
             columns.iter().zip(&plan.operands).filter(|it| matches!(it.1, Operand::List(_)));
         let step = lists.map(|(column, _)| column.buffer.stride).min().unwrap_or(TILE);
-        Self { plan, columns, step, spare: None }
+        let slices = (0..columns.len())
+            .filter(|_| def.rows.is_some())
+            .map(|at| SliceColumn::new(plan, at, substitute(at)));
+        Self { plan, slices: slices.collect(), columns, step, spare: None }
     }
 
     /// Returns the words of the chunk's total, if the launch is a reduction.
     pub fn run(&mut self, chunk: Chunk) -> Vec<u32> {
-        self.columns.iter_mut().for_each(|column| column.begin(chunk));
+        let lanes = if self.slices.is_empty() { chunk } else { Chunk { len: TILE, ..chunk } };
+        self.columns.iter_mut().for_each(|column| column.begin(lanes));
         let tile = self.plan.kernel.tile;
         match self.plan.mode {
             Mode::Elements => chunk.pieces(self.step).for_each(|it| self.run_tile(tile, it)),
             Mode::Reduce(reduction) => return self.reduce(chunk, reduction.combiner),
             Mode::Axes(axes) => self.reduce_axes(chunk, axes),
+            Mode::Rows(rows) => self.run_groups(chunk, rows),
         }
         Vec::new()
     }
@@ -83,6 +95,54 @@ impl<'a> Worker<'a> {
             }
             self.columns.iter_mut().for_each(|column| column.drain(results));
             start += results.len;
+        }
+    }
+
+    fn run_groups(&mut self, groups: Chunk, rows: &Rows) {
+        let Rows { span, parts, .. } = *rows;
+        if span == 1 {
+            return self.run_rows(groups, 0, rows);
+        }
+        for group in groups.start..groups.start + groups.len {
+            let (first, part) = (group / parts * span, group % parts);
+            let [start, end] = [part, part + 1]
+                .map(|part| first + (part as u128 * span as u128 / parts as u128) as usize);
+            self.slices.iter_mut().flatten().for_each(|slice| slice.begin_group(group));
+            self.run_rows(Chunk { start, len: end - start, ..groups }, group, rows);
+        }
+    }
+
+    fn run_rows(&mut self, all: Chunk, group: usize, rows: &Rows) {
+        let (inner, end) =
+            (self.plan.strides.map_or(1, |space| space.inner_len()), all.start + all.len);
+        let step = (TILE_ITEMS / super::row_items(self.plan).max(1)).clamp(1, self.step);
+        // The last of a tensor's chunks may be shorter than the others, and so has a tile of its own.
+        let is_chunked = rows.axes().any(|(_, axis)| axis.is_chunked);
+        let last =
+            if is_chunked { self.plan.lens[all.tensor].saturating_sub(1) } else { usize::MAX };
+        let (mut start, mut shapes) = (all.start, vec![RowShape::default(); self.columns.len()]);
+        while start < end {
+            let len = step.min(end - start).min(inner - start % inner).min((last - start).max(1));
+            let tile = Chunk { start, len, ..all };
+            let operands = self.columns.iter_mut().zip(&mut self.slices).zip(&mut shapes);
+            let mut columns =
+                Vec::from_iter(operands.map(|((column, slice), shape)| match slice {
+                    Some(slice) => {
+                        let column;
+                        (column, *shape) = slice.load(tile, group);
+                        column
+                    }
+                    None => column.load::<true>(tile),
+                }));
+            columns.push(Column::Shared(bytemuck::cast_slice(&shapes)));
+            (self.plan.kernel.tile)(len, &mut columns);
+            for (column, slice) in self.columns.iter_mut().zip(&mut self.slices) {
+                match slice {
+                    Some(slice) => slice.finish(tile, group),
+                    None => column.finish::<true>(tile),
+                }
+            }
+            start += len;
         }
     }
 

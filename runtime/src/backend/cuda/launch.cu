@@ -1,22 +1,6 @@
-// The loop around every kernel.
+// The loop around a kernel over one element.
 
 constexpr unsigned KW_ROUND = KW_THREADS * KW_WIDTH * KW_UNROLL;
-constexpr unsigned KW_WARP = 32;
-constexpr unsigned KW_ALL_LANES = 0xffffffffu;
-
-// The last row that starts at or before this block. A warp tests 32 rows at each step.
-KW_INLINE unsigned kw_find_row(const kw_Size* first_blocks, unsigned count) {
-    unsigned low = 0;
-    while (count > 1) {
-        const unsigned step = (count + KW_WARP - 1) / KW_WARP;
-        const unsigned probe = threadIdx.x % KW_WARP * step;
-        const bool started = probe < count && __ldg(first_blocks + low + probe) <= blockIdx.x;
-        const unsigned skipped = (__popc(__ballot_sync(KW_ALL_LANES, started)) - 1) * step;
-        low += skipped;
-        count = min(step, count - skipped);
-    }
-    return low;
-}
 
 // Runs the kernel on `count` elements from `first`, and returns this thread's total.
 KW_INLINE kw_Total kw_round(kw_Row row, kw_Size first, unsigned count, kw_Uniforms uniforms) {
@@ -116,15 +100,8 @@ KW_INLINE void kw_reduce(kw_Launch launch, kw_Row row, unsigned chunk, kw_Total 
 }
 
 extern "C" __global__ void __launch_bounds__(KW_THREADS) KW_NAME(const kw_Launch launch) {
-    kw_Row row = launch.only;
-    unsigned chunk = blockIdx.x;
-    if (launch.rows > 1) {
-        const unsigned found = kw_find_row(launch.table, launch.rows);
-        const auto field = [&](unsigned column) { return __ldg(launch.table + column * launch.rows + found); };
-        chunk -= field(0);
-#pragma unroll
-        for (int at = 0; at < sizeof(kw_Row) / sizeof(kw_Size); at++) reinterpret_cast<kw_Size*>(&row)[at] = field(1 + at);
-    }
+    unsigned chunk;
+    const kw_Row row = kw_find_chunk(launch, chunk);
     const kw_Uniforms uniforms = kw_uniforms(launch, row.tensor);
 
     const unsigned rounds = KW_REDUCES ? launch.rounds : 1;

@@ -96,6 +96,13 @@ impl Launcher {
         outcome
     }
 
+    pub fn resident_groups(&mut self, plan: &Plan) -> Result<usize> {
+        let compiled =
+            self.compile(&Variants::of_plan(plan, source::GROUP_LIMITS).all[0], plan.device)?;
+        Ok(self.stream.resident_blocks(&compiled.function, compiled.geometry.threads)?
+            * compiled.geometry.round())
+    }
+
     fn prepare_and_launch(&mut self, plan: &Plan, launches: &mut Launches) -> Result<()> {
         if launches.groups.is_empty() {
             self.prepare(plan, launches).inspect_err(|_| launches.groups.clear())?;
@@ -111,7 +118,7 @@ impl Launcher {
         gpu::arguments(plan, &mut self.buffers.arguments, |region| {
             bytemuck::cast(region.address())
         });
-        let first_rows = launches.first_rows.chunks(Row::FIELDS.len() + plan.lists().count());
+        let first_rows = launches.first_rows.chunks(Row::FIELDS.len() + columns(plan));
         let mut groups = launches.groups.iter().zip(first_rows);
         let outcome = groups.try_for_each(|(group, row)| {
             self.launch(group, header, row).map(|()| plan.device.counters().launches.increment())
@@ -123,8 +130,8 @@ impl Launcher {
     /// Compiles all that the plan needs, and builds and uploads its tables.
     fn prepare(&mut self, plan: &Plan, launches: &mut Launches) -> Result<()> {
         let Launches { groups, first_rows, chunks } = launches;
-        let (variants, lens) = (Variants::of_plan(plan), plan.lens);
-        let (reduces, columns) = (plan.reduction().is_some(), FIXED_COLUMNS + plan.lists().count());
+        let (variants, lens) = (Variants::of_plan(plan, source::GROUP_LIMITS), plan.lens);
+        let (reduces, columns) = (plan.reduction().is_some(), FIXED_COLUMNS + columns(plan));
         let elements = if reduces { lens.iter().sum() } else { 0 };
         // One tensor can be cut to fill the GPU just once. A list's chunks are uneven.
         let blocks = self.resident_blocks * lens.len().min(2);
@@ -162,10 +169,8 @@ impl Launcher {
             return Ok(compiled.clone());
         }
         let argument_words = source::argument_words(variant);
-        let bytes = size_of::<Launch>()
-            + size_of::<Row>()
-            + 8 * variant.lists().count()
-            + 4 * argument_words;
+        let bytes =
+            size_of::<Launch>() + size_of::<Row>() + 8 * variant.columns() + 4 * argument_words;
         if bytes > PARAMETER_BYTES {
             return Err(Error::unsupported(format!(
                 "its arguments take {bytes} bytes, and CUDA allows {PARAMETER_BYTES}; pass \
@@ -215,6 +220,11 @@ impl Launcher {
     }
 }
 
+/// The addresses and lengths in a row of the plan's table.
+fn columns(plan: &Plan) -> usize {
+    plan.lists().count() + plan.chunked_lists().count()
+}
+
 impl Group {
     /// Adds the rows of consecutive tensors to `table`, and returns the number of their chunks.
     fn fill(
@@ -245,9 +255,14 @@ impl Group {
             fields.iter_mut().zip(words).for_each(|(column, word)| column[row] = word);
             chunks += last.1;
         }
-        for (regions, column) in plan.lists().zip(columns) {
+        for (regions, column) in plan.lists().zip(&mut columns) {
             for (address, region) in column.iter_mut().zip(&regions[tensors.clone()]) {
                 *address = region.address();
+            }
+        }
+        for (regions, column) in plan.chunked_lists().zip(columns) {
+            for (len, region) in column.iter_mut().zip(&regions[tensors.clone()]) {
+                *len = region.len() as u64;
             }
         }
         (self.filled, self.blocks) = (self.filled + tensors.len(), self.blocks + chunks);

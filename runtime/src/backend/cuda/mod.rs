@@ -99,6 +99,10 @@ impl Backend for Cuda {
         plan.summary.lock.map_or_else(launch, |locks| locks.on_stream(plan, &launch))
     }
 
+    fn resident_groups(&self, plan: &Plan) -> Result<usize> {
+        lock(&self.launcher).resident_groups(plan)
+    }
+
     fn synchronize(&self) -> Result<()> {
         self.stream.synchronize()
     }

@@ -1,6 +1,8 @@
 //! The whole CUDA C program for a launch.
 
-use crate::backend::gpu::{self, Dialect, Geometry, PackAccess, Variant, declare, record};
+use crate::backend::gpu::{
+    self, Dialect, Exchange, Geometry, GroupLimits, PackAccess, Variant, declare, record,
+};
 use crate::base::{Format, Result};
 use crate::device::LONGEST_RUN;
 use crate::kernel::{Def, Source, TypeLayout};
@@ -8,6 +10,14 @@ use crate::kernel::{Def, Source, TypeLayout};
 /// The widest load that one instruction makes.
 const VECTOR_BYTES: usize = 16;
 pub const THREADS: usize = 256;
+const WARP: usize = 32;
+pub const GROUP_LIMITS: GroupLimits = GroupLimits {
+    block: THREADS,
+    shared_group: WARP,
+    largest_group: 1024,
+    packs: 4,
+    exchange_words: None,
+};
 
 record! {
     /// The start of the kernel's one parameter. A row and the arguments follow it.
@@ -35,7 +45,9 @@ record! {
 }
 
 pub fn geometry(variant: &Variant) -> Geometry {
-    let packed = variant.lists().filter(|list| list.pack_access == PackAccess::Packed);
+    let packed = variant.lists().filter(|list| {
+        list.pack_access == PackAccess::Packed || matches!(list.format, Format::Words(_))
+    });
     let widths = packed.map(|list| match list.format {
         Format::Words(_) => 1,
         format => VECTOR_BYTES / format.size(),
@@ -60,21 +72,35 @@ pub fn program(variant: &Variant) -> Result<String> {
         ("WIDTH", geometry.width),
         ("UNROLL", geometry.unroll),
         ("LONGEST_RUN", LONGEST_RUN),
-        ("LISTS", packs.len()),
+        ("LISTS", variant.columns()),
         ("ARGUMENT_WORDS", argument_words(variant)),
         ("TOTAL_WORDS", variant.total_words()),
         ("REDUCES", usize::from(variant.combiner().is_some())),
     ];
+    let of_groups = variant.groups().into_iter().flat_map(|groups| {
+        [
+            ("GROUP", groups.group),
+            ("HAS_SUMS", groups.has_sums.into()),
+            ("EXCHANGE_WORDS", gpu::exchanged_words(variant.def())),
+        ]
+    });
+    let constants = constants.into_iter().chain(of_groups);
     let mut text: String =
-        constants.iter().map(|(name, value)| format!("#define KW_{name} {value}\n")).collect();
+        constants.map(|(name, value)| format!("#define KW_{name} {value}\n")).collect();
     text += &format!("#define KW_PACK_BYTES {{{}}}\n", packs.join(", "));
     text += &format!("#define KW_NAME {}\n\n", entry_point(variant));
     let tail = [("only", "kw_Row"), ("arguments[KW_ARGUMENT_WORDS]", "unsigned")];
     let records = declare::<CudaC>("kw_Row", Row::FIELDS, &[("address[KW_LISTS]", "kw_Size")])
         + &declare::<CudaC>("kw_Launch", Launch::FIELDS, &tail);
     text += &include_str!("prelude.cu").replace("$records$", &records);
-    text += &gpu::generate::<CudaC>(variant, geometry);
-    text += include_str!("launch.cu");
+    text += include_str!("table.cu");
+    text += &gpu::generate::<CudaC>(variant, geometry)
+        .replace(gpu::GROUP_FUNCTIONS, include_str!("group.cu"));
+    text += if variant.groups().is_some() {
+        include_str!("rows.cu")
+    } else {
+        include_str!("launch.cu")
+    };
     gpu::dump(variant, &text, "cu")?;
     Ok(text)
 }
@@ -131,5 +157,33 @@ impl Dialect for CudaC {
     fn store(words: &str, list: usize, at: &str, size: usize, width: usize) -> Vec<String> {
         let bytes = size * width;
         vec![format!("kw_Access<{bytes}>::store(row.address[{list}] + {at} * {size}, {words});")]
+    }
+
+    fn length(column: usize) -> String {
+        format!("row.address[{column}]")
+    }
+
+    fn address(list: usize) -> String {
+        format!("unsigned(row.address[{list}])")
+    }
+
+    // Every thread ends with the first one's bits, even if the combiner is not quite commutative.
+    fn all_reduce(group: usize, Exchange { encode, decode, merge, .. }: &Exchange) -> Vec<String> {
+        let tree = |lanes: usize| {
+            (0..lanes.ilog2())
+                .rev()
+                .map(|power| format!("{encode} kw_shuffle_down(words, {}); {merge}", 1 << power))
+        };
+        let warps = group.div_ceil(WARP);
+        let across = (warps > 1)
+            .then(|| format!("{encode} kw_from_warp(words, threadIdx.x % {warps}); {decode}"));
+        let last = format!("{encode} kw_shuffle_first(words); {decode}");
+        tree(group.min(WARP)).chain(across).chain(tree(warps)).chain([last]).collect()
+    }
+
+    fn broadcast(group: usize, Exchange { encode, decode, .. }: &Exchange) -> Vec<String> {
+        let step =
+            if group > WARP { "kw_from_warp(words, 0);" } else { "kw_shuffle_first(words);" };
+        vec![format!("{encode} {step} {decode}")]
     }
 }

@@ -124,6 +124,16 @@ impl Stream {
         Ok(get(THREADS)? as usize * get(PROCESSORS)? as usize)
     }
 
+    /// The most blocks of one function that it runs at once, which its registers may limit.
+    pub fn resident_blocks(&self, function: &CudaFunction, threads: usize) -> Result<usize> {
+        use sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT as PROCESSORS;
+
+        let each = self.call(|_| {
+            function.occupancy_max_active_blocks_per_multiprocessor(threads as u32, 0, None)
+        })?;
+        Ok(each as usize * self.native().context().attribute(PROCESSORS).map_err(failure)? as usize)
+    }
+
     /// The capture that the caller has begun on this stream, if any.
     pub fn capture(&self) -> Result<Option<Capture<'_>>> {
         Ok(self.is_capturing()?.then_some(Capture { stream: self }))

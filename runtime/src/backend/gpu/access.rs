@@ -16,6 +16,8 @@ pub struct AccessPattern {
     pub width: usize,
     /// Whether it needs 64-bit arithmetic.
     pub is_wide: bool,
+    /// The operands that are slices.
+    pub slices: Vec<usize>,
 }
 
 /// How the elements of a pack lie in an operand's memory.
@@ -32,7 +34,7 @@ pub enum PackAccess {
 impl AccessPattern {
     pub fn of_plan(plan: &Plan) -> Option<Self> {
         let strided = plan.strided()?;
-        let longest = plan.lists().map(|regions| regions[0].len()).max().unwrap_or(0);
+        let longest = plan.lists().flatten().map(|region| region.len()).max().unwrap_or(0);
         let access = |operand| {
             strided.strides_of(operand).map(|(_, strides)| match strides.inner_stride() {
                 _ if strided.is_reduced(operand) => PackAccess::Reduced,
@@ -43,7 +45,8 @@ impl AccessPattern {
         Some(Self {
             ranks: strided.spaces().map(|space| space.shape.len()).collect(),
             accesses: (0..strided.elements.operands.len()).map(access).collect(),
-            width: widest_pack(strided),
+            width: if strided.rows.is_some() { 1 } else { widest_pack(strided) },
+            slices: strided.rows.iter().flat_map(|rows| rows.axes()).map(|it| it.0).collect(),
             is_wide: longest.max(strided.elements.shape.iter().product()) > MOST_NARROW_POSITIONS,
         })
     }
@@ -65,6 +68,10 @@ impl AccessPattern {
             }
         }
         names.extend(self.ranks[1..].iter().flat_map(|_| ["span".into(), "width".into()]));
+        names.extend(
+            self.slices.iter().flat_map(|slice| [format!("items{slice}"), format!("step{slice}")]),
+        );
+        names.extend(self.slices.iter().take(1).flat_map(|_| ["span".into(), "parts".into()]));
         names
     }
 }
@@ -77,7 +84,13 @@ pub fn numbers(strided: StridedLoop) -> impl Iterator<Item = u64> {
         });
         space.shape[1..].iter().map(|&len| len as u64).chain(operands)
     });
-    of_spaces.chain(strided.axes.into_iter().flat_map(|it| [it.span as u64, it.width as u64]))
+    let of_rows = strided.rows.into_iter().flat_map(|rows| {
+        let axes = rows.axes().flat_map(|(_, axis)| [axis.len as u64, axis.stride as u64]);
+        axes.chain([rows.span as u64, rows.parts as u64])
+    });
+    of_spaces
+        .chain(strided.axes.into_iter().flat_map(|it| [it.span as u64, it.width as u64]))
+        .chain(of_rows)
 }
 
 fn widest_pack(strided: StridedLoop) -> usize {

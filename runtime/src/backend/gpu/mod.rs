@@ -3,10 +3,12 @@
 //! A block of threads takes one *chunk* of one tensor, and finds it by searching a table with a
 //! row for each tensor. It works through the chunk in *rounds*. In a round each thread loads a few
 //! *packs* of consecutive elements, all before it computes, to keep the memory system busy.
-//! With strides, the loop is the same, and only the generated loads and stores differ.
+//! With strides, the loop is the same, and only the generated loads and stores differ. A row kernel's
+//! chunk is a few rows, each for a group of threads: see `groups`.
 
 mod access;
 mod dump;
+mod groups;
 mod record;
 mod source;
 mod variant;
@@ -14,9 +16,10 @@ mod variant;
 pub use access::MOST_NARROW_POSITIONS;
 pub use access::PackAccess;
 pub use dump::dump;
+pub use groups::{GroupLimits, exchanged_words};
 pub(super) use record::record;
 pub use record::{Field, declare};
-pub use source::{Dialect, generate};
+pub use source::{Dialect, Exchange, GROUP_FUNCTIONS, generate};
 pub use variant::{Epilogue, OperandKind, Variant, Variants};
 
 use crate::device::{LONGEST_RUN, Operand, Plan, Region};
@@ -31,26 +34,41 @@ pub struct Geometry {
     pub unroll: usize,
     /// In a reduction along axes, a pack holds results, and this many of their terms load at once.
     pub turns: usize,
+    /// The threads that share one position, which for a row kernel is a row.
+    pub group: usize,
 }
 
 impl Geometry {
     /// A thread has at most `most` packs in flight, but at least one.
     pub fn new(variant: &Variant, threads: usize, width: usize, most: usize) -> Self {
+        if let Some(groups) = variant.groups() {
+            return Self {
+                threads: groups.block,
+                width: 1,
+                unroll: 1,
+                turns: 1,
+                group: groups.group,
+            };
+        }
         let reduces_axes = matches!(variant.epilogue, Epilogue::Axes(_));
         // The bytes that a thread has in flight. A reduction has no stores to keep memory busy.
         let in_flight = if variant.epilogue == Epilogue::Store { 32 } else { 64 };
         let loads = variant.lists().filter(|list| list.access.reads());
         let loaded: usize = loads.map(|it| (it.format.size() * it.lanes(width)).max(4)).sum();
-        let packs =
-            1 << (in_flight / loaded.max(1)).min(most).min(variant.most_unroll()).max(1).ilog2();
+        let packs = 1
+            << (in_flight / loaded.max(1))
+                .min(most)
+                .min(variant.def().most_unroll())
+                .max(1)
+                .ilog2();
         let (unroll, turns) = if reduces_axes { (1, packs.min(4)) } else { (packs, 1) };
-        Self { threads, width, unroll, turns }
+        Self { threads, width, unroll, turns, group: 1 }
     }
 
     /// The elements that a block takes in a round.
     #[inline]
     pub fn round(self) -> usize {
-        self.threads * self.width * self.unroll
+        self.threads * self.width * self.unroll / self.group
     }
 
     /// The rounds in a chunk. A block of a reduction is idle while it stores its total, so it takes

@@ -1,6 +1,7 @@
 //! The facts about a launch that its compiled code depends on.
 
 use super::access::{AccessPattern, PackAccess};
+use super::groups::{GroupLimits, GroupPattern};
 use crate::base::Format;
 use crate::device::{Mode, Operand, Plan};
 use crate::kernel::{Access, Combiner, Def, Entry, TypeLayout};
@@ -35,12 +36,16 @@ pub enum Epilogue {
     /// Combines the totals of an earlier pass, which are its only list. It does not call the kernel.
     Merge(Combiner),
     Axes(Combiner),
+    /// Stores them, for a kernel whose rows each have a group of threads.
+    Rows(GroupPattern),
 }
 
 /// An operand that is a list of tensors.
 #[derive(Clone, Copy)]
 pub struct ListOperand {
     pub operand: usize,
+    /// Its place among the lists in a table's row.
+    pub column: usize,
     pub format: Format,
     pub access: Access,
     pub pack_access: PackAccess,
@@ -67,7 +72,7 @@ pub struct Variants {
 }
 
 impl Variants {
-    pub fn of_plan(plan: &Plan) -> Self {
+    pub fn of_plan(plan: &Plan, limits: GroupLimits) -> Self {
         let operands = |tensor| plan.operands.iter().map(move |operand| kind(operand, tensor));
         let variant = |tensor| Variant {
             kernel: plan.kernel,
@@ -76,6 +81,7 @@ impl Variants {
                 Mode::Elements => Epilogue::Store,
                 Mode::Reduce(reduction) => Epilogue::Reduce(reduction.combiner.clone()),
                 Mode::Axes(axes) => Epilogue::Axes(axes.combiner.clone()),
+                Mode::Rows(rows) => Epilogue::Rows(GroupPattern::new(plan, rows, tensor, limits)),
             },
             pattern: AccessPattern::of_plan(plan),
         };
@@ -158,17 +164,39 @@ impl Variant {
         if self.merges() { (Access::Read, &self.def().result) } else { (access, layout) }
     }
 
-    pub fn lists(&self) -> impl Iterator<Item = ListOperand> {
-        self.operands.iter().enumerate().filter_map(|(operand, kind)| match *kind {
-            OperandKind::List(format) => {
-                let pack_access =
-                    self.pattern.as_ref().and_then(|pattern| pattern.accesses[operand]);
-                let (access, pack_access) =
-                    (self.operand(operand).0, pack_access.unwrap_or(PackAccess::Packed));
-                Some(ListOperand { operand, format, access, pack_access })
-            }
+    pub fn groups(&self) -> Option<&GroupPattern> {
+        if let Epilogue::Rows(groups) = &self.epilogue { Some(groups) } else { None }
+    }
+
+    /// Every operand that is a list, those for slices included.
+    pub fn all_lists(&self) -> impl Iterator<Item = ListOperand> {
+        let lists = self.operands.iter().enumerate().filter_map(|(operand, kind)| match *kind {
+            OperandKind::List(format) => Some((operand, format)),
             _ => None,
+        });
+        lists.enumerate().map(|(column, (operand, format))| {
+            let pack_access = self.pattern.as_ref().and_then(|pattern| pattern.accesses[operand]);
+            let (access, pack_access) =
+                (self.operand(operand).0, pack_access.unwrap_or(PackAccess::Packed));
+            ListOperand { operand, column, format, access, pack_access }
         })
+    }
+
+    /// The lists that have an element for each call of the kernel.
+    pub fn lists(&self) -> impl Iterator<Item = ListOperand> {
+        self.all_lists().filter(|list| self.def().slice(list.operand).is_none())
+    }
+
+    /// The lists whose lengths follow all lists' addresses in a table's row.
+    pub fn chunked_lists(&self) -> impl Iterator<Item = ListOperand> {
+        self.all_lists().filter(|list| {
+            self.groups().and_then(|it| it.slices[list.operand]).is_some_and(|it| it.is_chunked)
+        })
+    }
+
+    /// The addresses and lengths in a table's row.
+    pub fn columns(&self) -> usize {
+        self.all_lists().count() + self.chunked_lists().count()
     }
 
     /// The operands whose argument is `Unused`.
@@ -191,15 +219,6 @@ impl Variant {
         let numbers = self.pattern.as_ref().map_or(0, |pattern| pattern.names().len());
         offsets.push(offsets[self.operands.len()] + 2 * numbers);
         offsets
-    }
-
-    /// The most packs that a thread may take in a round. Each is a copy of the kernel and of the
-    /// code for its values, and drivers are slow to compile many copies of a large one.
-    pub fn most_unroll(&self) -> usize {
-        let def = self.def();
-        let layouts = def.params.iter().map(|param| &param.layout).chain([&def.result]);
-        let largest = layouts.map(TypeLayout::words).max();
-        (64 / largest.unwrap_or(1).max(1)).max(1)
     }
 
     /// The words in a total. A launch that reduces nothing carries one, to share the template.

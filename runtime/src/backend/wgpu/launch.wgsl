@@ -1,19 +1,8 @@
-// The loop around every kernel.
+// The loop around a kernel over one element.
 
 const KW_ROUND = KW_THREADS * KW_WIDTH * KW_UNROLL;
-const KW_FIRST_START = KW_FIRST_ARGUMENT + KW_ARGUMENT_WORDS;
 
 var<workgroup> kw_thread_totals: array<kw_TotalWords, KW_THREADS>;
-
-// The last row that starts at or before `workgroup`. Each step of the search waits for a load.
-fn kw_find_row(launch: kw_Launch, workgroup: u32) -> u32 {
-    if launch.row_workgroups != 0u { return workgroup / launch.row_workgroups; }
-    var low = 0u;
-    for (var count = launch.rows; count > 1u; count -= count / 2u) {
-        low += select(0u, count / 2u, kw_table[KW_FIRST_START + low + count / 2u] <= workgroup);
-    }
-    return low;
-}
 
 // Runs the kernel on `count` elements from `first`, and returns this thread's total.
 fn kw_round(row: kw_Row, first: u32, count: u32, thread: u32, uniforms: kw_Uniforms) -> kw_Total {
@@ -48,15 +37,6 @@ fn kw_reduce(launch: kw_Launch, slot: u32, thread: u32, own: kw_Total) {
         for (var word = 0u; word < KW_TOTAL_WORDS; word++) {
             kw_store_value(launch.totals, slot * KW_TOTAL_WORDS + word, words[word]);
         }
-    }
-}
-
-// Sets the flag if the driver has cut loops short. After that, every loop ends in its first turn.
-fn kw_check_loops(launch: kw_Launch) {
-    if KW_LIMITS_LOOPS {
-        var turns = 0u;
-        while turns <= launch.rounds { turns++; }
-        if turns <= launch.rounds { kw_store_value(launch.limit_flag, 0u, 1u); }
     }
 }
 

@@ -62,7 +62,7 @@ impl Launcher<'_> {
         let is_repeat =
             !passes.is_empty() && passes.iter().zip(&values).all(|(a, b)| a.common == b.common);
         if !is_repeat {
-            *passes = self.prepare(&Pass::of_plan(self.plan))?;
+            *passes = self.prepare(&Pass::of_plan(self.plan, self.backend.limits.quirks))?;
             values = values_of(passes)?;
         }
 
@@ -97,7 +97,14 @@ impl Launcher<'_> {
             Some(totals.region().part(*start - count, count))
         }));
         let variants = Variants::only(pass.variants.all[0].merger());
-        let mut passes = self.prepare(&Pass { variants, lists: vec![&lists], lens: &counts })?;
+        let merge = Pass {
+            variants,
+            lists: vec![&lists],
+            lens: &counts,
+            chunked: Vec::new(),
+            rows_in_group: None,
+        };
+        let mut passes = self.prepare(&merge)?;
         passes.insert(0, self.prepare_one(pass, &segments, Some(totals))?);
         Ok(passes)
     }
@@ -112,7 +119,7 @@ impl Launcher<'_> {
         let Values { arguments, common, .. } = self.values(scratch.as_ref(), merges)?;
         let usual = if self.plan.summary.has_borrows { WINDOWS_FOR_BORROWS } else { USUAL_WINDOWS };
         let dispatches = pass.dispatches(segments, &common, arguments.len(), limits, usual)?;
-        let mut lists = pass.variants.all.iter().flat_map(Variant::lists);
+        let mut lists = pass.variants.all.iter().flat_map(Variant::all_lists);
         let has_f16 = lists.any(|list| list.format == Format::F16);
         let converts_f16 = has_f16 && self.backend.converts_f16();
         let quirks = Quirks { converts_f16, ..limits.quirks };

@@ -25,6 +25,7 @@ use self::heap::Heap;
 use self::recorder::Recorder;
 use self::schedule::Limits;
 use self::source::{Program, Quirks};
+use crate::backend::gpu::Variants;
 use crate::base::{Error, ErrorKind, Result, lock};
 use crate::device::{Backend, Block, Contents, Plan, Region, Request};
 
@@ -204,6 +205,19 @@ impl Backend for Wgpu {
         lock(&self.recorder).submit()?;
         // For all submissions, since the caller's may hold work of ours.
         self.driver.wait(None).and_then(|()| self.driver.require_alive())
+    }
+
+    fn resident_groups(&self, plan: &Plan) -> Result<usize> {
+        // wgpu does not tell a GPU's size, and this many workgroups come close to filling any.
+        const WORKGROUPS: usize = 512;
+
+        let variants = Variants::of_plan(plan, self.limits.quirks.group_limits());
+        let in_workgroup = variants.all[0].groups().map_or(1, |groups| groups.block / groups.group);
+        Ok(in_workgroup * if self.driver.is_software { 8 } else { WORKGROUPS })
+    }
+
+    fn most_strided_bytes(&self) -> usize {
+        self.limits.window_bytes as usize
     }
 
     fn check_strided(&self, region: Region) -> Result<()> {

@@ -3,7 +3,7 @@
 use super::source::{AccessUnit, LAUNCH_WORDS, Launch, Program, Quirks, Row, row_words};
 use crate::backend::gpu::{Geometry, MOST_NARROW_POSITIONS, Variant, Variants};
 use crate::base::{Error, Format, Result};
-use crate::device::{LONGEST_RUN, Plan, Region};
+use crate::device::{LONGEST_RUN, Plan, Region, Rows};
 
 /// How many of the latest dispatches a segment tries to join.
 const OPEN_DISPATCHES: usize = 16;
@@ -23,6 +23,10 @@ pub struct Pass<'a> {
     pub variants: Variants,
     pub lists: Vec<&'a [Region<'a>]>,
     pub lens: &'a [usize],
+    /// The lists whose lengths are in the table too.
+    pub chunked: Vec<&'a [Region<'a>]>,
+    /// For a row kernel, the most rows that a group takes.
+    pub rows_in_group: Option<usize>,
 }
 
 /// The part of a tensor in which every list stays within one window.
@@ -115,21 +119,53 @@ fn widest_unit(region: Region) -> AccessUnit {
     }
 }
 
+/// For each tensor that a row kernel writes, the widest unit of which it writes only whole ones.
+fn units_of_rows(variant: &Variant) -> impl Iterator<Item = AccessUnit> {
+    variant.all_lists().filter(|list| list.access.writes()).map(|list| {
+        let width =
+            variant.groups().map_or(1, |groups| groups.stored_width(variant.def(), list.operand));
+        match (list.format, list.format.size() * width) {
+            (Format::Words(_), _) => AccessUnit::Words,
+            (_, 16..) => AccessUnit::Vectors,
+            (_, 4..) => AccessUnit::Words,
+            _ => AccessUnit::Unaligned,
+        }
+    })
+}
+
 impl<'a> Pass<'a> {
-    pub fn of_plan(plan: &Plan<'a>) -> Self {
-        Self { variants: Variants::of_plan(plan), lists: plan.lists().collect(), lens: plan.lens }
+    pub fn of_plan(plan: &Plan<'a>, quirks: Quirks) -> Self {
+        Self {
+            variants: Variants::of_plan(plan, quirks.group_limits()),
+            lists: plan.lists().collect(),
+            lens: plan.lens,
+            chunked: plan.chunked_lists().collect(),
+            rows_in_group: plan.rows().map(Rows::rows_in_group),
+        }
     }
 
     /// The unit of a launch with strides. Such a launch cannot be cut into segments.
     fn strided_unit(&self, limits: Limits) -> Result<Option<AccessUnit>> {
         let variant = &self.variants.all[0];
         let Some(pattern) = &variant.pattern else { return Ok(None) };
-        let regions = self.lists.iter().map(|regions| regions[0]);
+        let regions = self.lists.iter().copied().flatten().copied();
         regions.clone().try_for_each(|region| limits.check_strided(region))?;
         if pattern.is_wide {
             return Err(too_large_for_strides(format!(
                 "a launch has at most {MOST_NARROW_POSITIONS} elements"
             )));
+        }
+        if variant.groups().is_some() {
+            // A binding's last vector may be cut off, unless the buffer is ours.
+            let ends_well = |it: Region| {
+                it.borrow().is_none() || (it.address() + it.bytes() as u64).is_multiple_of(16)
+            };
+            let widest = if regions.clone().all(ends_well) {
+                AccessUnit::Vectors
+            } else {
+                AccessUnit::Words
+            };
+            return Ok(self.variants.all.iter().flat_map(units_of_rows).chain([widest]).min());
         }
         let finest = regions.map(widest_unit).min().unwrap_or(AccessUnit::Unaligned);
         let fits = |&unit: &AccessUnit| {
@@ -145,7 +181,10 @@ impl<'a> Pass<'a> {
         let geometries = self.variants.all.iter().map(|variant| {
             [AccessUnit::Unaligned, AccessUnit::Words, AccessUnit::Vectors].map(|unit| {
                 let geometry = limits.quirks.geometry(variant, unit);
-                (geometry, rounds(variant, geometry, elements))
+                (
+                    geometry,
+                    self.rows_in_group.unwrap_or_else(|| rounds(variant, geometry, elements)),
+                )
             })
         });
         let geometries: Vec<_> = geometries.collect();
@@ -164,7 +203,9 @@ impl<'a> Pass<'a> {
                     }),
                 };
                 let (geometry, rounds) = geometries[self.variants.index_of(tensor)][unit as usize];
-                let chunks = geometry.chunks(len, rounds, reduces);
+                // A group's rounds go through its own rows, and take in no further groups.
+                let covered = if self.rows_in_group.is_some() { 1 } else { rounds };
+                let chunks = geometry.chunks(len, covered, reduces);
                 if chunks > 0 {
                     segments.push(Segment {
                         tensor,
@@ -198,7 +239,7 @@ impl<'a> Pass<'a> {
         usual: usize,
     ) -> Result<Vec<Dispatch>> {
         let room = limits.table_words.saturating_sub(LAUNCH_WORDS + argument_words);
-        let most_rows = room / (1 + row_words(self.lists.len()));
+        let most_rows = room / (1 + row_words(self.lists.len() + self.chunked.len()));
         let mut dispatches: Vec<Dispatch> = Vec::new();
         let (mut addresses, mut needed) = (Vec::new(), Vec::new());
         for segment in segments {
@@ -206,9 +247,11 @@ impl<'a> Pass<'a> {
             addresses.clear();
             needed.clear();
             // An empty tensor has no memory, and so no window.
-            for regions in self.lists.iter().filter(|_| segment.len > 0) {
-                addresses.push(regions[segment.tensor].part(segment.start, segment.len).address());
-                limits.place(addresses[addresses.len() - 1], &mut needed);
+            for regions in &self.lists {
+                let part = regions[segment.tensor].part(segment.start, segment.len);
+                let address = (part.len() > 0).then(|| part.address());
+                address.inspect(|address| _ = limits.place(*address, &mut needed));
+                addresses.push(address);
             }
 
             let fits = |dispatch: &Dispatch| {
@@ -237,9 +280,12 @@ impl<'a> Pass<'a> {
             let row =
                 Row { len, tensor, first_total, first_index: bytemuck::cast(segment.start as u64) };
             rows.extend_from_slice(bytemuck::cast_slice(&[row]));
-            for list in 0..self.lists.len() {
-                rows.extend(addresses.get(list).map_or([0; 2], |&at| limits.place(at, windows)));
+            for address in &addresses {
+                rows.extend(address.map_or([0; 2], |at| limits.place(at, windows)));
             }
+            rows.extend(
+                self.chunked.iter().flat_map(|regions| [regions[segment.tensor].len() as u32, 0]),
+            );
             if windows.len() > limits.windows {
                 return Err(Error::unsupported(format!(
                     "its arguments lie in {} buffers, and this adapter binds {}; split the kernel",

@@ -2,7 +2,9 @@
 
 use std::collections::HashSet;
 
-use crate::backend::gpu::{self, Dialect, Field, Geometry, Variant, declare, record};
+use crate::backend::gpu::{
+    self, Dialect, Exchange, Field, Geometry, GroupLimits, Variant, declare, record,
+};
 use crate::base::{Error, Result};
 use crate::kernel::{Def, Source, TypeLayout};
 
@@ -74,6 +76,13 @@ pub struct Quirks {
 }
 
 impl Quirks {
+    pub fn group_limits(self) -> GroupLimits {
+        // A few words are kept for `kw_any`. A software adapter is slow to compile copies.
+        let (exchange_words, packs) =
+            (Some(self.workgroup_bytes / 4 - 16), if self.is_software { 1 } else { 4 });
+        GroupLimits { block: 256, shared_group: 256, largest_group: 256, packs, exchange_words }
+    }
+
     pub fn geometry(self, variant: &Variant, unit: AccessUnit) -> Geometry {
         // A pack fills one unit of the narrowest list.
         let narrowest = variant.lists().map(|list| list.format.size()).min().unwrap_or(4);
@@ -90,7 +99,7 @@ impl Program {
         let variant = &self.variant;
         require_wgsl(variant.kernels())?;
         let geometry = self.quirks.geometry(variant, self.unit);
-        let lists = variant.lists().count();
+        let lists = variant.columns();
         let constants = [
             ("THREADS", geometry.threads),
             ("WIDTH", geometry.width),
@@ -101,8 +110,15 @@ impl Program {
             ("ARGUMENT_WORDS", variant.argument_offsets().pop().unwrap_or(0)),
             ("TOTAL_WORDS", variant.total_words()),
         ];
-        let mut text: String = constants
-            .iter()
+        let of_groups = variant.groups().into_iter().flat_map(|groups| {
+            let words = if groups.group > 1 { gpu::exchanged_words(variant.def()) } else { 1 };
+            [
+                ("GROUP", groups.group),
+                ("HAS_SUMS", groups.has_sums.into()),
+                ("EXCHANGE_WORDS", words),
+            ]
+        });
+        let mut text: String = (constants.into_iter().chain(of_groups))
             .map(|(name, value)| format!("const KW_{name} = {value}u;\n"))
             .collect();
         text += &format!("const KW_LIMITS_LOOPS = {};\n", self.quirks.limits_loops);
@@ -111,9 +127,13 @@ impl Program {
         text += &self.windows();
         text += &include_str!("prelude.wgsl").replace("$records$", &records(lists));
         text += include_str!("half.wgsl");
-        text += &gpu::generate::<Wgsl>(variant, geometry);
-        text += &turns(geometry);
-        text += include_str!("launch.wgsl");
+        text += include_str!("table.wgsl");
+        text += &gpu::generate::<Wgsl>(variant, geometry)
+            .replace(gpu::GROUP_FUNCTIONS, include_str!("group.wgsl"));
+        match variant.groups() {
+            Some(_) => text += include_str!("rows.wgsl"),
+            None => text.extend([&turns(geometry), include_str!("launch.wgsl")]),
+        }
         gpu::dump(variant, &text, "wgsl")?;
         Ok(text)
     }
@@ -312,4 +332,68 @@ impl Dialect for Wgsl {
             .map(|word| format!("kw_store_word({}, {words}[{word}]);", start(word)));
         fours.chain(ones).collect()
     }
+
+    fn length(column: usize) -> String {
+        format!("row.place[{column}].x")
+    }
+
+    fn address(list: usize) -> String {
+        format!("row.place[{list}].y")
+    }
+
+    // In each step a few threads combine eight shares each, and at last all combine the rest alike.
+    fn all_reduce(group: usize, exchange: &Exchange) -> Vec<String> {
+        const RADIX: usize = 8;
+
+        let Exchange { decode, merge, .. } = exchange;
+        let (mut lines, mut live) =
+            (vec![format!("{BARRIER} {} {BARRIER}", share(exchange))], group);
+        while live > RADIX {
+            live /= RADIX;
+            let others = (1..RADIX).map(|at| {
+                format!(
+                    "{} {merge} ",
+                    fetch(exchange, &format!("(*slices).thread + {}u", at * live))
+                )
+            });
+            lines.push(format!(
+                "if (*slices).lane < {live}u {{ {}{} }} {BARRIER}",
+                String::from_iter(others),
+                share(exchange)
+            ));
+        }
+        let last = (0..live).map(|at| {
+            format!(
+                "{} {}",
+                fetch(exchange, &format!("{FIRST_THREAD} + {at}u")),
+                if at == 0 { decode } else { merge }
+            )
+        });
+        lines.into_iter().chain(last).collect()
+    }
+
+    fn broadcast(_: usize, exchange: &Exchange) -> Vec<String> {
+        vec![
+            format!("{BARRIER} {} {BARRIER}", share(exchange)),
+            format!("{} {}", fetch(exchange, FIRST_THREAD), exchange.decode),
+        ]
+    }
+}
+
+const BARRIER: &str = "workgroupBarrier();";
+const FIRST_THREAD: &str = "(*slices).thread - (*slices).lane";
+
+/// Puts this thread's `total` in workgroup memory.
+fn share(Exchange { words, encode, .. }: &Exchange) -> String {
+    let stores = (0..*words).map(|word| {
+        format!(" kw_exchange[{word}u * KW_THREADS + (*slices).thread] = words[{word}];")
+    });
+    format!("{encode}{}", String::from_iter(stores))
+}
+
+/// Sets `words` to what another thread has shared.
+fn fetch(exchange: &Exchange, thread: &str) -> String {
+    let loads = (0..exchange.words)
+        .map(|word| format!("words[{word}] = kw_exchange[{word}u * KW_THREADS + {thread}];"));
+    Vec::from_iter(loads).join(" ")
 }

@@ -8,9 +8,9 @@ use super::saved::Saved;
 use super::{failure, format_of, graph, memory_of};
 use crate::base::{Error, Format, Holds, Layout, Result, Value, words_of};
 use crate::device::{ExternalMemory, Mode};
-use crate::kernel::Entry;
+use crate::kernel::{BackwardEntry, Entry, TypeLayout};
 use crate::launch::planner::Planner;
-use crate::launch::{Argument, ArgumentKind, Index, Unused, WrappingIndex};
+use crate::launch::{Argument, ArgumentKind, Index, Unused, WrappingIndex, axes};
 
 /// An argument of a kernel's `apply`, for a parameter of type `V`: a `&Tensor`, a `&Var`, a `V`,
 /// an [`Index`] or [`WrappingIndex`], [`Unused`], or an `Option` of these.
@@ -100,43 +100,121 @@ indices! {
 }
 
 #[allow(missing_docs, reason = "public only for generated code")]
-pub type Applied = candle_core::Result<Tensor>;
+pub type Applied<T> = candle_core::Result<T>;
 
-/// Runs the first kernel, and leaves the second for candle's backward pass. The result is stored as
-/// the tensors that hold an `R` are, or as an `R` if they differ.
-pub fn apply<R: Holds<R>>(
-    [forward, backward]: [Entry; 2],
+/// Stands for a `&mut` parameter, whose tensor `apply` makes.
+pub fn output() -> Result<OwnedArgument> {
+    Ok(OwnedArgument::Unused)
+}
+
+/// Runs `forward`, and leaves `backward` for candle's backward pass. It returns a tensor for each
+/// output that is a float.
+pub fn apply<const OUTPUTS: usize>(
+    forward: Entry,
+    backward: BackwardEntry,
     operands: Vec<Result<OwnedArgument>>,
-) -> Applied {
-    let name = forward.def().name;
+) -> Applied<[Tensor; OUTPUTS]> {
+    let (def, name) = (forward.def(), forward.def().name);
     let operands = operands.into_iter().collect::<Result<Vec<_>>>();
     let operands = operands.map_err(|error| error.during(format_args!("apply `{name}`")))?;
-    let tensors = operands.iter().filter_map(OwnedArgument::tensor);
     let no_tensor =
         || Error::invalid(format!("cannot apply `{name}` to no tensor; call it directly"));
-    let device = tensors.clone().next().ok_or_else(no_tensor)?.0.device().clone();
-    let own = (if R::FORMAT == Format::F64 { DType::F64 } else { DType::F32 }, R::FORMAT);
-    let holders = tensors.filter(|(_, format)| format.computed() == R::FORMAT);
-    let stored = holders.map(|(tensor, format)| (tensor.dtype(), format));
-    let (dtype, format) = stored.reduce(|a, b| if a == b { a } else { own }).unwrap_or(own);
+    let device = operands.iter().find_map(OwnedArgument::tensor).ok_or_else(no_tensor)?.0.device();
+    let pullback = Arc::new(Pullback::new(forward, backward, &operands)?);
 
-    let params = forward.def().params.iter().zip(&operands);
-    let floats = params.filter(|(param, _)| param.layout.is_float()).map(|(_, operand)| operand);
-    let tracked = |operand: &OwnedArgument| {
-        operand.tensor().filter(|(it, _)| it.track_op()).map(|_| operand.clone())
+    let run = |planner: Planner| {
+        let outputs = (0..=def.params.len())
+            .filter(|&at| def.operand(at).1.writes() && def.operand(at).2.is_float());
+        let outputs = outputs.enumerate().map(|(number, operand)| {
+            let (shape, is_filled) = planner.output_shape(operand);
+            let (dtype, format) = storage_for(def.operand(operand).2, &operands);
+            let (parents, pullback) = (tensors_in(&pullback.varied), pullback.clone());
+            let gradients =
+                Arc::new(move |upstream: &Tensor| pullback.gradients(number, upstream, format));
+            let like = (shape[..].into(), dtype, device.clone());
+            let tensor = graph::attach(name, like, parents, gradients).map_err(failure)?;
+            let layout = Layout::row_major(&shape)?;
+            let memory = memory_of(&tensor, format, layout.span())?;
+            if !is_filled {
+                axes::fill(
+                    memory.region(),
+                    &layout,
+                    vec![0; def.operand(operand).2.words()],
+                    forward,
+                )?;
+            }
+            Ok((operand, tensor, memory, layout))
+        });
+        let outputs = outputs.collect::<Result<Vec<_>>>()?;
+        let args = outputs.iter().map(|(operand, _, memory, layout)| {
+            (*operand, Argument::new(ArgumentKind::Shaped(memory.region(), layout)).exclusive())
+        });
+        let args = Vec::from_iter(args);
+        args.iter()
+            .fold(planner, |planner, (operand, out)| planner.with_tensor(*operand, out))
+            .run(Mode::Elements)?;
+        let tensors = Vec::from_iter(outputs.iter().map(|output| output.1.clone()));
+        tensors
+            .try_into()
+            .map_err(|_| Error::invalid("it has another number of outputs; call its own `apply`"))
     };
-    let varied =
-        Vec::from_iter(floats.map(|operand| tracked(operand).unwrap_or(OwnedArgument::Unused)));
-    let parents = tensors_in(&varied);
+    Ok(with_arguments(&[], &operands, |args| forward.with_planner(args, run))?)
+}
 
-    let inputs = operands.clone();
-    let saved = if parents.is_empty() { Vec::new() } else { save(forward, &inputs)? };
-    let gradients = move |upstream: &Tensor| {
-        let gradients = varied.iter().map(|it| it.blank_gradient(name));
-        let gradients = gradients.collect::<Result<Vec<_>>>()?;
-        let upstream = OwnedArgument::Tensor(upstream.clone(), format_of::<R>(upstream)?);
-        let inputs = [&inputs[..], &[upstream]].concat();
-        with_arguments(&gradients, &inputs, |args| backward.backward(args))?;
+/// An output is stored as the input tensors of its type are, or as that type itself if they differ.
+fn storage_for(output: &TypeLayout, inputs: &[OwnedArgument]) -> (DType, Format) {
+    let own =
+        if output.words() == 2 { (DType::F64, Format::F64) } else { (DType::F32, Format::F32) };
+    let holders = inputs
+        .iter()
+        .filter_map(OwnedArgument::tensor)
+        .filter(|(_, format)| format.computed() == own.1);
+    let stored = holders.map(|(tensor, format)| (tensor.dtype(), format));
+    stored.reduce(|a, b| if a == b { a } else { own }).unwrap_or(own)
+}
+
+/// What the backward pass needs of one `apply`.
+struct Pullback {
+    name: &'static str,
+    backward: BackwardEntry,
+    inputs: Vec<OwnedArgument>,
+    /// Each float input if candle tracks it, and otherwise `Unused`.
+    varied: Vec<OwnedArgument>,
+    saved: Vec<(&'static str, Saved)>,
+}
+
+impl Pullback {
+    fn new(forward: Entry, backward: BackwardEntry, operands: &[OwnedArgument]) -> Result<Self> {
+        let params =
+            forward.def().params.iter().zip(operands).filter(|(param, _)| !param.access.writes());
+        let tracked = |operand: &OwnedArgument| match operand.tensor() {
+            Some((tensor, _)) if tensor.track_op() => operand.clone(),
+            _ => OwnedArgument::Unused,
+        };
+        let floats = params.clone().filter(|(param, _)| param.layout.is_float());
+        let varied = Vec::from_iter(floats.map(|(_, operand)| tracked(operand)));
+        let saved =
+            if tensors_in(&varied).is_empty() { Vec::new() } else { save(forward, operands)? };
+        let inputs = params.map(|(_, operand)| operand.clone()).collect();
+        Ok(Self { name: forward.def().name, backward, inputs, varied, saved })
+    }
+
+    /// The varied inputs' gradients, given that of one output, which has this format.
+    fn gradients(&self, output: usize, upstream: &Tensor, format: Format) -> Result<Vec<Tensor>> {
+        let Self { name, backward, inputs, varied, saved } = self;
+        let gradients =
+            varied.iter().map(|it| it.blank_gradient(name)).collect::<Result<Vec<_>>>()?;
+        let format = if format == Format::F64 {
+            format_of::<f64>(upstream)
+        } else {
+            format_of::<f32>(upstream)
+        }?;
+        let upstreams = (0..backward.upstreams).map(|at| match at == output {
+            true => OwnedArgument::Tensor(upstream.clone(), format),
+            false => OwnedArgument::Unused,
+        });
+        let inputs = Vec::from_iter(inputs.iter().cloned().chain(upstreams));
+        with_arguments(&gradients, &inputs, |args| backward.launch(args))?;
         // Afterwards, so that a write by another thread during the launch is seen too.
         if let Some((input, _)) = saved.iter().find(|(_, saved)| saved.is_overwritten()) {
             return Err(Error::invalid(format!(
@@ -145,17 +223,7 @@ pub fn apply<R: Holds<R>>(
             )));
         }
         Ok(tensors_in(&gradients))
-    };
-    let run = |planner: Planner| {
-        let layout = Layout::row_major(planner.shape().unwrap_or(&[]))?;
-        let like = (layout.shape[..].into(), dtype, device);
-        let result = graph::attach(name, like, parents, Arc::new(gradients)).map_err(failure)?;
-        let memory = memory_of(&result, format, layout.span())?;
-        let out = Argument::new(ArgumentKind::Shaped(memory.region(), &layout)).exclusive();
-        planner.with_output(&out)?.run(Mode::Elements)?;
-        Ok(result)
-    };
-    Ok(with_arguments(&[], &operands, |args| forward.with_planner(args, run))?)
+    }
 }
 
 /// Begins to watch the tensors among a kernel's inputs, and gives each its parameter's name.

@@ -26,7 +26,7 @@ const PATHS: &[Form] = &[
     ("(f32) -> Shape", "Shape::Circle"),
     ("(i32) -> Record", "Record::from"),
     ("(Record) -> Option<Record>", "Record::checked"),
-    ("(&Record) -> i32", "`weigh|Record::level`"),
+    ("(&Record) -> i32", "`self::weigh|Record::level`"),
     ("(Shape) -> u32", "encode"),
     ("(Mode) -> Mode", "Mode::next"),
 ];

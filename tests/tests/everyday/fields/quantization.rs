@@ -113,5 +113,5 @@ fn launches_agree_with_calls() {
             (Q4Block { scale: 1.5, nibbles: [0x12; 4] }, [-128, 90, 0, 17, -45, 3, 64, -1], 0.003),
         ]
     );
-    agrees!(f32_to_bf16(x), [1.0, -0.1, 1.011_718_75, f32::MAX, f32::NAN,]);
+    agrees!(f32_to_bf16(x), [1.0, -0.1, 259.0 / 256.0, f32::MAX, f32::NAN,]);
 }

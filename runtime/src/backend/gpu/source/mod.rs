@@ -5,15 +5,20 @@
 //!
 //! - `kw_uniforms`, which gathers the arguments that are the same for a whole tensor;
 //! - `kw_load_pack`, then `kw_run_pack` to compute and store; `kw_*_one` do so for one element;
-//! - `kw_identity` and `kw_combine` on a `kw_Total`, and `kw_to_words` and `kw_from_words`.
+//! - `kw_identity` and `kw_combine` on a `kw_Total`, and `kw_to_words` and `kw_from_words`;
+//! - for a row kernel, `kw_begin_group`, `kw_run_row` and `kw_end_group` instead of the packs.
 
 mod codec;
+mod groups;
+mod loops;
 mod pack;
+mod slices;
 mod strided;
 
 use std::marker::PhantomData;
 
 use self::codec::{decode, encode};
+pub use self::groups::GROUP_FUNCTIONS;
 use super::{Geometry, OperandKind, Variant};
 use crate::kernel::link::{Linked, link};
 use crate::kernel::{Def, Source, TypeLayout};
@@ -34,14 +39,41 @@ pub trait Dialect {
     /// Statements that load `width` elements into `words`, from element `at` of `row`'s list.
     fn load(words: &str, list: usize, at: &str, size: usize, width: usize) -> Vec<String>;
     fn store(words: &str, list: usize, at: &str, size: usize, width: usize) -> Vec<String>;
+    /// The length that is in this column of `row`.
+    fn length(column: usize) -> String;
+    /// The byte at which this list of `row` starts, as far as its alignment goes.
+    fn address(list: usize) -> String;
+    /// Statements that leave in each thread's `total` the combination of its whole group's.
+    fn all_reduce(group: usize, exchange: &Exchange) -> Vec<String>;
+    /// Statements that leave in each thread's `total` that of its group's first thread.
+    fn broadcast(group: usize, exchange: &Exchange) -> Vec<String>;
+}
+
+/// The statements from which an exchange between a group's threads is made.
+pub struct Exchange {
+    /// The number of `words`, which is a variable.
+    pub words: usize,
+    /// Sets `words` from `total`.
+    pub encode: String,
+    /// Sets `total` from `words`.
+    pub decode: String,
+    /// Combines `words` into `total`.
+    pub merge: String,
 }
 
 /// The kernel, and the code around it.
 pub fn generate<D: Dialect>(variant: &Variant, geometry: Geometry) -> String {
     let Linked { text, names } = link(&variant.kernels(), D::source);
     let (kernel, combiner) = (&names[0], &names[names.len() - 1]);
-    let mut code = Code::<D> { variant, kernel, combiner, text, dialect: PhantomData };
+    let mut code =
+        Code::<D> { variant, kernel, combiner, text: String::new(), dialect: PhantomData };
+    if let Some(groups) = variant.groups() {
+        code.row_kernel(groups, &text);
+        return code.text;
+    }
+    code.text = text;
     code.totals();
+    variant.pattern.iter().for_each(|pattern| code.offset_type(pattern));
     code.uniforms();
     variant.pattern.iter().for_each(|pattern| code.locators(pattern));
     for (name, width) in [("pack", geometry.width), ("one", 1)] {

@@ -7,7 +7,7 @@ use crate::backend::gpu::{OperandKind, PackAccess};
 use crate::kernel::{Prim, TypeLayout};
 
 /// Locates a word of a lane's element: the word of `data`, and its shift and width in bits there.
-fn place(list: &ListOperand, lane: usize, word: usize) -> (String, String) {
+pub(super) fn place(list: &ListOperand, lane: usize, word: usize) -> (String, String) {
     let size = list.format.size();
     let (byte, bits) = (lane * size + word * 4, size.min(4) * 8);
     (format!("data.p{}[{}]", list.operand, byte / 4), format!("{}u, {bits}u", byte % 4 * 8))
@@ -17,21 +17,7 @@ impl<D: Dialect> Code<'_, D> {
     /// Defines the type `kw_{name}`, and the functions that load and run one. Results and reduced
     /// outputs are combined into a variable of the type `total`.
     pub(super) fn pack(&mut self, name: &str, width: usize, total: &str) {
-        let (mut fields, mut body) = (Vec::new(), Vec::new());
-        if self.variant.pattern.is_some() {
-            fields.push(("offsets".to_owned(), "kw_Offsets".to_owned()));
-            body.push("result.offsets = kw_locate0(kw_Offset(at), uniforms);".to_owned());
-        }
-        for (index, list) in self.variant.lists().enumerate() {
-            let (operand, size, lanes) = (list.operand, list.format.size(), list.lanes(width));
-            fields.push((format!("p{operand}"), D::words((size * lanes).div_ceil(4))));
-            if list.access.reads() {
-                let at = self.position("result", operand);
-                body.extend(D::load(&format!("result.p{operand}"), index, &at, size, lanes));
-            }
-        }
-        self.define_load(name, &fields, body);
-
+        self.pack_loader(name, width);
         let mut body = self.variables(&format!("kw_{name}"), width);
         body.push("data = loaded;".into());
         (0..width).for_each(|lane| self.lane(&mut body, lane, width));
@@ -41,6 +27,23 @@ impl<D: Dialect> Code<'_, D> {
             }),
         );
         self.define_run(name, total, body);
+    }
+
+    pub(super) fn pack_loader(&mut self, name: &str, width: usize) {
+        let (mut fields, mut body) = (Vec::new(), Vec::new());
+        if self.variant.pattern.is_some() {
+            fields.push(("offsets".to_owned(), "kw_Offsets".to_owned()));
+            body.push("result.offsets = kw_locate0(kw_Offset(at), uniforms);".to_owned());
+        }
+        for list in self.variant.lists() {
+            let (operand, size, lanes) = (list.operand, list.format.size(), list.lanes(width));
+            fields.push((format!("p{operand}"), D::words((size * lanes).div_ceil(4))));
+            if list.access.reads() {
+                let at = self.position("result", operand);
+                body.extend(D::load(&format!("result.p{operand}"), list.column, &at, size, lanes));
+            }
+        }
+        self.define_load(name, &fields, body);
     }
 
     pub(super) fn define_load(
@@ -91,24 +94,19 @@ impl<D: Dialect> Code<'_, D> {
         width: usize,
         wanted: impl Fn(&ListOperand) -> bool,
     ) -> Vec<String> {
-        let lists = self.variant.lists().enumerate().filter(|(_, list)| wanted(list));
-        let stores = lists.flat_map(|(index, ListOperand { operand, format, .. })| {
+        let lists = self.variant.lists().filter(wanted);
+        let stores = lists.flat_map(|ListOperand { operand, column, format, .. }| {
             let at = self.position("data", operand);
-            D::store(&format!("data.p{operand}"), index, &at, format.size(), width)
+            D::store(&format!("data.p{operand}"), column, &at, format.size(), width)
         });
         stores.collect()
     }
 
     /// Runs the kernel on one element of `data`.
-    fn lane(&self, body: &mut Vec<String>, lane: usize, width: usize) {
+    pub(super) fn lane(&self, body: &mut Vec<String>, lane: usize, width: usize) {
         let variant = self.variant;
         for list in variant.lists().filter(|list| list.access.reads()) {
-            let (variable, layout) =
-                (format!("p{}", list.operand), variant.operand(list.operand).1);
-            body.extend(decode(&variable, layout, Some(list.format), |word| {
-                let (word, field) = place(&list, lane % list.lanes(width), word);
-                format!("kw_bits({word}, {field})")
-            }));
+            body.extend(self.get(&list, &format!("p{}", list.operand), lane % list.lanes(width)));
         }
         for operand in variant.unused() {
             let layout = variant.operand(operand).1;
@@ -140,6 +138,7 @@ impl<D: Dialect> Code<'_, D> {
             return "p0".into();
         }
         let params = self.variant.operands.iter().zip(self.variant.def().params).enumerate();
+        let params = params.filter(|(operand, _)| self.variant.def().slice(*operand).is_none());
         let args = params.map(|(operand, (kind, param))| match kind {
             OperandKind::List(_) | OperandKind::Unused if param.access.writes() => {
                 format!("&p{operand}")
@@ -151,7 +150,16 @@ impl<D: Dialect> Code<'_, D> {
             }
             _ => format!("uniforms.p{operand}"),
         });
-        format!("{}({})", self.kernel, Vec::from_iter(args).join(", "))
+        let slices = self.variant.groups().map(|_| "slices".into());
+        format!("{}({})", self.kernel, Vec::from_iter(slices.into_iter().chain(args)).join(", "))
+    }
+
+    /// Sets `variable` from one lane of `data`.
+    pub(super) fn get(&self, list: &ListOperand, variable: &str, lane: usize) -> Vec<String> {
+        decode(variable, self.variant.operand(list.operand).1, Some(list.format), |word| {
+            let (word, field) = place(list, lane, word);
+            format!("kw_bits({word}, {field})")
+        })
     }
 
     /// Puts a list's value into one lane of `data`. The lanes must come in order.

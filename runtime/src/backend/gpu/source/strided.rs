@@ -6,6 +6,10 @@ use crate::backend::gpu::access::AccessPattern;
 use crate::kernel::{Combiner, TypeLayout};
 
 impl<D: Dialect> Code<'_, D> {
+    pub(super) fn offset_type(&mut self, pattern: &AccessPattern) {
+        self.text += &D::alias("kw_Offset", D::type_name(offset_layout(pattern)));
+    }
+
     /// Adds the shapes and strides, which start at word `first` of the arguments, to the uniforms.
     pub(super) fn numbers(
         &mut self,
@@ -14,8 +18,7 @@ impl<D: Dialect> Code<'_, D> {
         fields: &mut Vec<(String, String)>,
         body: &mut Vec<String>,
     ) {
-        let offset = if pattern.is_wide { &TypeLayout::U64 } else { &TypeLayout::U32 };
-        self.text += &D::alias("kw_Offset", D::type_name(offset));
+        let offset = offset_layout(pattern);
         for (at, name) in (first..).step_by(2).zip(pattern.names()) {
             let word = |word| format!("kw_argument(launch, {}u)", at + word);
             body.extend(codec::decode(&format!("result.{name}"), offset, None, word));
@@ -86,6 +89,10 @@ impl<D: Dialect> Code<'_, D> {
         body.extend(self.stores(width, |list| list.pack_access == PackAccess::Reduced));
         self.define_run(name, "kw_Total", body);
     }
+}
+
+fn offset_layout(pattern: &AccessPattern) -> &'static TypeLayout {
+    if pattern.is_wide { &TypeLayout::U64 } else { &TypeLayout::U32 }
 }
 
 /// The loop over the terms of result `at`. Each is a pack of type `turn`, and `turns` load at once.

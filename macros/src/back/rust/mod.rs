@@ -3,13 +3,16 @@
 //!
 //! It has the IR's layouts, and names no type of the user's: every aggregate but an array is a tuple.
 
+mod rows;
+
 use proc_macro2::{Group, Literal as Token, Span, TokenStream, TokenTree};
 use quote::{ToTokens, format_ident, quote};
 use syn::{Ident, Lifetime};
 
+pub use self::rows::len_name;
 use super::template;
 use crate::diagnostic::Result;
-use crate::ir::Prim::Usize;
+use crate::ir::Prim::{U32, Usize};
 use crate::ir::ops::{CpuImpl, Instance};
 use crate::ir::{Block, Call, Expr, ExprKind, Function, Jump, Label, Literal, LocalId, LocalKind};
 use crate::ir::{KernelInstance, Prim, StmtKind, Type};
@@ -59,10 +62,15 @@ pub fn held_type(function: &Function, ty: &Type) -> TokenStream {
 
 /// The parameters and the result of the copy.
 pub fn header(function: &Function) -> TokenStream {
-    let spell = |ty| held_type(function, ty);
+    let (runtime, spell) = (runtime(), |ty| held_type(function, ty));
     let params = function.params().map(|(id, param)| {
         let (name, ty) = (local(id), spell(&param.ty));
-        if param.writable { quote!(#name: &mut #ty) } else { quote!(#name: #ty) }
+        match (param.is_slice, param.writable) {
+            (true, true) => quote!(mut #name: #runtime::Slice<&mut [#U32], #ty>),
+            (true, false) => quote!(#name: #runtime::Slice<&[#U32], #ty>),
+            (false, true) => quote!(#name: &mut #ty),
+            (false, false) => quote!(#name: #ty),
+        }
     });
     let result = spell(&function.signature.result);
     quote!((#(#params),*) -> #result)
@@ -79,7 +87,8 @@ pub fn body(function: &Function) -> Result<TokenStream> {
         let (name, header) = (helper_name(row), header(&helper));
         helpers.push(quote!(#[inline(always)] fn #name #header { #body }));
     }
-    Ok(quote!(#(#helpers)* #statements))
+    let facts = function.params().filter(|(_, it)| it.is_slice).map(|(id, _)| rows::facts(id));
+    Ok(quote!(#(#helpers)* #(#facts)* #statements))
 }
 
 fn helper_name(row: Instance) -> Ident {
@@ -106,9 +115,15 @@ impl Printer<'_> {
                 quote!(let mut #name = #value;)
             }
             StmtKind::Assign(place, value) => {
-                let (place, value) = (self.expr(place), self.expr(value));
+                let value = self.expr(value);
+                if let Some(slice) = place.slice() {
+                    let (slice, position) = (local(LocalId(slice)), self.exprs(place.operands()));
+                    return quote!(#slice.set_item(#(#position,)* #value););
+                }
+                let place = self.expr(place);
                 quote!(#place = #value;)
             }
+            StmtKind::For(each) => self.parallel_loop(each),
             StmtKind::Call(result, call) => {
                 let (result, call) = (result.map(local).into_iter(), self.call(call));
                 quote!(#(let #result =)* #call;)
@@ -174,6 +189,7 @@ impl Printer<'_> {
             ExprKind::Construct(_) if matches!(ty, Type::Array(..)) => quote!([#(#parts),*]),
             ExprKind::Construct(_) => tuple(&parts),
             ExprKind::Call(call) => self.call_with(call, &parts),
+            ExprKind::Row(op, _) => rows::operation(*op, &parts),
         }
     }
 

@@ -1,0 +1,35 @@
+//! Wrong lengths are errors, and nothing is written.
+
+use kernwise::{Unused, kernel};
+use kernwise_tests::{assert_refused, each_device};
+
+use crate::layers::rms_norm;
+
+#[kernel]
+fn normalized(y: &mut [f32], x: &[f32]) -> f32 {
+    assert_eq!(y.len(), x.len());
+    y.copy_from_slice(x);
+    y.iter().sum()
+}
+
+#[test]
+fn lengths_that_cannot_fit_are_refused() {
+    each_device(|device| {
+        let (mut y, x) = (device.upload(&[7.0_f32; 12])?, device.upload(&[1.0_f32; 12])?);
+        let (w, short) = (device.upload(&[1.0_f32; 4])?, device.upload(&[1.0_f32; 3])?);
+        let rows = || x.shaped(&[3, 4]);
+        assert_refused(
+            rms_norm::launch(y.shaped_mut(&[3, 4])?, rows()?, &short, 0.0),
+            &["`w`", "layers.rs"],
+        );
+        assert_refused(rms_norm::launch(&mut y, &x, &w, 0.0), &["`w`", "shape"]);
+        assert_refused(rms_norm::launch(&mut y, rows()?, &w, 0.0), &["`y`"]);
+        assert_refused(rms_norm::launch(y.shaped_mut(&[2, 6])?, rows()?, &w, 0.0), &["`y`"]);
+        assert_refused(normalized::map::<f32>(&mut y, &w), &["mistakes.rs"]);
+        assert_refused(normalized::map::<f32>(Unused, &w), &["cannot be `Unused`"]);
+        assert_refused(normalized::map::<f32>(y.chunks_mut(0), x.chunks(0)), &["chunks of 0"]);
+        assert_refused(normalized::map::<f32>(y.chunks_mut(4), x.chunks(3)), &["`y`", "`x`"]);
+        assert_eq!(y.to_vec()?, [7.0; 12]);
+        Ok(())
+    });
+}

@@ -1,16 +1,18 @@
 //! Jobs on candle's variables, with kernwise and with candle's own operations.
 
 use candle_core::{DType, Device, Tensor, Var};
-use candle_nn::{Optimizer as _, ParamsAdamW};
-use kernwise::Index;
+use candle_nn::{Optimizer as _, ParamsAdamW, ops};
 use kernwise::candle::{borrow, borrow_mut};
+use kernwise::{Index, Sum, kernel};
 use kernwise_kernels::candle::Fused;
+use kernwise_kernels::math::cast;
 use kernwise_kernels::optim::{AdamW, Optimizer};
 
 use crate::Result;
 use crate::data::{GRADS, WEIGHTS, Workload, check_tensor, noise};
 use crate::matrix::{SHAPE, bias_gelu, case, check_ends, slope};
 use crate::results::family;
+use crate::rows::{self, EPS, SMALL, layer_norm, rms_norm, softmax};
 use crate::timing::{Bench, Case, median_ms};
 
 /// candle's device, if it has this one and the job is wanted.
@@ -46,6 +48,46 @@ pub fn time_bias_gelu(bench: &mut Bench) -> Result<()> {
         let ms =
             median_ms(1, || Ok(forward()?.backward().map(drop)?), || Ok(device.synchronize()?))?;
         bench.record(case::<f32>(job, 5), peer, ms);
+    }
+    Ok(())
+}
+
+#[kernel]
+fn scaled(x: f32, row: f32, w: f32) -> f32 {
+    x * row * w
+}
+
+/// Forward passes on a small matrix. Each side makes its output, and must agree with the other.
+pub fn time_rows(bench: &mut Bench) -> Result<()> {
+    let Some(device) = device_for(bench, "rows in candle")? else { return Ok(()) };
+    let made = |shape: &[usize]| Tensor::randn(0_f32, 1.0, shape, &device);
+    let (x, w, row) = (made(&SMALL)?, made(&SMALL[1..])?, made(&[SMALL[0], 1])?);
+    let filled = |shape: &[usize], fill: &dyn Fn(&Var) -> Result<()>| -> Result<Tensor> {
+        let y = Var::zeros(shape, DType::F32, &device)?;
+        fill(&y).map(|()| y.into_inner())
+    };
+    let sums = |y: &Var| Ok(cast::reduce_into::<f32>(borrow_mut(y)?, Sum, borrow(&x)?)?);
+    let product =
+        |y: &Var| Ok(scaled::map_into(borrow_mut(y)?, borrow(&x)?, borrow(&row)?, borrow(&w)?)?);
+    type Job<'a> = &'a dyn Fn() -> Result<Tensor>;
+    let jobs: [(&str, Job, Job); 5] = [
+        ("rms_norm", &|| Ok(rms_norm::apply(&x, &w, EPS)?), &|| Ok(ops::rms_norm(&x, &w, EPS)?)),
+        ("layer_norm", &|| Ok(layer_norm::apply(&x, &w, &w, EPS)?), &|| {
+            Ok(ops::layer_norm(&x, &w, &w, EPS)?)
+        }),
+        ("softmax", &|| Ok(softmax::apply(&x)?), &|| Ok(ops::softmax_last_dim(&x)?)),
+        ("row sums", &|| filled(row.dims(), &sums), &|| Ok(x.sum_keepdim(1)?)),
+        ("x * row * w", &|| filled(&SMALL, &product), &|| {
+            Ok(x.broadcast_mul(&row)?.broadcast_mul(&w)?)
+        }),
+    ];
+    for (job, ours, theirs) in jobs {
+        let (workload, job) = (&rows::name(SMALL), &format!("{job} in candle"));
+        crate::data::check(job, (ours()? - theirs()?)?.abs()?.max_all()?.to_scalar()?, 0.0, 1e-3)?;
+        for (peer, call) in [(bench.own_name(), ours), ("candle".into(), theirs)] {
+            let ms = median_ms(20, || call().map(drop), || Ok(device.synchronize()?))?;
+            bench.record(Case { workload, dtype: "f32", job, bytes: 0 }, &peer, ms);
+        }
     }
     Ok(())
 }

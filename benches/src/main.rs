@@ -12,6 +12,7 @@ mod matrix;
 mod peers;
 mod plain_loops;
 mod results;
+mod rows;
 mod steps;
 mod timing;
 
@@ -33,19 +34,20 @@ const USAGE: &str = "\
 usage: kernwise-benches [options]
 
   --devices A,B     of cpu, cuda and wgpu (default: the best)
-  --workloads A,B   of flat, gpt2, resnet50, llama1b, lora, many, elementwise and matrix
-                    (default: all)
+  --workloads A,B   of flat, gpt2, resnet50, llama1b, lora, many, elementwise, matrix and
+                    rows (default: all)
   --jobs A,B        only these of kernwise's jobs, as the table names them (default: all)
   --json FILE       write the rows there too, for benches/report.py
-  --python PATH     an interpreter with PyTorch, and for a GPU Triton and CuPy (default: python3)
+  --python PATH     an interpreter with PyTorch, and for a GPU Triton, CuPy and Liger
+                    Kernel (default: python3)
   --cubecl PATH     the binary of benches/peers/cubecl (default: leave CubeCL out)
   --alone           leave the Python peers out
 
 Run it from the root of the checkout.";
 
-const WORKLOADS: &str = "flat,gpt2,resnet50,llama1b,lora,many,elementwise,matrix";
+const WORKLOADS: &str = "flat,gpt2,resnet50,llama1b,lora,many,elementwise,matrix,rows";
 /// The workloads that are not lists. Each has a peer script of its name.
-const SINGLES: [&str; 2] = ["elementwise", "matrix"];
+const SINGLES: [&str; 3] = ["elementwise", "matrix", "rows"];
 
 #[derive(Default)]
 struct Options {
@@ -123,6 +125,14 @@ fn run() -> Result<()> {
             matrix::time::<bf16>(&mut bench)?;
             #[cfg(feature = "candle")]
             candle::time_bias_gelu(&mut bench)?;
+        }
+        if singles.contains(&"rows") {
+            rows::time::<bf16>(&mut bench)?;
+            if !bench.is("cuda") {
+                rows::time::<f32>(&mut bench)?;
+            }
+            #[cfg(feature = "candle")]
+            candle::time_rows(&mut bench)?;
         }
     }
     let outcome = peers.run(&devices, &lists, &singles, &mut results);

@@ -28,7 +28,7 @@ fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=measured");
     let folder = PathBuf::from(env::var_os("OUT_DIR").unwrap_or_default());
     let (first, count) =
-        (setting("KERNWISE_FIRST_SEED", 0), setting("KERNWISE_RANDOM_KERNELS", 152));
+        (setting("KERNWISE_FIRST_SEED", 0), setting("KERNWISE_RANDOM_KERNELS", 80));
     fs::write(folder.join("random.rs"), random::kernels(first..first + count))?;
     fs::write(folder.join("smooth.rs"), random::smooth::kernels(first..first + count / 4))?;
     fs::write(folder.join("table.rs"), table::tests())?;

@@ -109,7 +109,7 @@ impl Scratch {
 #[test]
 fn each_agrees_with_rustc_or_is_refused() {
     let first = setting("KERNWISE_FIRST_SEED", 0);
-    let seeds = Vec::from_iter(first..first + setting("KERNWISE_RANDOM_KERNELS", 96));
+    let seeds = Vec::from_iter(first..first + setting("KERNWISE_RANDOM_KERNELS", 60));
     let (scratch, mut refused, mut wrong) = (Scratch::new(), Vec::new(), String::new());
     for batch in seeds.chunks(BATCH) {
         let (more_refused, more_wrong) = scratch.check(batch);

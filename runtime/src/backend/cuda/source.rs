@@ -77,13 +77,8 @@ pub fn program(variant: &Variant) -> Result<String> {
         ("TOTAL_WORDS", variant.total_words()),
         ("REDUCES", usize::from(variant.combiner().is_some())),
     ];
-    let of_groups = variant.groups().into_iter().flat_map(|groups| {
-        [
-            ("GROUP", groups.group),
-            ("HAS_SUMS", groups.has_sums.into()),
-            ("EXCHANGE_WORDS", gpu::exchanged_words(variant.def())),
-        ]
-    });
+    let exchange_words = gpu::exchanged_words(variant.def());
+    let of_groups = variant.groups().into_iter().flat_map(|it| it.constants(exchange_words));
     let constants = constants.into_iter().chain(of_groups);
     let mut text: String =
         constants.map(|(name, value)| format!("#define KW_{name} {value}\n")).collect();

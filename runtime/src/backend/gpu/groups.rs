@@ -272,6 +272,15 @@ impl GroupPattern {
         if is_whole { self.width } else { 1 }
     }
 
+    /// The constants that both back ends' templates for rows use.
+    pub fn constants(&self, exchange_words: usize) -> [(&'static str, usize); 3] {
+        [
+            ("GROUP", self.group),
+            ("HAS_SUMS", self.has_sums.into()),
+            ("EXCHANGE_WORDS", exchange_words),
+        ]
+    }
+
     /// The items that a group takes in a round.
     pub fn round(&self) -> usize {
         self.group * self.packs * self.width

@@ -112,11 +112,7 @@ impl Program {
         ];
         let of_groups = variant.groups().into_iter().flat_map(|groups| {
             let words = if groups.group > 1 { gpu::exchanged_words(variant.def()) } else { 1 };
-            [
-                ("GROUP", groups.group),
-                ("HAS_SUMS", groups.has_sums.into()),
-                ("EXCHANGE_WORDS", words),
-            ]
+            groups.constants(words)
         });
         let mut text: String = (constants.into_iter().chain(of_groups))
             .map(|(name, value)| format!("const KW_{name} = {value}u;\n"))

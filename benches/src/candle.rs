@@ -52,7 +52,7 @@ pub fn time_bias_gelu(bench: &mut Bench) -> Result<()> {
     Ok(())
 }
 
-#[kernel]
+#[kernel(grad)]
 fn scaled(x: f32, row: f32, w: f32) -> f32 {
     x * row * w
 }
@@ -62,13 +62,12 @@ pub fn time_rows(bench: &mut Bench) -> Result<()> {
     let Some(device) = device_for(bench, "rows in candle")? else { return Ok(()) };
     let made = |shape: &[usize]| Tensor::randn(0_f32, 1.0, shape, &device);
     let (x, w, row) = (made(&SMALL)?, made(&SMALL[1..])?, made(&[SMALL[0], 1])?);
-    let filled = |shape: &[usize], fill: &dyn Fn(&Var) -> Result<()>| -> Result<Tensor> {
-        let y = Var::zeros(shape, DType::F32, &device)?;
-        fill(&y).map(|()| y.into_inner())
+    let sums = || {
+        kernwise::candle::map_like(&row, |mut sums| {
+            let sums = sums.view_mut().shaped(row.dims())?;
+            cast::reduce_into::<f32>(sums, Sum, borrow(&x)?.view().shaped(&SMALL)?)
+        })
     };
-    let sums = |y: &Var| Ok(cast::reduce_into::<f32>(borrow_mut(y)?, Sum, borrow(&x)?)?);
-    let product =
-        |y: &Var| Ok(scaled::map_into(borrow_mut(y)?, borrow(&x)?, borrow(&row)?, borrow(&w)?)?);
     type Job<'a> = &'a dyn Fn() -> Result<Tensor>;
     let jobs: [(&str, Job, Job); 5] = [
         ("rms_norm", &|| Ok(rms_norm::apply(&x, &w, EPS)?), &|| Ok(ops::rms_norm(&x, &w, EPS)?)),
@@ -76,8 +75,8 @@ pub fn time_rows(bench: &mut Bench) -> Result<()> {
             Ok(ops::layer_norm(&x, &w, &w, EPS)?)
         }),
         ("softmax", &|| Ok(softmax::apply(&x)?), &|| Ok(ops::softmax_last_dim(&x)?)),
-        ("row sums", &|| filled(row.dims(), &sums), &|| Ok(x.sum_keepdim(1)?)),
-        ("x * row * w", &|| filled(&SMALL, &product), &|| {
+        ("row sums", &|| Ok(sums()?), &|| Ok(x.sum_keepdim(1)?)),
+        ("x * row * w", &|| Ok(scaled::apply(&x, &row, &w)?), &|| {
             Ok(x.broadcast_mul(&row)?.broadcast_mul(&w)?)
         }),
     ];

@@ -131,6 +131,9 @@ fn run() -> Result<()> {
             if !bench.is("cuda") {
                 rows::time::<f32>(&mut bench)?;
             }
+            if bench.is("wgpu") {
+                rows::time::<f16>(&mut bench)?;
+            }
             #[cfg(feature = "candle")]
             candle::time_rows(&mut bench)?;
         }

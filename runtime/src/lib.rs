@@ -115,10 +115,13 @@ pub mod __private {
     pub use crate::backend::testing;
     pub use crate::base::{ByField, reinterpret, table_words, words_of};
     #[cfg(feature = "candle")]
-    pub use crate::interop::candle::operation::{Applied, Operand, apply, output};
+    pub use crate::interop::candle::{
+        Operand,
+        operation::{Applied, apply, output},
+    };
     pub use crate::kernel::lengths::{array_len, with_lengths};
     pub use crate::kernel::link::{cuda, wgsl};
-    pub use crate::kernel::slice::{LANES, RowShape, Slice, blocks, halvings, runs};
+    pub use crate::kernel::slice::{LANES, RowShape, Slice, blocks, halve, runs};
     pub use crate::kernel::{Access, Def, Leaf, ParamDef, Prim, Source, TypeLayout};
     pub use crate::kernel::{
         Adjoint, BackwardEntry, LengthFault, Loop, LoopDef, RowDef, SliceDef, SourceLine, loops,

@@ -86,6 +86,11 @@ pub fn is_wgpu(device: &Device) -> bool {
     device.name().starts_with("wgpu")
 }
 
+/// Whether it is Mesa's wgpu device, which compiles slowly and limits the turns of loops.
+pub fn is_software(device: &Device) -> bool {
+    device.to_string().contains("llvmpipe")
+}
+
 /// Captures `work` in a CUDA graph.
 pub fn capture<T>(stream: &Arc<CudaStream>, work: impl FnOnce() -> T) -> (CudaGraph, T) {
     stream.begin_capture(sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL).unwrap();

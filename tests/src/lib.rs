@@ -9,7 +9,9 @@ pub mod placement;
 
 pub use child::{child, output_of};
 pub use compare::{Same, assert_close, assert_fails, assert_refused, assert_same, relative_error};
-pub use devices::{SMALL_BINDING, capture, each_device, each_real_device, is_wgpu, on_device};
+pub use devices::{
+    SMALL_BINDING, capture, each_device, each_real_device, is_software, is_wgpu, on_device,
+};
 
 /// Seeded values in -1..1.
 pub fn noise(len: usize, seed: u64) -> Vec<f32> {

@@ -29,7 +29,7 @@ impl Placement {
 
     /// A tensor of these values, stored in this way.
     pub fn upload<V: Narrows>(self, device: &Device, values: &[V]) -> Result<Placed<V>> {
-        let padded = [&values[..self.offset], values].concat();
+        let padded = [&vec![V::default(); self.offset], values].concat();
         let buffer = match self.is_narrow {
             true => {
                 Stored::Narrow(device.upload(&Vec::from_iter(padded.into_iter().map(V::narrow)))?)
@@ -41,7 +41,7 @@ impl Placement {
 }
 
 /// A type that can also be stored in 16 bits.
-pub trait Narrows: Holds<Self> + Copy {
+pub trait Narrows: Holds<Self> + Copy + Default {
     /// The 16-bit type.
     type Narrow: Holds<Self>;
 

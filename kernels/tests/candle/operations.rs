@@ -13,7 +13,7 @@ fn bias_gelu(x: f32, bias: f32) -> f32 {
     gelu_tanh(x + bias)
 }
 
-fn var(shape: &[usize], dtype: DType, device: &Device) -> Result<Var> {
+pub fn var(shape: &[usize], dtype: DType, device: &Device) -> Result<Var> {
     let mut random = fastrand::Rng::with_seed(shape.iter().sum::<usize>() as u64);
     let numbers = (0..shape.iter().product()).map(|_| 4.0 * random.f32() - 2.0).collect();
     Var::from_tensor(&Tensor::from_vec(numbers, shape, device)?.to_dtype(dtype)?)
@@ -26,7 +26,7 @@ fn in_bf16(tensor: &Tensor) -> Result<Tensor> {
 
 /// Compares two results, and the gradients that a weighted sum of each gives.
 #[track_caller]
-fn assert_alike(ours: &Tensor, theirs: &Tensor, vars: &[&Var], tolerance: f32) -> Result<()> {
+pub fn assert_alike(ours: &Tensor, theirs: &Tensor, vars: &[&Var], tolerance: f32) -> Result<()> {
     let weights = (var(ours.dims(), DType::F32, ours.device())?.detach() * 7.0)?.sin()?;
     // They are the upstream gradient, which a 16-bit result must not round.
     let weights = in_bf16(&weights)?;
@@ -242,5 +242,45 @@ fn an_operand_may_be_an_index_or_absent() {
         let positions = Tensor::arange(0_f32, 12.0, device)?.reshape((3, 4))?;
         let theirs = (x.as_tensor() * positions)?.broadcast_add(&bias)?;
         assert_alike(&ramp::apply(&x, Index, Some(&bias))?, &theirs, &[&x, &bias], 1e-5)
+    });
+}
+
+#[test]
+fn outputs_may_be_tuples_integers_and_masks() {
+    #[kernel(grad)]
+    fn split(is_high: &mut bool, x: f32, keeps: bool, shift: i64) -> (i64, f32, u32, f32) {
+        *is_high = x > 1.0;
+        (x as i64 + shift, if keeps { 3.0 * x } else { 0.0 }, x as u32, x * x)
+    }
+    each_device(|device| {
+        let x = Var::from_tensor(&Tensor::new(&[[0.5_f32, 2.5]], device)?.to_dtype(DType::BF16)?)?;
+        let (keeps, shift) = (Tensor::new(&[1_u8, 0], device)?, Tensor::new(-1_i64 << 40, device)?);
+        let (is_high, shifted, tripled, whole, squared) = split::apply(&x, &keeps, &shift)?;
+        assert_eq!(is_high.to_vec2::<u8>()?, [[0, 1]]);
+        assert_eq!(shifted.to_vec2::<i64>()?, [[-1 << 40, (-1 << 40) + 2]]);
+        assert_eq!(whole.to_vec2::<u32>()?, [[0, 2]]);
+        assert_eq!((tripled.dtype(), values(&tripled)?), (DType::BF16, vec![1.5, 0.0]));
+        let grads = (tripled - squared)?.backward()?;
+        assert_eq!(values(grads.get(&x).unwrap())?, [2.0, -5.0]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_row_kernel_may_take_an_index_and_a_backward_kernel_by_hand() {
+    #[kernel]
+    fn reversed(dx: &mut [f32], _x: &[f32], row: u32, dy: &[f32]) {
+        dx.iter_mut().zip(dy).for_each(|(dx, dy)| *dx = -dy * row as f32);
+    }
+    #[kernel(backward = reversed)]
+    fn numbered(y: &mut [f32], x: &[f32], row: u32) {
+        y.iter_mut().zip(x).for_each(|(y, x)| *y = x * row as f32);
+    }
+    each_device(|device| {
+        let x = Var::new(&[[5.0_f32; 2]; 3], device)?;
+        let y = numbered::apply(&x, Index)?;
+        assert_eq!(values(&y)?, [0.0, 0.0, 5.0, 5.0, 10.0, 10.0]);
+        assert_eq!(values(y.backward()?.get(&x).unwrap())?, [0.0, 0.0, -1.0, -1.0, -2.0, -2.0]);
+        Ok(())
     });
 }

@@ -1,6 +1,8 @@
 //! Emits `backward` and `apply`. Where a kernel cannot have them they stand under a false bound, so
 //! that a call gets an error that says why.
 
+use std::slice::from_ref;
+
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::ext::IdentExt;
@@ -8,7 +10,7 @@ use syn::{Ident, ItemFn};
 
 use super::launchers::{Param, arguments, entry, own_params};
 use super::{Grad, generics};
-use crate::autodiff::{Backward, Outcome, Upstream};
+use crate::autodiff::{Backward, Outcome};
 use crate::front::names::strip_generics;
 use crate::front::types::typed_params;
 use crate::ir::{Form, Signature, Type};
@@ -99,7 +101,7 @@ fn launchers(
     };
     let (gradients, upstreams) = (backward.gradients.len(), backward.upstreams.len());
     let kernel = quote!(#runtime::BackwardEntry { kernel: #kernel, gradients: #gradients, upstreams: #upstreams });
-    let apply = apply(item, backward, &own, &all[all.len() - upstreams..], &kernel);
+    let apply = apply(item, signature, &own, &kernel);
     quote! {
         #[allow(dead_code, non_snake_case, clippy::too_many_arguments)]
         impl #name {
@@ -144,14 +146,8 @@ fn has_signature(
     quote!(fn __check<#generic>() { let _: fn(#(#types),*) = #function::<#instance>; })
 }
 
-/// `apply` takes the inputs, and returns a tensor for each float output.
-fn apply(
-    item: &ItemFn,
-    backward: &Backward,
-    own: &[Param],
-    upstreams: &[Param],
-    kernel: &TokenStream,
-) -> TokenStream {
+/// `apply` takes the inputs, and returns a tensor for each output.
+fn apply(item: &ItemFn, signature: &Signature, own: &[Param], kernel: &TokenStream) -> TokenStream {
     let (runtime, visibility) = (runtime(), &item.vis);
     let (generic, instance) = (generics::params(&item.sig), generics::args(&item.sig));
     let inputs = own.iter().filter(|param| !param.writable);
@@ -160,13 +156,20 @@ fn apply(
         true => quote!(#runtime::output()),
         false => quote!(#runtime::Operand::keep(#name)),
     });
-    if backward.upstreams.iter().any(|(output, _)| matches!(output, Upstream::Field(_))) {
+    let results = if let Type::Tuple(fields) = &signature.result {
+        fields
+    } else {
+        from_ref(&signature.result)
+    };
+    let written = signature.params.iter().filter(|param| param.writable).map(|param| &param.ty);
+    let outputs = Vec::from_iter(written.chain(results));
+    if outputs.iter().any(|ty| !ty.is_float() && ty.as_prim().is_none()) {
         return quote! {
             #[doc(hidden)]
             #visibility fn apply() where for<'__any> Self: #runtime::HasPlainOutputs {}
         };
     }
-    let names = Vec::from_iter(upstreams.iter().map(|param| &param.name));
+    let names = Vec::from_iter((0..outputs.len()).map(|at| format_ident!("__output{at}")));
     let tensors = names.iter().map(|_| quote!(#runtime::Tensor));
     quote! {
         /// Runs the kernel as a differentiable operation on candle's tensors.

@@ -28,7 +28,12 @@ pub(crate) trait Backend: Any + Send + Sync {
         Ok(())
     }
 
-    /// The fewest results in a row of an [`AxisReduction`](super::AxisReduction) for full speed.
+    /// Whether an [`AxisReduction`](super::AxisReduction) may have a `tree` of several lanes.
+    fn combines_lanes(&self) -> bool {
+        true
+    }
+
+    /// The fewest lanes in a row of an [`AxisReduction`](super::AxisReduction) for full speed.
     fn min_axis_reduction_width(&self) -> usize {
         1
     }

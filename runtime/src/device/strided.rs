@@ -29,13 +29,16 @@ pub(crate) struct StridedLoop<'a> {
     pub rows: Option<&'a Rows>,
 }
 
-/// One pass of a reduction along axes, in which each thread works alone.
+/// One pass of a reduction along axes.
 ///
-/// The positions are cut into rows of `span`, and each row gives `width` results. Result `j` combines
-/// that row's positions `j`, `j + width` and so on. The launch runs over the results.
+/// The positions are cut into rows of `span`, and each row has `width` lanes. Lane `j` combines that
+/// row's positions `j`, `j + width` and so on. The launch runs over the lanes.
 pub(crate) struct AxisReduction<'a> {
     pub span: usize,
     pub width: usize,
+    /// The consecutive lanes that give one result, by combining their upper half into the lower until
+    /// one is left. It is 1, or a power of two from 32 to 256 that divides `width`.
+    pub tree: usize,
     pub combiner: &'a Combiner,
     /// Where the results go. Only the operands that are reduced have strides in it.
     pub results: IndexSpace,
@@ -115,13 +118,14 @@ impl IndexSpace {
     /// The offset at a position, and how many positions from there on share its inner row.
     #[inline]
     pub fn locate(&self, operand: &Strides, position: usize) -> (usize, usize) {
-        let (mut rest, mut offset) = (position, operand.origin);
+        let (mut rest, mut offset, mut column) = (position, operand.origin, None);
         for (&len, &stride) in self.shape.iter().zip(&operand.strides).skip(1).rev() {
+            column.get_or_insert(rest % len);
             offset = offset.wrapping_add_signed((rest % len) as isize * stride);
             rest /= len;
         }
         let offset = offset.wrapping_add_signed(rest as isize * operand.strides[0]);
-        (offset, self.inner_len() - position % self.inner_len())
+        (offset, self.inner_len() - column.unwrap_or(position))
     }
 }
 

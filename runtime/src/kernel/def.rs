@@ -172,6 +172,20 @@ pub enum Prim {
 }
 
 impl Prim {
+    /// The format that stores it whole. A `usize` has none, since its size differs between devices.
+    pub(crate) fn format(self) -> Option<Format> {
+        match self {
+            Self::F32 => Some(Format::F32),
+            Self::F64 => Some(Format::F64),
+            Self::U32 => Some(Format::U32),
+            Self::I32 => Some(Format::I32),
+            Self::U64 => Some(Format::U64),
+            Self::I64 => Some(Format::I64),
+            Self::Bool => Some(Format::Bool),
+            Self::Usize => None,
+        }
+    }
+
     pub(crate) fn words(self) -> usize {
         if matches!(self, Self::F64 | Self::U64 | Self::I64 | Self::Usize) { 2 } else { 1 }
     }

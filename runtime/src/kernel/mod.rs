@@ -76,10 +76,10 @@ impl<T> Identity for T {
     type Is = T;
 }
 
-/// Never implemented. It gives the error for the `apply` of a kernel that returns a tuple.
+/// Never implemented. It gives the error for the `apply` of a kernel with a compound output.
 #[diagnostic::on_unimplemented(
-    message = "this kernel has no `apply`, since a tensor cannot hold a tuple",
-    note = "write each of its floats to a `&mut` parameter, and `apply` returns a tensor for each"
+    message = "this kernel has no `apply`, since a tensor holds only numbers and `bool`s",
+    note = "return those in a flat tuple or write each to a `&mut` parameter, and `apply` gives a tensor for each"
 )]
 pub trait HasPlainOutputs {}
 

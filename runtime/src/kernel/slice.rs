@@ -220,13 +220,15 @@ pub fn blocks(run: Range<usize>) -> Pieces<LANES> {
     Pieces(run)
 }
 
-/// The steps that combine a run's lanes. In each, some `pairs` of lanes `kept` apart become one.
+/// Combines all lanes into the first. `merge(half)` combines each lane below `half` with the one that
+/// far above it. Each call has a constant, which lets it be a few vector instructions.
 #[inline(always)]
-pub fn halvings(run: Range<usize>) -> impl Iterator<Item = (usize, usize)> {
-    let mut live = run.len().min(LANES);
-    std::iter::from_fn(move || {
-        let (kept, pairs) = (live.div_ceil(2), live / 2);
-        live = kept;
-        (pairs > 0).then_some((kept, pairs))
-    })
+pub fn halve(mut merge: impl FnMut(usize)) {
+    const { assert!(LANES == 64) };
+    merge(32);
+    merge(16);
+    merge(8);
+    merge(4);
+    merge(2);
+    merge(1);
 }

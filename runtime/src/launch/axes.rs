@@ -16,6 +16,8 @@ use crate::kernel::{Combiner, Entry};
 
 /// A multiple of the number of floats that a thread loads at once, on every GPU.
 const PACK: usize = 8;
+/// The fewest and the most lanes in a tree. It fills a CPU's vectors, and fits in a warp's packs.
+const TREES: [usize; 2] = [32, 256];
 
 /// Runs a launch whose `reduced` outputs may be broadcast, and combines all the values that fall on
 /// each of their elements. Outputs that are reduced along different axes take a pass each.
@@ -68,7 +70,7 @@ pub(super) fn reduced_axes(space: &IndexSpace, operand: usize) -> Vec<usize> {
 }
 
 /// Reduces into `outputs`, which are all broadcast along the same axes. If those axes are longer
-/// than one run, the runs' partial results go to new memory, which is then reduced in turn.
+/// than one result can cover, partial results go to new memory, which is then reduced in turn.
 fn reduce<'a>(
     planner: &'a Planner,
     space: &IndexSpace,
@@ -84,18 +86,21 @@ fn reduce<'a>(
         order[..inner_start].iter().partition(|axis| axes.contains(axis));
     let mut inner = order[inner_start..].to_vec();
 
-    let parts = space.count(&reduced).div_ceil(LONGEST_RUN);
-    let parts = if parts > PACK { parts.next_multiple_of(PACK) } else { parts };
-    if parts * space.count(&inner) < planner.device.backend().min_axis_reduction_width() {
+    let (backend, runs) = (planner.device.backend(), space.count(&reduced).div_ceil(LONGEST_RUN));
+    let has_trees = inner.is_empty() && runs > 1 && backend.combines_lanes();
+    let tree = if has_trees { runs.next_power_of_two().clamp(TREES[0], TREES[1]) } else { 1 };
+    let runs = runs.next_multiple_of(if runs > PACK { tree.max(PACK) } else { tree });
+    if !has_trees && runs * space.count(&inner) < backend.min_axis_reduction_width() {
         inner.splice(..0, outer.drain(..));
     }
     let elements = space.along(&[&outer[..], &reduced, &inner].concat(), is_strided);
-    let (span, width) = (space.count(&reduced) * space.count(&inner), parts * space.count(&inner));
-    let (count, kept) = (space.count(&outer) * width, [&outer[..], &inner].concat());
+    let (span, width) = (space.count(&reduced) * space.count(&inner), runs * space.count(&inner));
+    let (lanes, kept) = (space.count(&outer) * width, [&outer[..], &inner].concat());
+    let (parts, count) = (runs / tree, lanes / tree);
     let run_pass = |operands, results| {
-        let axes = AxisReduction { span, width, combiner, results };
+        let axes = AxisReduction { span, width, tree, combiner, results };
         let pass = planner.pass(operands, Mode::Axes(&axes));
-        Plan { lens: &[count], strides: Some(&elements), ..pass }.run()
+        Plan { lens: &[lanes], strides: Some(&elements), ..pass }.run()
     };
     if parts == 1 {
         return run_pass(operands, space.along(&kept, |at| outputs.contains(&at)));

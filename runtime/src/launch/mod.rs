@@ -7,6 +7,7 @@ mod broadcast;
 mod calls;
 mod check;
 mod chunks;
+pub(crate) mod fields;
 pub(crate) mod overlap;
 pub(crate) mod planner;
 mod row_sums;

@@ -100,23 +100,10 @@ fn operand(def: &'static Def, index: usize, arg: &Argument) -> Result<()> {
         // The tensors of a list are all computed with as one type, so checking the first is enough.
         memory => memory.regions().first().is_none_or(|first| match first.format().computed() {
             Format::Words(count) => count as usize == layout.words(),
-            computed => primitive.and_then(format_of) == Some(computed),
+            computed => primitive.and_then(Prim::format) == Some(computed),
         }),
     };
     if fits { Ok(()) } else { Err(mismatch(format_args!("`{name}` is given another type"))) }
-}
-
-fn format_of(prim: Prim) -> Option<Format> {
-    match prim {
-        Prim::F32 => Some(Format::F32),
-        Prim::F64 => Some(Format::F64),
-        Prim::U32 => Some(Format::U32),
-        Prim::I32 => Some(Format::I32),
-        Prim::U64 => Some(Format::U64),
-        Prim::I64 => Some(Format::I64),
-        Prim::Bool => Some(Format::Bool),
-        Prim::Usize => None,
-    }
 }
 
 /// Checks that a combiner which is a kernel takes two values of this type, and returns one.

@@ -1,12 +1,10 @@
 //! The buffers that `reduce_axes` makes of results that are tuples.
 
-use kernwise_macros::kernel;
-
 use super::Buffer;
-use crate::base::{Format, Holds, Layout, Result, Value};
+use crate::base::{Format, Holds, Result, Value};
 use crate::device::{Allocation, Contents, Region};
 use crate::kernel::{Entry, Reduction};
-use crate::launch::{Argument, ArgumentKind, axes};
+use crate::launch::{Argument, fields};
 
 /// A tuple with a [`Buffer`] for each field of the tuple `V`.
 #[diagnostic::on_unimplemented(
@@ -25,31 +23,11 @@ pub struct Totals<'a> {
     taken: usize,
 }
 
-#[kernel]
-fn is_set(word: u32) -> bool {
-    word != 0
-}
-
 impl Totals<'_> {
     fn next_field<V: Value, S: Holds<V>>(&mut self) -> Result<Buffer<S>> {
-        let (len, words) = (self.tuples.len(), self.tuples.format().size() / 4);
-        let memory = Allocation::new(self.tuples.device(), S::FORMAT, len, Contents::Any)?;
-        // A field of two words need not be aligned for its own type.
-        let (from, to) = match S::FORMAT {
-            _ if V::WORDS == 2 => (Format::U32, Format::U32),
-            Format::Bool => (Format::U32, Format::Bool),
-            stored => (stored.computed(), stored),
-        };
-        let copier =
-            if to == Format::Bool { is_set::__entry() } else { axes::copier(self.kernel, from) };
-        let (fields, packed) = (
-            Layout::new(&[len, V::WORDS], &[words as isize, 1])?,
-            Layout::row_major(&[len, V::WORDS])?,
-        );
-        let from = self.tuples.cast(from).part(self.taken, fields.span());
-        let out =
-            Argument::new(ArgumentKind::Shaped(memory.region().cast(to), &packed)).exclusive();
-        copier.map_into(out, &mut [Argument::new(ArgumentKind::Shaped(from, &fields))])?;
+        let memory =
+            Allocation::new(self.tuples.device(), S::FORMAT, self.tuples.len(), Contents::Any)?;
+        fields::copy(self.kernel, (self.tuples, self.taken), memory.region())?;
         self.taken += V::WORDS;
         Ok(Buffer::new(memory))
     }

@@ -5,11 +5,16 @@ use kernwise_tests::{noise, relative_error};
 
 /// So many that a column's sum takes several passes, with scratch between them.
 const ROWS: usize = 1500;
-const COLUMNS: usize = 24;
+const COLUMNS: usize = 40;
 
 #[kernel(grad)]
 fn scaled(x: f32, gain: f32) -> f32 {
     x * gain
+}
+
+#[kernel(grad)]
+fn dot(x: &[f32], gains: &[f32]) -> f32 {
+    x.iter().zip(gains).map(|(x, gain)| x * gain).sum()
 }
 
 pub struct Matrices {
@@ -18,6 +23,8 @@ pub struct Matrices {
     transposed: Buffer<f32>,
     row_sums: Buffer<f32>,
     gain_gradients: Buffer<f32>,
+    /// The last two again, from a row kernel.
+    by_rows: [Buffer<f32>; 2],
 }
 
 impl Matrices {
@@ -28,6 +35,7 @@ impl Matrices {
             transposed: device.zeros(ROWS * COLUMNS)?,
             row_sums: device.zeros(ROWS)?,
             gain_gradients: device.zeros(COLUMNS)?,
+            by_rows: [device.zeros(ROWS)?, device.zeros(COLUMNS)?],
         })
     }
 
@@ -43,6 +51,8 @@ impl Matrices {
             gains,
         )?;
         scaled::reduce_into(self.row_sums.shaped_mut(&[ROWS, 1])?, Sum, &x, gains)?;
+        dot::map_into(&mut self.by_rows[0], &x, gains)?;
+        dot::backward(kernwise::Unused, &mut self.by_rows[1], &x, gains, 1.0)?;
         scaled::backward(kernwise::Unused, &mut self.gain_gradients, &x, gains, 1.0)
     }
 
@@ -56,6 +66,8 @@ impl Matrices {
         let gradients = (0..COLUMNS).map(|column| (0..ROWS).map(|row| at(row, column)).sum());
         for (found, expected) in [
             (&self.transposed, Vec::from_iter(transposed)),
+            (&self.by_rows[0], row_sums.clone().collect()),
+            (&self.by_rows[1], gradients.clone().collect()),
             (&self.row_sums, row_sums.collect()),
             (&self.gain_gradients, gradients.collect()),
         ] {

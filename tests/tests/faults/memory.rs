@@ -59,7 +59,7 @@ fn under_a_limit() -> Result<()> {
 #[test]
 fn on_the_host() {
     each_real_device(|device| {
-        if device.name() == "cpu" || device.to_string().contains("llvmpipe") {
+        if device.name() == "cpu" || kernwise_tests::is_software(device) {
             output_of(child(&[], "memory::under_a_limit").env("KERNWISE_DEVICE", device.name()));
         }
         Ok(())
@@ -70,7 +70,7 @@ fn on_the_host() {
 #[ignore = "it fills the GPU, so run it alone"]
 fn on_a_gpu() {
     each_real_device(|device| {
-        if device.name() == "cpu" || device.to_string().contains("llvmpipe") {
+        if device.name() == "cpu" || kernwise_tests::is_software(device) {
             return Ok(());
         }
         run_out(device, || {

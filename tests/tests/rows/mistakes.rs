@@ -1,7 +1,8 @@
-//! Wrong lengths are errors, and nothing is written.
+//! Rows that cannot be run are errors.
 
+use kernwise::__private::testing::wgpu_with_binding_limit;
 use kernwise::{Unused, kernel};
-use kernwise_tests::{assert_refused, each_device};
+use kernwise_tests::{assert_refused, each_device, is_software, on_device};
 
 use crate::layers::rms_norm;
 
@@ -30,6 +31,31 @@ fn lengths_that_cannot_fit_are_refused() {
         assert_refused(normalized::map::<f32>(y.chunks_mut(0), x.chunks(0)), &["chunks of 0"]);
         assert_refused(normalized::map::<f32>(y.chunks_mut(4), x.chunks(3)), &["`y`", "`x`"]);
         assert_eq!(y.to_vec()?, [7.0; 12]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_row_that_a_driver_cuts_short_is_an_error() {
+    #[kernel]
+    fn longest_streak(x: &[f32]) -> u32 {
+        let (mut streak, mut longest) = (0, 0);
+        for &value in x {
+            streak = if value > 0.0 { streak + 1 } else { 0 };
+            longest = streak.max(longest);
+        }
+        longest
+    }
+    on_device("wgpu:0", |shared| {
+        // The error lasts, so it needs a device of its own.
+        let device = wgpu_with_binding_limit(1 << 20)?;
+        match longest_streak::map::<u32>(&device.upload(&[1.0_f32; 70_000])?)?.to_vec() {
+            Ok(found) => assert_eq!(found, [70_000]),
+            Err(error) => assert!(
+                is_software(shared) && error.to_string().contains("65,535 turns"),
+                "{error}"
+            ),
+        }
         Ok(())
     });
 }

@@ -36,6 +36,29 @@ fn long_sums_are_accurate_and_have_the_same_bits_everywhere() {
 }
 
 #[test]
+fn row_sums_of_any_length_have_the_same_bits_everywhere() {
+    // Each has another number of lanes, or of packs for a thread. Some start within a pack.
+    for (len, skipped) in [(33, 0), (576, 1), (1027, 0), (4096, 0), (5002, 2), (20_000, 0)] {
+        let values = Vec::from_iter(noise(5 * len + skipped, 0).iter().map(|it| 1.0 + it / 8.0));
+        let mut first = None;
+        each_device(|device| {
+            if is_wgpu(device) {
+                return Ok(());
+            }
+            let x = device.upload(&values)?;
+            let sums =
+                add::reduce_axes::<f32>(Sum, &[1], x.slice(skipped..)?.shaped(&[5, len])?, 0.0)?;
+            let sums = sums.to_vec()?;
+            for (row, &sum) in values[skipped..].chunks(len).zip(&sums) {
+                assert_close(sum, row.iter().copied().map(f64::from).sum(), 5e-7);
+            }
+            assert_same(first.get_or_insert(sums.clone()), &sums);
+            Ok(())
+        });
+    }
+}
+
+#[test]
 fn integers_flags_and_own_combiners_reduce_along_axes() {
     #[kernel]
     fn bit(x: u32, index: usize) -> u32 {
@@ -58,6 +81,17 @@ fn integers_flags_and_own_combiners_reduce_along_axes() {
         assert_eq!(
             is_small::reduce_axes::<bool>(Min, &[0], &x)?.to_vec()?,
             [true, true, true, false]
+        );
+        let across = bit::reduce_axes::<u32>(
+            either::reduction(0),
+            &[1],
+            x.clone().permute(&[1, 0])?,
+            Index,
+        )?;
+        let along = bit::reduce_axes::<u32>(either::reduction(0), &[0, 1], &x, Index)?;
+        assert_eq!(
+            [across.to_vec()?, along.to_vec()?].concat(),
+            [0xfffff, 0xfffff, 0xfffff, 0x1fffff, 0x1fffff]
         );
         assert_eq!(either::reduce_axes::<u8>(Sum, &[0], &x, 0)?.to_vec()?, [100, 100, 100, 101]);
         Ok(())

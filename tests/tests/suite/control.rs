@@ -220,7 +220,7 @@ fn a_loop_that_a_driver_cuts_short_is_an_error() {
     }
     each_device(|shared| {
         // The error lasts, so it needs a device of its own.
-        let is_software = shared.to_string().contains("llvmpipe");
+        let is_software = kernwise_tests::is_software(shared);
         let own = is_software.then(|| wgpu_with_binding_limit(SMALL_BINDING)).transpose()?;
         let device = own.as_ref().unwrap_or(shared);
         for turns in [60_000, 70_000] {

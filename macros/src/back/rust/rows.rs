@@ -48,9 +48,8 @@ impl Printer<'_> {
     pub(super) fn parallel_loop(&mut self, each: &For) -> TokenStream {
         let Some(parallel) = &each.parallel else { unreachable!("a serial loop has been lowered") };
         let (runtime, count) = (runtime(), self.expr(&each.count));
-        let [run, turns, lane, kept, pairs, first] =
-            ["__run", "__turns", "__lane", "__kept", "__pairs", "__first"]
-                .map(|name| Ident::new(name, Span::mixed_site()));
+        let [run, turns, lane, half, first] = ["__run", "__turns", "__lane", "__half", "__first"]
+            .map(|name| Ident::new(name, Span::mixed_site()));
         let (totals, others): (Vec<_>, Vec<_>) =
             parallel.totals.iter().map(|(total, other)| (local(*total), local(*other))).unzip();
         let lanes = Vec::from_iter(totals.iter().map(|total| format_ident!("{total}_lanes")));
@@ -68,15 +67,15 @@ impl Printer<'_> {
             for #run in #runtime::runs(#count) {
                 let (#(#lanes,)*) = #first;
                 #(let mut #lanes = [#lanes; #runtime::LANES];)*
-                for #turns in #runtime::blocks(#run.clone()) { #block }
-                for (#kept, #pairs) in #runtime::halvings(#run) {
-                    for #lane in 0..#pairs {
+                for #turns in #runtime::blocks(#run) { #block }
+                #runtime::halve(#[inline(always)] |#half| {
+                    for #lane in 0..#half {
                         #load_totals
-                        #(let #others = #lanes[#lane + #kept];)*
+                        #(let #others = #lanes[#lane + #half];)*
                         #merge
                         #store_totals
                     }
-                }
+                });
                 #(let #others = #lanes[0];)*
                 #merge
             }

@@ -6,7 +6,7 @@ use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::convert::{ColumnBuffer, count_from};
 use super::reducer::Reducer;
-use super::strided::StridedOperand;
+use super::strided::{Run, StridedOperand};
 use super::{Chunk, memory};
 use crate::base::Format;
 use crate::device::{AxisReduction, Operand, Plan, Region};
@@ -28,6 +28,7 @@ pub(super) struct OperandColumn<'a> {
     /// The chunk's tensor, if this is a list, and whether it is stored as a column is.
     tensor: Option<(Region<'a>, bool)>,
     strided: Option<StridedOperand<'a>>,
+    latest_run: Run,
     accumulator: Option<Accumulator<'a>>,
 }
 
@@ -35,7 +36,11 @@ pub(super) struct OperandColumn<'a> {
 struct Accumulator<'a> {
     reducer: Reducer<'a>,
     running: ColumnBuffer,
+    /// The lanes of `running` that are in use.
+    lanes: usize,
     identity: Vec<u32>,
+    /// The words of each finished tree's result.
+    trees: Vec<u32>,
 }
 
 /// Where a tile's elements are.
@@ -43,6 +48,8 @@ enum Place<'a> {
     /// Laid out as a column is, so the kernel uses them in place.
     Column(Region<'a>),
     Consecutive(Region<'a>),
+    /// One element, which is broadcast.
+    Repeated(Region<'a>),
     Scattered(Region<'a>, StridedOperand<'a>),
 }
 
@@ -57,15 +64,27 @@ impl<'a> OperandColumn<'a> {
             .and_then(|it| it.strides_of(column))
             .map(|(space, strides)| StridedOperand { space, strides });
         let axes = spaces.filter(|it| it.is_reduced(column)).and_then(|it| it.axes);
-        let accumulator = axes.map(|&AxisReduction { combiner, .. }| {
+        let accumulator = axes.map(|&AxisReduction { combiner, tree, .. }| {
             let (mut running, identity) =
                 (ColumnBuffer::new(layout, TILE), combiner.identity(layout));
             running.fill(0..TILE, &identity);
-            Accumulator { reducer: Reducer { combiner, layout }, running, identity }
+            let (reducer, lanes) =
+                (Reducer { combiner, layout }, if tree > 1 { tree } else { TILE });
+            Accumulator { reducer, running, lanes, identity, trees: Vec::new() }
         });
         let (operand, buffer) = (plan.operands.get(column), ColumnBuffer::new(layout, stride));
         let prefetches = plan.lists().count() <= MOST_PREFETCHED_LISTS;
-        Self { operand, substitute, access, prefetches, buffer, tensor: None, strided, accumulator }
+        Self {
+            operand,
+            substitute,
+            access,
+            prefetches,
+            buffer,
+            tensor: None,
+            strided,
+            latest_run: Run::default(),
+            accumulator,
+        }
     }
 
     /// Finds the chunk's tensor, or fills the column if it is the same for the whole chunk.
@@ -89,13 +108,21 @@ impl<'a> OperandColumn<'a> {
     }
 
     #[inline(always)]
-    fn place<const IS_STRIDED: bool>(&self, tile: Chunk, prefetches: bool) -> Option<Place<'a>> {
+    fn place<const IS_STRIDED: bool>(
+        &mut self,
+        tile: Chunk,
+        prefetches: bool,
+    ) -> Option<Place<'a>> {
         let (whole, is_words) = self.tensor?;
         let start = match self.strided.filter(|_| IS_STRIDED) {
             None => tile.start,
-            Some(strided) => match strided.consecutive(tile) {
-                Some(start) => start,
-                None => return Some(Place::Scattered(whole, strided)),
+            Some(strided) => match (
+                strided.in_one_row(tile, &mut self.latest_run),
+                strided.strides.inner_stride(),
+            ) {
+                (Some(start), 1) => start,
+                (Some(start), 0) => return Some(Place::Repeated(whole.part(start, 1))),
+                _ => return Some(Place::Scattered(whole, strided)),
             },
         };
         if prefetches {
@@ -127,6 +154,11 @@ impl<'a> OperandColumn<'a> {
                 // SAFETY: see above.
                 self.buffer.decode(region.format(), unsafe { memory::shared(region) });
             }
+            (Some(Place::Repeated(region)), _) => {
+                // SAFETY: see above.
+                self.buffer.decode(region.format(), unsafe { memory::shared(region) });
+                self.buffer.repeat_first(tile.len);
+            }
             (Some(Place::Scattered(region, strided)), _) => with_scratch(region, tile, |bytes| {
                 // SAFETY: see above.
                 unsafe { strided.gather(region, tile, bytes) };
@@ -156,19 +188,35 @@ impl<'a> OperandColumn<'a> {
     #[inline(always)]
     pub fn finish<const IS_STRIDED: bool>(&mut self, tile: Chunk) {
         match &mut self.accumulator {
-            Some(accumulator) if IS_STRIDED => {
-                accumulator.reducer.accumulate(&mut accumulator.running, &mut self.buffer, tile.len)
+            Some(Accumulator { reducer, running, lanes, .. }) if IS_STRIDED => {
+                reducer.accumulate((running, *lanes), (&mut self.buffer, tile.len))
             }
             _ if self.access.writes() => self.store::<IS_STRIDED>(tile, false),
             _ => {}
         }
     }
 
-    /// Stores the accumulator's results, and resets it.
+    /// Combines the accumulator's lanes into one result, and resets them.
+    pub fn end_tree(&mut self) {
+        if let Some(Accumulator { reducer, running, lanes, identity, trees }) =
+            &mut self.accumulator
+        {
+            reducer.tile(running, *lanes, trees);
+            running.fill(0..*lanes, identity);
+        }
+    }
+
+    /// Stores the accumulator's results, which are its trees' or else its lanes, and resets it.
     pub fn drain(&mut self, results: Chunk) {
         let Some(accumulator) = &mut self.accumulator else { return };
-        swap(&mut accumulator.running, &mut self.buffer);
-        accumulator.running.fill(0..TILE, &accumulator.identity);
+        if accumulator.trees.is_empty() {
+            swap(&mut accumulator.running, &mut self.buffer);
+            accumulator.running.fill(0..TILE, &accumulator.identity);
+        } else {
+            let format = Format::Words(accumulator.identity.len() as u32);
+            self.buffer.decode(format, cast_slice(&accumulator.trees));
+            accumulator.trees.clear();
+        }
         self.store::<true>(results, true);
     }
 
@@ -176,7 +224,7 @@ impl<'a> OperandColumn<'a> {
     fn store<const IS_STRIDED: bool>(&mut self, tile: Chunk, is_in_buffer: bool) {
         match self.place::<IS_STRIDED>(tile, false) {
             Some(Place::Column(_)) if !is_in_buffer => {}
-            Some(Place::Column(region) | Place::Consecutive(region)) => {
+            Some(Place::Column(region) | Place::Consecutive(region) | Place::Repeated(region)) => {
                 // SAFETY: these elements are in no other list, and this tile is ours alone.
                 self.buffer.encode(region.format(), unsafe { memory::exclusive(region) });
             }

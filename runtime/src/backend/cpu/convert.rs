@@ -53,6 +53,16 @@ impl ColumnBuffer {
         }
     }
 
+    /// Copies the first lane to the others of the first `len`.
+    pub fn repeat_first(&mut self, len: usize) {
+        for (words, start) in self.primitives() {
+            match &mut self.words()[start..][..len * words.len()] {
+                [first, rest @ ..] if words.len() == 1 => rest.fill(*first),
+                lanes => (2..lanes.len()).for_each(|at| lanes[at] = lanes[at - 2]),
+            }
+        }
+    }
+
     /// Copies one lane to `value`.
     pub fn get(&mut self, lane: usize, value: &mut [u32]) {
         for (words, start) in self.primitives() {

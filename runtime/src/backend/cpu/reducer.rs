@@ -31,35 +31,50 @@ impl Reducer<'_> {
         results.get(0, &mut totals[start..]);
     }
 
-    /// Combines the first `len` lanes of `results` into those of `running`, lane by lane.
-    pub fn accumulate(self, running: &mut ColumnBuffer, results: &mut ColumnBuffer, len: usize) {
+    /// Combines the first `len` lanes of `results` into the first `lanes` of `running`, going round those.
+    pub fn accumulate(
+        self,
+        (running, lanes): (&mut ColumnBuffer, usize),
+        (results, len): (&mut ColumnBuffer, usize),
+    ) {
         let operation = match self.combiner {
             Combiner::ByField(operation) => *operation,
             Combiner::Kernel(kernel, _) if !self.layout.is_primitive() => {
                 let mut pair = ColumnBuffer::new(self.layout, TILE);
                 let mut value = vec![0; self.layout.words()];
-                for lane in 0..len {
-                    for (side, column) in [&mut *running, &mut *results].into_iter().enumerate() {
+                for (from, into) in (0..len).zip((0..lanes).cycle()) {
+                    for (side, column, lane) in [(0, &mut *running, into), (1, &mut *results, from)]
+                    {
                         column.get(lane, &mut value);
                         pair.fill(side..side + 1, &value);
                     }
                     (kernel.fold)(2, pair.words());
                     pair.get(0, &mut value);
-                    running.fill(lane..lane + 1, &value);
+                    running.fill(into..into + 1, &value);
                 }
                 return;
             }
             Combiner::Kernel(kernel, _) => {
-                let (running, mut before) = (running.words(), [0; 2 * TILE]);
-                before[..running.len()].copy_from_slice(running);
-                let (a, b) = (Column::Shared(&before), Column::Shared(results.words()));
-                return (kernel.tile)(len, &mut [a, b, Column::Exclusive(running)]);
+                let (running, words) = (running.words(), self.layout.words());
+                let [mut a, mut b] = [[0; 2 * TILE]; 2];
+                for terms in results.words()[..len * words].chunks(lanes * words) {
+                    a[..terms.len()].copy_from_slice(&running[..terms.len()]);
+                    b[..terms.len()].copy_from_slice(terms);
+                    let columns =
+                        &mut [Column::Shared(&a), Column::Shared(&b), Column::Exclusive(running)];
+                    (kernel.tile)(terms.len() / words, columns);
+                }
+                return;
             }
         };
         for (at, leaf) in self.layout.placed() {
-            let lanes = at * TILE..at * TILE + len * leaf.prim.words();
-            let (into, from) = (&mut running.words()[lanes.clone()], &results.words()[lanes]);
-            fold(operation, leaf.prim, into, Some(from));
+            let first = |count| at * TILE..at * TILE + count * leaf.prim.words();
+            fold(
+                operation,
+                leaf.prim,
+                &mut running.words()[first(lanes)],
+                Some(&results.words()[first(len)]),
+            );
         }
     }
 
@@ -82,7 +97,7 @@ pub fn add_lanes(prim: Prim, sums: &mut [u32], terms: &[u32]) {
     fold(Fieldwise::Sum, prim, sums, Some(terms));
 }
 
-/// Combines `other` into `column`, or without one `column` into its first lane.
+/// Combines `other` into `column`, a length of that at a time, or without one `column` into its first lane.
 #[multiversion(targets("x86_64+avx512f", "x86_64+avx2"))]
 fn fold(operation: Fieldwise, prim: Prim, column: &mut [u32], other: Option<&[u32]>) {
     match prim {
@@ -119,7 +134,17 @@ fn fold_with<T: Pod>(column: &mut [u32], other: Option<&[u32]>, combine: impl Fn
     };
     let mut live: &mut [T] = cast_slice_mut(column);
     if let Some(other) = other {
-        return merge(live, cast_slice(other));
+        let mut other: &[T] = cast_slice(other);
+        // The narrowest tree's lanes stay in registers.
+        if let Ok(lanes) = <&mut [T; 32]>::try_from(&mut *live) {
+            let (mut totals, whole) = (*lanes, other.as_chunks::<32>());
+            whole.0.iter().for_each(|terms| merge(&mut totals, terms));
+            (*lanes, other) = (totals, whole.1);
+        }
+        for terms in other.chunks(live.len().max(1)) {
+            merge(live, terms);
+        }
+        return;
     }
     while live.len() > 1 {
         let (lower, upper) = live.split_at_mut(live.len().div_ceil(2));

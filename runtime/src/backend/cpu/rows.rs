@@ -134,10 +134,8 @@ impl<'a> SliceColumn<'a> {
             // SAFETY: this group's row of the sums is its alone.
             let sums: &mut [u32] =
                 cast_slice_mut(unsafe { memory::exclusive(region.part(place.offset, place.len)) });
-            for row in cast_slice::<_, u32>(&self.buffer).chunks(sums.len().max(1)).take(place.rows)
-            {
-                add_lanes(self.layout.leaves[0].prim, sums, row);
-            }
+            let rows = &cast_slice(&self.buffer)[..place.rows * sums.len()];
+            add_lanes(self.layout.leaves[0].prim, sums, rows);
         } else if self.in_place(place).is_none() {
             self.transfer(place, true);
         }

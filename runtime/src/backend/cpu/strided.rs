@@ -16,6 +16,13 @@ pub(super) struct StridedOperand<'a> {
     pub strides: &'a Strides,
 }
 
+/// The positions from one to the end of its inner row, and the offset of the first.
+#[derive(Default)]
+pub(super) struct Run {
+    positions: Range<usize>,
+    offset: usize,
+}
+
 /// Calls a function that is generic over an integer, and passes it the number of those in an element.
 macro_rules! by_size {
     ($region:expr, $strided:ident.$function:ident($($arg:expr),*)) => {
@@ -30,11 +37,16 @@ macro_rules! by_size {
 }
 
 impl StridedOperand<'_> {
-    /// The first offset of the tile, if its elements lie side by side.
+    /// The tile's first offset, if it lies within one inner row. `known` spares a row's other tiles a search.
     #[inline]
-    pub fn consecutive(self, tile: Chunk) -> Option<usize> {
-        let (offset, row) = self.space.locate(self.strides, tile.start);
-        (self.strides.inner_stride() == 1 && row >= tile.len).then_some(offset)
+    pub fn in_one_row(self, tile: Chunk, known: &mut Run) -> Option<usize> {
+        if !known.positions.contains(&tile.start) {
+            let (offset, len) = self.space.locate(self.strides, tile.start);
+            *known = Run { positions: tile.start..tile.start + len, offset };
+        }
+        let distance = (tile.start - known.positions.start) as isize * self.strides.inner_stride();
+        (tile.start + tile.len <= known.positions.end)
+            .then(|| known.offset.wrapping_add_signed(distance))
     }
 
     /// Calls `visit` with the lanes of each inner row that the tile reaches, and the first one's offset.

@@ -12,8 +12,8 @@ use crate::device::{AxisReduction, LONGEST_RUN, Mode, Operand, Plan, Rows, Subst
 use crate::kernel::slice::RowShape;
 use crate::kernel::{Column, Combiner, TILE, TileFn};
 
-/// A tile of a row kernel has about this many items of each slice, which stay in the first-level cache.
-const TILE_ITEMS: usize = 2048;
+/// A tile of a row kernel has about this many items of each slice, which stay in the nearest caches.
+const TILE_ITEMS: usize = 8192;
 
 pub(super) struct Worker<'a> {
     plan: &'a Plan<'a>,
@@ -47,14 +47,25 @@ impl<'a> Worker<'a> {
     pub fn run(&mut self, chunk: Chunk) -> Vec<u32> {
         let lanes = if self.slices.is_empty() { chunk } else { Chunk { len: TILE, ..chunk } };
         self.columns.iter_mut().for_each(|column| column.begin(lanes));
-        let tile = self.plan.kernel.tile;
         match self.plan.mode {
-            Mode::Elements => chunk.pieces(self.step).for_each(|it| self.run_tile(tile, it)),
+            Mode::Elements => self.run_elements(chunk),
             Mode::Reduce(reduction) => return self.reduce(chunk, reduction.combiner),
+            Mode::Axes(axes) if axes.tree > 1 => self.reduce_trees(chunk, axes),
             Mode::Axes(axes) => self.reduce_axes(chunk, axes),
             Mode::Rows(rows) => self.run_groups(chunk, rows),
         }
         Vec::new()
+    }
+
+    /// Ends a tile where a long row does, so that it needs no gathering.
+    fn run_elements(&mut self, chunk: Chunk) {
+        let row = self.plan.strides.map(|space| space.inner_len()).filter(|&len| len >= TILE / 4);
+        let head = row.map_or(chunk.len, |len| (len - chunk.start % len).min(chunk.len));
+        let rest = Chunk { start: chunk.start + head, len: chunk.len - head, ..chunk };
+        for part in [Chunk { len: head, ..chunk }].into_iter().chain(rest.pieces(row.unwrap_or(1)))
+        {
+            part.pieces(self.step).for_each(|tile| self.run_tile(self.plan.kernel.tile, tile));
+        }
     }
 
     /// Combines each run of tiles lane by lane, then its lanes, and at last the runs' totals.
@@ -74,7 +85,8 @@ impl<'a> Worker<'a> {
                     self.spare.take().unwrap_or_else(|| ColumnBuffer::new(reducer.layout, TILE));
                 let mut running = replace(&mut self.columns[last].buffer, spare);
                 self.run_tile(kernel.tile, tile);
-                reducer.accumulate(&mut running, &mut self.columns[last].buffer, tile.len);
+                reducer
+                    .accumulate((&mut running, TILE), (&mut self.columns[last].buffer, tile.len));
                 self.spare = Some(replace(&mut self.columns[last].buffer, running));
             }
             reducer.tile(&mut self.columns[last].buffer, run.len.min(self.step), &mut totals);
@@ -96,6 +108,25 @@ impl<'a> Worker<'a> {
             self.columns.iter_mut().for_each(|column| column.drain(results));
             start += results.len;
         }
+    }
+
+    /// Takes a tree at a time. If that is a whole row's lanes, a tile has several terms for each.
+    fn reduce_trees(
+        &mut self,
+        chunk: Chunk,
+        &AxisReduction { span, width, tree, .. }: &AxisReduction,
+    ) {
+        let (step, len) = if width == tree { (TILE, TILE) } else { (width, tree) };
+        for lanes in chunk.pieces(tree) {
+            let (row, first) = (lanes.start / width, lanes.start % width);
+            for place in (first..span).step_by(step) {
+                let tile = Chunk { start: row * span + place, len: len.min(span - place), ..chunk };
+                self.run_tile(self.plan.kernel.tile, tile);
+            }
+            self.columns.iter_mut().for_each(OperandColumn::end_tree);
+        }
+        let results = Chunk { start: chunk.start / tree, len: chunk.len / tree, ..chunk };
+        self.columns.iter_mut().for_each(|column| column.drain(results));
     }
 
     fn run_groups(&mut self, groups: Chunk, rows: &Rows) {

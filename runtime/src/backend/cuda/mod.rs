@@ -8,6 +8,7 @@ mod launcher;
 mod libraries;
 pub(super) mod nvrtc;
 mod nvrtc_api;
+mod pool;
 pub(super) mod source;
 mod stream;
 mod uploads;
@@ -52,13 +53,18 @@ impl Cuda {
         let (driver_version, context) = (libraries::driver_version()?, stream.context().clone());
         let (major, minor) = context.compute_capability().map_err(failure)?;
         let nvrtc = Nvrtc::find(driver_version, major * 10 + minor)?;
-        let stream = Stream::new(stream);
+        let stream = Stream::new(stream)?;
         let launcher = Mutex::new(Launcher::new(stream.clone(), nvrtc)?);
         Ok(Self { hardware: context.name().map_err(failure)?, stream, launcher })
     }
 
     pub fn stream(&self) -> &Arc<CudaStream> {
         self.stream.native()
+    }
+
+    #[cfg(feature = "candle-cuda")]
+    pub fn keep_default_pool(stream: &CudaStream) -> Result<()> {
+        pool::keep_default_pool(stream.context()).map_err(failure)
     }
 }
 

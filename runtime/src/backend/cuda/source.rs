@@ -55,7 +55,12 @@ pub fn geometry(variant: &Variant) -> Geometry {
     let widest = widths.min().unwrap_or(1);
     let width = variant.pattern.as_ref().map_or(widest, |pattern| widest.min(pattern.width));
     let most_packs = if widest == 1 { 1 } else { (LONGEST_RUN / width).min(4) };
-    Geometry::new(variant, THREADS, width, most_packs)
+    let geometry = Geometry::new(variant, THREADS, width, most_packs);
+    // One warp holds all of a tree's lanes.
+    let Some(unroll) = variant.tree().map(|lanes| lanes.div_ceil(WARP * width)) else {
+        return geometry;
+    };
+    Geometry { unroll, turns: geometry.turns.div_ceil(unroll), ..geometry }
 }
 
 /// The name of the `__global__` function, which profilers show.
@@ -79,7 +84,9 @@ pub fn program(variant: &Variant) -> Result<String> {
     ];
     let exchange_words = gpu::exchanged_words(variant.def());
     let of_groups = variant.groups().into_iter().flat_map(|it| it.constants(exchange_words));
-    let constants = constants.into_iter().chain(of_groups);
+    let of_trees =
+        variant.tree().into_iter().flat_map(|it| [("TREE", it), ("TURNS", geometry.turns)]);
+    let constants = constants.into_iter().chain(of_groups).chain(of_trees);
     let mut text: String =
         constants.map(|(name, value)| format!("#define KW_{name} {value}\n")).collect();
     text += &format!("#define KW_PACK_BYTES {{{}}}\n", packs.join(", "));
@@ -93,6 +100,8 @@ pub fn program(variant: &Variant) -> Result<String> {
         .replace(gpu::GROUP_FUNCTIONS, include_str!("group.cu"));
     text += if variant.groups().is_some() {
         include_str!("rows.cu")
+    } else if variant.tree().is_some() {
+        include_str!("trees.cu")
     } else {
         include_str!("launch.cu")
     };

@@ -8,6 +8,7 @@ use cudarc::driver::{CudaFunction, CudaStream, DriverError, result, sys};
 use cudarc::nvrtc::Ptx;
 
 use super::capture::{Capture, GraphMemory, refusal, relaxed};
+use super::pool::Pool;
 use super::uploads::{MOST_PENDING_BYTES, Uploads};
 use crate::base::{Error, ErrorKind, Result, lock};
 use crate::device::{Block, Contents};
@@ -29,12 +30,13 @@ struct Shared {
     last_thread: Option<Mutex<Option<ThreadId>>>,
     graph_memory: Mutex<Vec<GraphMemory>>,
     uploads: Mutex<Uploads>,
+    pool: Option<Pool>,
 }
 
 /// Freed, in the stream's order, when it is dropped. A `CudaSlice` would also make two events.
 pub struct Memory {
     range: Range<u64>,
-    /// Whether it came from the driver's stream-ordered pool.
+    /// Whether it came from the stream's pool.
     is_pooled: bool,
     /// Weak, since the stream owns some memory itself. It outlives all the rest.
     stream: Weak<Shared>,
@@ -83,14 +85,17 @@ impl Drop for Memory {
 }
 
 impl Stream {
-    pub fn new(stream: Arc<CudaStream>) -> Self {
+    pub fn new(stream: Arc<CudaStream>) -> Result<Self> {
         let is_per_thread = stream.cu_stream() == stream.context().per_thread_stream().cu_stream();
-        Self(Arc::new(Shared {
+        stream.context().bind_to_thread().map_err(failure)?;
+        Ok(Self(Arc::new(Shared {
+            // The caller may be capturing another stream on this thread.
+            pool: relaxed(|| Pool::new(stream.context())).map_err(failure)?,
             stream,
             last_thread: is_per_thread.then(Mutex::default),
             graph_memory: Mutex::default(),
             uploads: Mutex::default(),
-        }))
+        })))
     }
 
     pub fn native(&self) -> &Arc<CudaStream> {
@@ -170,16 +175,18 @@ impl Stream {
             }
             None => self.reclaim(),
         }
-        let is_pooled = self.native().context().has_async_alloc();
         // SAFETY: the stream is alive, and the memory is cleared or written before it is read.
         let address = self.call(|raw| unsafe {
-            if is_pooled { result::malloc_async(raw, bytes) } else { result::malloc_sync(bytes) }
+            match &self.0.pool {
+                Some(pool) => pool.allocate(bytes, raw),
+                None => result::malloc_sync(bytes),
+            }
         });
         let address = address.map_err(|error| match error.kind() {
             ErrorKind::OutOfMemory => Error::out_of_memory(bytes, "the GPU"),
             _ => error,
         })?;
-        let memory = Memory::new(address, bytes, is_pooled, self);
+        let memory = Memory::new(address, bytes, self.0.pool.is_some(), self);
         if contents == Contents::Zeros {
             // SAFETY: these are the bytes that were just allocated.
             self.call(|raw| unsafe { result::memset_d8_async(address, 0, bytes, raw) })?;

@@ -14,6 +14,8 @@ pub struct AccessPattern {
     pub accesses: Vec<Option<PackAccess>>,
     /// The widest pack that stays in a row and is aligned, for every operand.
     pub width: usize,
+    /// The lanes that a reduction along axes combines into one result, or else 1.
+    pub tree: usize,
     /// Whether it needs 64-bit arithmetic.
     pub is_wide: bool,
     /// The operands that are slices.
@@ -45,7 +47,8 @@ impl AccessPattern {
         Some(Self {
             ranks: strided.spaces().map(|space| space.shape.len()).collect(),
             accesses: (0..strided.elements.operands.len()).map(access).collect(),
-            width: if strided.rows.is_some() { 1 } else { widest_pack(strided) },
+            width: if strided.rows.is_some() { 1 } else { widest_pack(plan, strided) },
+            tree: strided.axes.map_or(1, |axes| axes.tree),
             slices: strided.rows.iter().flat_map(|rows| rows.axes()).map(|it| it.0).collect(),
             is_wide: longest.max(strided.elements.shape.iter().product()) > MOST_NARROW_POSITIONS,
         })
@@ -93,10 +96,19 @@ pub fn numbers(strided: StridedLoop) -> impl Iterator<Item = u64> {
         .chain(of_rows)
 }
 
-fn widest_pack(strided: StridedLoop) -> usize {
+fn widest_pack(plan: &Plan, strided: StridedLoop) -> usize {
     // All of these must be multiples of it.
     let mut bits = 16 | strided.axes.map_or(0, |axes| axes.span | axes.width);
-    for space in strided.spaces() {
+    // A tree stores one result, and has no path for a tensor that starts within a pack.
+    let has_trees = strided.axes.is_some_and(|axes| axes.tree > 1);
+    for (operand, strides) in plan.operands.iter().zip(&strided.elements.operands) {
+        if has_trees && strides.as_ref().is_some_and(|it| it.inner_stride() != 0) {
+            let starts =
+                operand.regions().iter().map(|it| it.address() as usize / it.format().size());
+            bits = starts.fold(bits, |all, start| all | start);
+        }
+    }
+    for space in strided.spaces().take(if has_trees { 1 } else { 2 }) {
         bits |= space.inner_len();
         for Strides { origin, strides } in space.operands.iter().flatten() {
             bits |= match strides[..] {

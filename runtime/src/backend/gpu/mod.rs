@@ -32,7 +32,7 @@ pub struct Geometry {
     pub width: usize,
     /// The packs that a thread takes in a round.
     pub unroll: usize,
-    /// In a reduction along axes, a pack holds results, and this many of their terms load at once.
+    /// In a reduction along axes, a pack holds lanes, and this many of their terms load at once.
     pub turns: usize,
     /// The threads that share one position, which for a row kernel is a row.
     pub group: usize,

@@ -147,6 +147,11 @@ impl Variant {
         if let Epilogue::Axes(combiner) = &self.epilogue { Some(combiner) } else { None }
     }
 
+    /// The lanes in a tree, if it is a reduction along axes that has trees.
+    pub fn tree(&self) -> Option<usize> {
+        self.pattern.as_ref().map(|pattern| pattern.tree).filter(|&lanes| lanes > 1)
+    }
+
     pub fn merges(&self) -> bool {
         matches!(self.epilogue, Epilogue::Merge(_))
     }

@@ -207,6 +207,11 @@ impl Backend for Wgpu {
         self.driver.wait(None).and_then(|()| self.driver.require_alive())
     }
 
+    fn combines_lanes(&self) -> bool {
+        // Core WGSL has no shuffles between threads.
+        false
+    }
+
     fn resident_groups(&self, plan: &Plan) -> Result<usize> {
         // wgpu does not tell a GPU's size, and this many workgroups come close to filling any.
         const WORKGROUPS: usize = 512;

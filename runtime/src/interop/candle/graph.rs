@@ -25,7 +25,7 @@ fn blank(shape: &Shape, dtype: DType, device: &Device) -> Result<Tensor> {
     if device.is_cpu() {
         return Tensor::zeros(shape, dtype, device);
     }
-    // SAFETY: it is a GPU's memory, and any bits are a float.
+    // SAFETY: it is a GPU's memory, and any bits are a number.
     #[allow(unsafe_code, reason = "clearing it would be a pass over memory")]
     unsafe {
         Tensor::empty(shape, dtype, device)

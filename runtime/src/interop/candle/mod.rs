@@ -29,6 +29,7 @@
 mod graph;
 mod guards;
 mod locks;
+mod operand;
 pub(crate) mod operation;
 mod saved;
 mod scratch;
@@ -37,7 +38,7 @@ mod storage;
 use candle_core::Tensor;
 
 use self::locks::TensorLock;
-pub use self::operation::Operand;
+pub use self::operand::Operand;
 use crate::backend;
 use crate::base::{Error, ErrorKind, Format, Holds, Result};
 use crate::device::{Borrow, Device, ExternalMemory};
@@ -79,6 +80,21 @@ pub fn device(device: &candle_core::Device) -> Result<Device> {
         candle_core::Device::Metal(_) => Err(Error::unsupported(
             "kernels cannot run on candle's Metal tensors; move them to the CPU",
         )),
+    }
+}
+
+/// Has CUDA keep the memory that candle frees on this device for its next tensors. Call it once.
+///
+/// Otherwise CUDA returns that memory to the system at each wait, and mapping it again can take longer
+/// than all of a step's kernels. It changes the GPU's default memory pool for the whole process, whose
+/// peak then stays out of other processes' reach. On the CPU it does nothing.
+pub fn keep_freed_memory(device: &candle_core::Device) -> Result<()> {
+    match device {
+        #[cfg(feature = "candle-cuda")]
+        candle_core::Device::Cuda(cuda) => {
+            backend::cuda::Cuda::keep_default_pool(&cuda.cuda_stream())
+        }
+        _ => self::device(device).map(drop),
     }
 }
 

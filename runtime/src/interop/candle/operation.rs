@@ -2,102 +2,16 @@
 
 use std::sync::Arc;
 
-use candle_core::{DType, Tensor, Var};
+use candle_core::Tensor;
 
+use super::operand::OwnedArgument;
 use super::saved::Saved;
-use super::{failure, format_of, graph, memory_of};
-use crate::base::{Error, Format, Holds, Layout, Result, Value, words_of};
-use crate::device::{ExternalMemory, Mode};
-use crate::kernel::{BackwardEntry, Entry, TypeLayout};
+use super::{failure, format_of, graph, memory_of, storage};
+use crate::base::{Error, Format, Layout, Result};
+use crate::device::{Allocation, Contents, ExternalMemory, Mode};
+use crate::kernel::{BackwardEntry, Entry, Prim};
 use crate::launch::planner::Planner;
-use crate::launch::{Argument, ArgumentKind, Index, Unused, WrappingIndex, axes};
-
-/// An argument of a kernel's `apply`, for a parameter of type `V`: a `&Tensor`, a `&Var`, a `V`,
-/// an [`Index`] or [`WrappingIndex`], [`Unused`], or an `Option` of these.
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` cannot be applied as a kernel's `{V}` parameter",
-    note = "pass a `{V}`, or a `&Tensor` that holds `{V}`s"
-)]
-pub trait Operand<V> {
-    #[doc(hidden)]
-    fn keep(self) -> Result<OwnedArgument>;
-}
-
-/// An argument that lasts until the backward pass.
-#[derive(Clone)]
-pub enum OwnedArgument {
-    Tensor(Tensor, Format),
-    Host(Vec<u32>),
-    Index { may_wrap: bool },
-    Unused,
-}
-
-#[diagnostic::do_not_recommend]
-impl<V: Value> Operand<V> for V {
-    fn keep(self) -> Result<OwnedArgument> {
-        Ok(OwnedArgument::Host(words_of(self)))
-    }
-}
-
-#[diagnostic::do_not_recommend]
-impl<V: Holds<V>> Operand<V> for &Tensor {
-    fn keep(self) -> Result<OwnedArgument> {
-        Ok(OwnedArgument::Tensor(self.clone(), format_of::<V>(self)?))
-    }
-}
-
-#[diagnostic::do_not_recommend]
-impl<V: Holds<V>> Operand<V> for &Var {
-    fn keep(self) -> Result<OwnedArgument> {
-        Operand::<V>::keep(self.as_tensor())
-    }
-}
-
-#[diagnostic::do_not_recommend]
-impl<V: Holds<V>, T: Operand<V>> Operand<V> for Option<T> {
-    fn keep(self) -> Result<OwnedArgument> {
-        self.map_or(Ok(OwnedArgument::Unused), T::keep)
-    }
-}
-
-#[diagnostic::do_not_recommend]
-impl<V: Holds<V>> Operand<V> for Unused {
-    fn keep(self) -> Result<OwnedArgument> {
-        Ok(OwnedArgument::Unused)
-    }
-}
-
-/// A launch checks that the tensor has the parameter's very type.
-macro_rules! narrow {
-    ($($narrow:ty as $wide:ty),*) => {$(
-        #[diagnostic::do_not_recommend]
-        impl Operand<$narrow> for &Tensor {
-            fn keep(self) -> Result<OwnedArgument> {
-                Operand::<$wide>::keep(self)
-            }
-        }
-    )*};
-}
-
-narrow!(u8 as u32, i16 as i32, half::f16 as f32, half::bf16 as f32);
-
-macro_rules! indices {
-    ($($index:ident for $ty:ty, may_wrap: $may_wrap:literal;)*) => {$(
-        #[diagnostic::do_not_recommend]
-        impl Operand<$ty> for $index {
-            fn keep(self) -> Result<OwnedArgument> {
-                Ok(OwnedArgument::Index { may_wrap: $may_wrap })
-            }
-        }
-    )*};
-}
-
-indices! {
-    Index for u32, may_wrap: false;
-    Index for u64, may_wrap: false;
-    Index for usize, may_wrap: false;
-    WrappingIndex for u32, may_wrap: true;
-}
+use crate::launch::{Argument, ArgumentKind, axes, fields};
 
 #[allow(missing_docs, reason = "public only for generated code")]
 pub type Applied<T> = candle_core::Result<T>;
@@ -107,70 +21,117 @@ pub fn output() -> Result<OwnedArgument> {
     Ok(OwnedArgument::Unused)
 }
 
-/// Runs `forward`, and leaves `backward` for candle's backward pass. It returns a tensor for each
-/// output that is a float.
+/// Runs `forward`, and leaves `backward` for candle's backward pass. It returns a tensor for each `&mut`
+/// parameter, and then for the result or for each field of that.
 pub fn apply<const OUTPUTS: usize>(
     forward: Entry,
     backward: BackwardEntry,
     operands: Vec<Result<OwnedArgument>>,
 ) -> Applied<[Tensor; OUTPUTS]> {
-    let (def, name) = (forward.def(), forward.def().name);
+    let name = forward.def().name;
     let operands = operands.into_iter().collect::<Result<Vec<_>>>();
     let operands = operands.map_err(|error| error.during(format_args!("apply `{name}`")))?;
     let no_tensor =
         || Error::invalid(format!("cannot apply `{name}` to no tensor; call it directly"));
     let device = operands.iter().find_map(OwnedArgument::tensor).ok_or_else(no_tensor)?.0.device();
     let pullback = Arc::new(Pullback::new(forward, backward, &operands)?);
+    let outputs = Outputs { kernel: forward, inputs: &operands, device, pullback };
+    let tensors =
+        with_arguments(&[], &operands, |args| forward.with_planner(args, |it| outputs.write(it)))?;
+    let miscounted =
+        |_| Error::invalid(format!("`{name}` has another number of outputs; call its own `apply`"));
+    Ok(tensors.try_into().map_err(miscounted)?)
+}
 
-    let run = |planner: Planner| {
-        let outputs = (0..=def.params.len())
-            .filter(|&at| def.operand(at).1.writes() && def.operand(at).2.is_float());
-        let outputs = outputs.enumerate().map(|(number, operand)| {
-            let (shape, is_filled) = planner.output_shape(operand);
-            let (dtype, format) = storage_for(def.operand(operand).2, &operands);
-            let (parents, pullback) = (tensors_in(&pullback.varied), pullback.clone());
-            let gradients =
-                Arc::new(move |upstream: &Tensor| pullback.gradients(number, upstream, format));
-            let like = (shape[..].into(), dtype, device.clone());
-            let tensor = graph::attach(name, like, parents, gradients).map_err(failure)?;
-            let layout = Layout::row_major(&shape)?;
-            let memory = memory_of(&tensor, format, layout.span())?;
-            if !is_filled {
-                axes::fill(
-                    memory.region(),
-                    &layout,
-                    vec![0; def.operand(operand).2.words()],
-                    forward,
-                )?;
-            }
-            Ok((operand, tensor, memory, layout))
+/// What it takes to make the tensors that an `apply` returns.
+struct Outputs<'a> {
+    kernel: Entry,
+    inputs: &'a [OwnedArgument],
+    device: &'a candle_core::Device,
+    pullback: Arc<Pullback>,
+}
+
+/// A new tensor, and what the kernel writes there.
+struct Output {
+    operand: usize,
+    /// Where it starts in each of the operand's values, if those are tuples.
+    first_word: Option<usize>,
+    is_filled: bool,
+    tensor: Tensor,
+    memory: ExternalMemory<'static>,
+    layout: Layout,
+}
+
+impl Outputs<'_> {
+    fn write(&self, planner: Planner) -> Result<Vec<Tensor>> {
+        let (def, outputs) = (self.kernel.def(), self.blanks(&planner)?);
+        for Output { operand, memory, layout, .. } in outputs.iter().filter(|it| !it.is_filled) {
+            axes::fill(
+                memory.region(),
+                layout,
+                vec![0; def.operand(*operand).2.words()],
+                self.kernel,
+            )?;
+        }
+        // A launch stores a tuple whole, so its fields are moved apart afterwards.
+        let format = Format::Words(def.result.words() as u32);
+        let tuples = outputs.iter().find(|it| it.first_word.is_some()).map(|field| {
+            Allocation::new(planner.device, format, field.layout.span(), Contents::Any)
+                .map(|it| (field, it))
         });
-        let outputs = outputs.collect::<Result<Vec<_>>>()?;
-        let args = outputs.iter().map(|(operand, _, memory, layout)| {
-            (*operand, Argument::new(ArgumentKind::Shaped(memory.region(), layout)).exclusive())
-        });
-        let args = Vec::from_iter(args);
+        let tuples = tuples.transpose()?;
+        let whole =
+            outputs.iter().filter(|it| it.first_word.is_none()).map(|it| (it, it.memory.region()));
+        let regions = whole.chain(tuples.iter().map(|(field, memory)| (*field, memory.region())));
+        let args = Vec::from_iter(regions.map(|(Output { operand, layout, .. }, region)| {
+            (*operand, Argument::new(ArgumentKind::Shaped(region, layout)).exclusive())
+        }));
         args.iter()
             .fold(planner, |planner, (operand, out)| planner.with_tensor(*operand, out))
             .run(Mode::Elements)?;
-        let tensors = Vec::from_iter(outputs.iter().map(|output| output.1.clone()));
-        tensors
-            .try_into()
-            .map_err(|_| Error::invalid("it has another number of outputs; call its own `apply`"))
-    };
-    Ok(with_arguments(&[], &operands, |args| forward.with_planner(args, run))?)
-}
+        for Output { first_word, memory, .. } in &outputs {
+            if let (Some(word), Some((_, tuples))) = (first_word, &tuples) {
+                fields::copy(self.kernel, (tuples.region(), *word), memory.region())?;
+            }
+        }
+        Ok(outputs.iter().map(|output| output.tensor.clone()).collect())
+    }
 
-/// An output is stored as the input tensors of its type are, or as that type itself if they differ.
-fn storage_for(output: &TypeLayout, inputs: &[OwnedArgument]) -> (DType, Format) {
-    let own =
-        if output.words() == 2 { (DType::F64, Format::F64) } else { (DType::F32, Format::F32) };
-    let holders = inputs
-        .iter()
-        .filter_map(OwnedArgument::tensor)
-        .filter(|(_, format)| format.computed() == own.1);
-    let stored = holders.map(|(tensor, format)| (tensor.dtype(), format));
-    stored.reduce(|a, b| if a == b { a } else { own }).unwrap_or(own)
+    /// Those that are floats are in candle's graph.
+    fn blanks(&self, planner: &Planner) -> Result<Vec<Output>> {
+        let (def, mut outputs, mut floats) = (self.kernel.def(), Vec::new(), 0..);
+        for operand in (0..=def.params.len()).filter(|&at| def.operand(at).1.writes()) {
+            let ((name, _, ty), (shape, is_filled)) =
+                (def.operand(operand), planner.output_shape(operand));
+            for (word, leaf) in ty.placed() {
+                let format = ty.narrow.unwrap_or_else(|| self.storage_for(leaf.prim));
+                let dtype = storage::dtype(format).ok_or_else(|| {
+                    Error::invalid(format!("candle has no tensor of {format:?} for `{name}`; make that a `u32` or an `i32`"))
+                })?;
+                let number = dtype.is_float().then(|| floats.next()).flatten();
+                let parents =
+                    if number.is_some() { tensors_in(&self.pullback.varied) } else { Vec::new() };
+                let (pullback, number) = (self.pullback.clone(), number.unwrap_or(0));
+                let gradients =
+                    Arc::new(move |upstream: &Tensor| pullback.gradients(number, upstream, format));
+                let like = (shape[..].into(), dtype, self.device.clone());
+                let tensor = graph::attach(def.name, like, parents, gradients).map_err(failure)?;
+                let (layout, first_word) =
+                    (Layout::row_major(&shape)?, (!ty.is_primitive()).then_some(word));
+                let memory = memory_of(&tensor, format, layout.span())?;
+                outputs.push(Output { operand, first_word, is_filled, tensor, memory, layout });
+            }
+        }
+        Ok(outputs)
+    }
+
+    /// A float is stored as the input tensors of its type are, or as that type itself if they differ.
+    fn storage_for(&self, output: Prim) -> Format {
+        let own = output.format().unwrap_or(Format::U64);
+        let inputs = self.inputs.iter().filter_map(|it| Some(it.tensor()?.1));
+        let floats = inputs.filter(|format| own == Format::F32 && format.computed() == own);
+        floats.reduce(|a, b| if a == b { a } else { own }).unwrap_or(own)
+    }
 }
 
 /// What the backward pass needs of one `apply`.

@@ -22,6 +22,16 @@ macro_rules! types {
             }
         }
 
+        /// candle has no `bool`, and no `u64` but with a sign.
+        pub fn dtype(format: Format) -> Option<DType> {
+            match format {
+                $(Format::$format => Some(DType::$candle),)*
+                Format::Bool => Some(DType::U8),
+                Format::U64 => Some(DType::I64),
+                _ => None,
+            }
+        }
+
         /// For reading, or for any use on a GPU.
         pub fn extent(storage: &Storage) -> Option<(Extent, Use<'_>)> {
             match storage {

@@ -207,7 +207,7 @@ fn sweep<R: Formula>(rules: &[R]) {
     each_real_device(|device| {
         // A software adapter takes seconds to compile each rule for each way of storing weights.
         // Rounding is the same for all rules, so there one of them stands for the others.
-        let tries_all_storage = !device.to_string().contains("llvmpipe") || R::NAME == "Lion";
+        let tries_all_storage = !kernwise_tests::is_software(device) || R::NAME == "Lion";
         for rule in rules {
             let counts = &mut [0; 2];
             for (guard, is_compact) in GUARDS.into_iter().flat_map(|it| [(it, false), (it, true)]) {

@@ -6,7 +6,8 @@
 //! - `kw_uniforms`, which gathers the arguments that are the same for a whole tensor;
 //! - `kw_load_pack`, then `kw_run_pack` to compute and store; `kw_*_one` do so for one element;
 //! - `kw_identity` and `kw_combine` on a `kw_Total`, and `kw_to_words` and `kw_from_words`;
-//! - for a row kernel, `kw_begin_group`, `kw_run_row` and `kw_end_group` instead of the packs.
+//! - for a row kernel, `kw_begin_group`, `kw_run_row` and `kw_end_group` instead of the packs;
+//! - for trees, `kw_identity_pack`, `kw_combine_packs` and `kw_store_tree` on a pack of lanes.
 
 mod codec;
 mod groups;
@@ -76,6 +77,10 @@ pub fn generate<D: Dialect>(variant: &Variant, geometry: Geometry) -> String {
     variant.pattern.iter().for_each(|pattern| code.offset_type(pattern));
     code.uniforms();
     variant.pattern.iter().for_each(|pattern| code.locators(pattern));
+    if let Some(combiner) = variant.axis_combiner().filter(|_| variant.tree().is_some()) {
+        code.tree(geometry.width, combiner);
+        return code.text;
+    }
     for (name, width) in [("pack", geometry.width), ("one", 1)] {
         match variant.axis_combiner() {
             Some(combiner) => code.axis_reduction(name, width, geometry.turns, combiner),

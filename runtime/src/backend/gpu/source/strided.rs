@@ -3,6 +3,7 @@
 use super::{Code, Dialect, codec};
 use crate::backend::gpu::PackAccess;
 use crate::backend::gpu::access::AccessPattern;
+use crate::backend::gpu::variant::ListOperand;
 use crate::kernel::{Combiner, TypeLayout};
 
 impl<D: Dialect> Code<'_, D> {
@@ -51,7 +52,40 @@ impl<D: Dialect> Code<'_, D> {
         }
     }
 
-    /// Like [`Self::pack`], where a pack holds results. Running one loads and combines their terms.
+    fn reduced(&self) -> Vec<(ListOperand, &'static TypeLayout)> {
+        let lists = self.variant.lists().filter(|list| list.pack_access == PackAccess::Reduced);
+        lists.map(|list| (list, self.variant.operand(list.operand).1)).collect()
+    }
+
+    /// Defines `kw_sums_{name}`, which is a pack of lanes, and the pack of terms that a turn adds to it.
+    fn lanes(&mut self, name: &str, width: usize, combiner: &Combiner) {
+        let (ty, mut fields, mut identity) = (format!("kw_sums_{name}"), Vec::new(), Vec::new());
+        for (ListOperand { operand, .. }, layout) in self.reduced() {
+            for sum in (0..width).map(|lane| format!("p{operand}_{lane}")) {
+                identity.extend(codec::identity(combiner, layout, &format!("result.{sum}")));
+                fields.push((sum, D::type_name(layout).to_owned()));
+            }
+        }
+        self.text += &D::structure(&ty, &fields);
+        self.returning(&format!("kw_identity_{name}"), &[], &ty, identity);
+        self.pack(&format!("turn_{name}"), width, &ty);
+    }
+
+    /// Statements that store the first `width` lanes of `sums` as the results from `at` on.
+    fn store_results(&self, pack: &str, width: usize) -> Vec<String> {
+        let mut body = self.variables(&format!("kw_{pack}"), width);
+        body.push("data.offsets = kw_locate1(kw_Offset(at), uniforms);".into());
+        for (output, _) in self.reduced() {
+            for lane in 0..width {
+                body.push(format!("p{0} = sums.p{0}_{lane};", output.operand));
+                body.extend(self.put(&output, lane, width));
+            }
+        }
+        body.extend(self.stores(width, |list| list.pack_access == PackAccess::Reduced));
+        body
+    }
+
+    /// Like [`Self::pack`], where a pack holds lanes. Running one loads and combines their terms.
     pub(super) fn axis_reduction(
         &mut self,
         name: &str,
@@ -59,35 +93,44 @@ impl<D: Dialect> Code<'_, D> {
         turns: usize,
         combiner: &Combiner,
     ) {
-        let variant = self.variant;
-        let reduced = || variant.lists().filter(|list| list.pack_access == PackAccess::Reduced);
-        let sums = reduced().flat_map(|output| {
-            let layout = variant.operand(output.operand).1;
-            (0..width).map(move |lane| (format!("p{}_{lane}", output.operand), layout))
-        });
-        let (sums, turn, sums_type) =
-            (Vec::from_iter(sums), format!("turn_{name}"), format!("kw_sums_{name}"));
-        let fields =
-            sums.iter().map(|(sum, layout)| (sum.clone(), D::type_name(layout).to_owned()));
-        self.text += &D::structure(&sums_type, &Vec::from_iter(fields));
-        self.pack(&turn, width, &sums_type);
+        self.lanes(name, width, combiner);
         self.define_load(name, &[("unused".into(), D::WORD.into())], Vec::new());
+        let start = vec![
+            D::variable("sums", &format!("kw_sums_{name}")),
+            format!("sums = kw_identity_{name}();"),
+        ];
+        let turn = format!("turn_{name}");
+        let body = [start, turn_loop::<D>(&turn, turns), self.store_results(&turn, width)];
+        self.define_run(name, "kw_Total", body.concat());
+    }
 
-        let mut body = self.variables(&format!("kw_{turn}"), width);
-        body.push(D::variable("sums", &sums_type));
-        body.extend(
-            sums.iter().flat_map(|(sum, it)| codec::identity(combiner, it, &format!("sums.{sum}"))),
-        );
-        body.extend(turn_loop::<D>(&turn, turns));
-        body.push("data.offsets = kw_locate1(kw_Offset(at), uniforms);".into());
-        for (output, lane) in
-            reduced().flat_map(|output| (0..width).map(move |lane| (output, lane)))
-        {
-            body.push(format!("p{0} = sums.p{0}_{lane};", output.operand));
-            body.extend(self.put(&output, lane, width));
-        }
-        body.extend(self.stores(width, |list| list.pack_access == PackAccess::Reduced));
-        self.define_run(name, "kw_Total", body);
+    /// Defines what a template needs to combine packs of lanes into one result.
+    pub(super) fn tree(&mut self, width: usize, combiner: &Combiner) {
+        self.lanes("pack", width, combiner);
+        self.pack_loader("one", 1);
+        let combine = |lanes: [(&str, usize); 3]| {
+            let statements = self.reduced().into_iter().flat_map(|(output, layout)| {
+                let [result, a, b] =
+                    lanes.map(|(pack, lane)| format!("{pack}.p{}_{lane}", output.operand));
+                codec::combine(combiner, self.combiner, layout, [&result, &a, &b])
+            });
+            Vec::from_iter(statements)
+        };
+        let across = (0..width)
+            .flat_map(|lane| combine([("result", lane), ("a", lane), ("b", lane)]))
+            .collect();
+        let pairs = (0..width.ilog2())
+            .rev()
+            .flat_map(|power| (0..1 << power).map(move |it| (it, it + (1 << power))));
+        let within =
+            pairs.flat_map(|(lower, upper)| combine([lower, lower, upper].map(|it| ("sums", it))));
+        let store = within.chain(self.store_results("one", 1)).collect();
+
+        let ty = "kw_sums_pack";
+        self.returning("kw_combine_packs", &[("a", ty), ("b", ty)], ty, across);
+        let params =
+            [("row", "kw_Row"), ("at", "kw_Size"), ("sums", ty), ("uniforms", "kw_Uniforms")];
+        self.define(D::header("kw_store_tree", &params, None), store);
     }
 }
 
@@ -95,7 +138,7 @@ fn offset_layout(pattern: &AccessPattern) -> &'static TypeLayout {
     if pattern.is_wide { &TypeLayout::U64 } else { &TypeLayout::U32 }
 }
 
-/// The loop over the terms of result `at`. Each is a pack of type `turn`, and `turns` load at once.
+/// The loop over the terms of lane `at`. Each is a pack of type `turn`, and `turns` load at once.
 fn turn_loop<D: Dialect>(turn: &str, turns: usize) -> Vec<String> {
     let mut lines = Vec::from(["outer", "next", "end"].map(|name| D::variable(name, "kw_Offset")));
     lines.extend((0..turns).map(|at| D::variable(&format!("turn{at}"), &format!("kw_{turn}"))));

@@ -1,6 +1,6 @@
-//! Norms, gradient clipping and fused optimizers, written with [`kernwise`]'s `#[kernel]`.
+//! [Layers](nn), norms, gradient clipping and fused optimizers, written with [`kernwise`]'s `#[kernel]`.
 //!
-//! Each function takes a buffer, a view or a list of them, stored as any mix of f32, f16 and bf16.
+//! Each function at this level takes a buffer, a view or a list of them, stored as any mix of f32, f16 and bf16.
 //! Norms and clipping also take f64, on CUDA and the CPU.
 //! None waits for the device: results are [`Scalar`](kernwise::Scalar)s, to read when needed.
 //!
@@ -22,12 +22,13 @@ mod clip;
 pub mod collective;
 mod elementwise;
 pub mod math;
+pub mod nn;
 mod norm;
 pub mod optim;
 pub mod random;
 
 pub use clip::{clip_grad_norm, clip_grad_norm_sharded, clip_grad_value};
-pub use elementwise::{clamp, scale};
+pub use elementwise::{accumulate, average, clamp, scale};
 pub use norm::{Norm, grad_norm, reduce_sum_sq, tensor_norms};
 
 use kernwise::{Error, ErrorKind, Result};

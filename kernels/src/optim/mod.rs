@@ -39,6 +39,7 @@ mod report;
 mod rounding;
 mod rule;
 mod rules;
+mod schedule;
 mod standalone;
 mod step_params;
 
@@ -53,6 +54,7 @@ pub use rule::{LearningRate, Rule};
 pub use rules::adam::{Adam, AdamW};
 pub use rules::{adagrad, adam, lamb, lars, lion, rmsprop, sgd};
 pub use rules::{adagrad::Adagrad, lamb::Lamb, lars::Lars, lion::Lion, rmsprop::RmsProp, sgd::Sgd};
+pub use schedule::Schedule;
 
 #[doc(inline)]
 pub use crate::__fuse as fuse;

@@ -1,7 +1,9 @@
 //! Kernels and optimizers on candle's tensors: on the CPU, and with `candle-cuda` on both streams.
 
+mod layers;
 mod locking;
 mod operations;
+mod training;
 
 use std::io::Write;
 use std::thread;

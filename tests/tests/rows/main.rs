@@ -7,9 +7,10 @@ mod layers;
 mod layouts;
 mod loops;
 mod mistakes;
+mod nn;
 
 use kernwise::{Device, Result};
-use kernwise_tests::each_device;
+use kernwise_tests::{each_device, is_software};
 
 /// Lengths on both sides of each size at which a back end takes rows in another way.
 const LENGTHS: [usize; 14] = [0, 1, 2, 7, 8, 33, 128, 255, 768, 1025, 4096, 8200, 20_001, 40_000];
@@ -33,10 +34,6 @@ fn each_length(least: usize, mut test: impl FnMut(&Device, usize) -> Result<()>)
             test(device, len)
         })
     });
-}
-
-fn is_software(device: &Device) -> bool {
-    device.to_string().contains("llvmpipe")
 }
 
 /// Small whole numbers, whose sums are exact in any order and in any storage.

@@ -1,23 +1,4 @@
-//! The optimizers, in place on [candle](candle_core)'s variables.
-//!
-//! ```
-//! use candle_core::{Device, Var};
-//! use candle_nn::Optimizer as _;
-//! use kernwise_kernels::candle::Fused;
-//! use kernwise_kernels::optim::{AdamW, Optimizer};
-//!
-//! let x = Var::new(&[3.0_f32, -2.0], &Device::cuda_if_available(0)?)?;
-//!
-//! // These two lines replace those with `ParamsAdamW` and `candle_nn::AdamW::new`.
-//! let config = Optimizer::new(AdamW { lr: 0.1, ..AdamW::default() }).clip_norm(1.0);
-//! let mut optimizer = Fused::new(vec![x.clone()], config)?;
-//!
-//! for _ in 0..200 {
-//!     optimizer.backward_step(&x.sqr()?.sum_all()?)?;
-//! }
-//! assert!(x.abs()?.max_all()?.to_scalar::<f32>()? < 0.01);
-//! # Ok::<(), candle_core::Error>(())
-//! ```
+//! An optimizer over candle's variables.
 
 use std::collections::{BTreeMap, HashSet};
 use std::fmt;
@@ -27,8 +8,10 @@ use candle_core::backprop::GradStore;
 use candle_core::{DType, Tensor, Var};
 use candle_nn::VarMap;
 use kernwise::candle::{borrow, borrow_mut, device};
-use kernwise::{BorrowedMut, Result};
+use kernwise::{Borrowed, BorrowedMut, Result};
 
+use crate::collective::Collective;
+use crate::collective::exchange::with_exchange;
 use crate::math::cast;
 use crate::optim::{LearningRate, LossScale, Optimizer, Param, Rule, Step};
 use crate::{invalid, prefixed, require};
@@ -49,6 +32,7 @@ struct Variable {
     name: String,
     var: Var,
     weights: BorrowedMut<'static, f32>,
+    is_replicated: bool,
 }
 
 impl<R: Rule> Fused<R> {
@@ -67,11 +51,19 @@ impl<R: Rule> Fused<R> {
         let vars =
             vars.into_iter().filter(|(_, var)| !var.dtype().is_int() && seen.insert(var.id()));
         let variables = vars.map(|(name, var)| match borrow_mut(&var) {
-            Ok(weights) => Ok(Variable { name, var, weights }),
+            Ok(weights) => Ok(Variable { name, var, weights, is_replicated: false }),
             Err(error) => Err(prefixed(format_args!("cannot train `{name}`"), error)),
         });
         let variables = variables.collect::<Result<_>>()?;
         Ok(Self { optimizer, variables, has_lasting_names: true })
+    }
+
+    /// For [`apply_sharded`](Self::apply_sharded), picks by name the variables that all ranks have, with
+    /// the same gradients. They count once in the norm.
+    #[must_use]
+    pub fn replicated(mut self, matches: impl Fn(&str) -> bool) -> Self {
+        self.variables.iter_mut().for_each(|it| it.is_replicated = matches(&it.name));
+        self
     }
 
     /// [Saves](Optimizer::save) the optimizer's state.
@@ -121,6 +113,39 @@ impl<R: Rule> Fused<R> {
     /// Also if the loss scale is dynamic, and neither [`scale_loss`](Self::scale_loss) nor
     /// [`current_scale`](Optimizer::current_scale) has ever been called to learn its value.
     pub fn apply(&mut self, grads: &GradStore) -> Result<Step> {
+        let grads = self.borrow_grads(grads)?;
+        self.optimizer.step(params(&mut self.variables, &grads))
+    }
+
+    /// Like [`apply`](Self::apply), as one rank of a [sharded step](Optimizer::step_sharded).
+    ///
+    /// Each variable is a whole tensor that this rank alone updates, unless it is
+    /// [replicated](Self::replicated). Summing the gradients and sending the weights on are up to you.
+    pub fn apply_sharded(
+        &mut self,
+        grads: &GradStore,
+        collective: &dyn Collective,
+    ) -> Result<Step> {
+        // The other ranks must learn of a failure here, or they would wait for ever.
+        let grads = self
+            .borrow_grads(grads)
+            .or_else(|error| with_exchange(collective, &mut None, |_| Err(error)))?;
+        let marks = Vec::from_iter(
+            self.variables
+                .iter()
+                .zip(&grads)
+                .filter(|it| it.1.is_some())
+                .map(|it| it.0.is_replicated),
+        );
+        let params = params(&mut self.variables, &grads).zip(marks);
+        let params = params.map(
+            |(param, is_replicated)| if is_replicated { param.replicated() } else { param.whole() },
+        );
+        self.optimizer.step_sharded(params, collective)
+    }
+
+    /// Each variable's gradient, if it has one.
+    fn borrow_grads(&self, grads: &GradStore) -> Result<Vec<Option<Borrowed<'static, f32>>>> {
         // A fixed scale is known to the caller, who may have multiplied by it.
         require_scaled(!self.optimizer.unread_loss_scale().is_some_and(LossScale::can_change))?;
         let borrowed = self.variables.iter().map(|Variable { name, var, .. }| {
@@ -133,12 +158,18 @@ impl<R: Rule> Fused<R> {
                 .map(Some)
                 .map_err(|error| prefixed(format_args!("cannot step `{name}`"), error))
         });
-        let borrowed = borrowed.collect::<Result<Vec<_>>>()?;
-        let params = self.variables.iter_mut().zip(&borrowed).filter_map(|(variable, grad)| {
-            Some(Param::new(&variable.name, &mut variable.weights, grad.as_ref()?))
-        });
-        self.optimizer.step(params)
+        borrowed.collect()
     }
+}
+
+fn params<'a>(
+    variables: &'a mut [Variable],
+    grads: &'a [Option<Borrowed<'static, f32>>],
+) -> impl Iterator<Item = Param<'a>> {
+    let pairs = variables.iter_mut().zip(grads);
+    pairs.filter_map(|(variable, grad)| {
+        Some(Param::new(&variable.name, &mut variable.weights, grad.as_ref()?))
+    })
 }
 
 fn require_scaled(may_be_scaled: bool) -> Result<()> {

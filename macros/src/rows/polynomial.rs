@@ -156,19 +156,28 @@ impl<'a> Algebra<'a> {
         self.within(expr, &mut { MOST_PARTS })
     }
 
-    /// `expr`, or its definition if it is a local that has one.
+    /// `expr`, or its definition if it has one.
     pub fn defined(&self, expr: &'a Expr) -> &'a Expr {
-        let definition = expr.as_local().and_then(|local| self.definition(local));
-        definition.map_or(expr, |it| self.defined(it))
+        self.definition(expr).map_or(expr, |it| self.defined(it))
     }
 
-    fn definition(&self, local: LocalId) -> Option<&'a Expr> {
-        let is_current = |it: &&Expr| {
-            let is_written = |slice| self.function.can_change(LocalId(slice));
-            self.own.contains(&local)
-                || !(it.reads(&|it| self.function.can_change(it)) || it.reads_items(&is_written))
+    /// What a local was computed from, or a field of one that was built from its fields.
+    fn definition(&self, expr: &Expr) -> Option<&'a Expr> {
+        let (local, value) = match &expr.kind {
+            ExprKind::Local(local) => (*local, self.definitions.get(*local)?),
+            ExprKind::Field(whole, index) => {
+                let local = whole.as_local()?;
+                let ExprKind::Construct(fields) = &self.definitions.get(local)?.kind else {
+                    return None;
+                };
+                (local, fields.get(*index)?)
+            }
+            _ => return None,
         };
-        self.definitions.get(local).filter(is_current)
+        let is_written = |slice| self.function.can_change(LocalId(slice));
+        let is_current = self.own.contains(&local)
+            || !(value.reads(&|it| self.function.can_change(it)) || value.reads_items(&is_written));
+        is_current.then_some(value)
     }
 
     /// Whether two expressions have the same value, where no assignment comes between them.
@@ -188,6 +197,11 @@ impl<'a> Algebra<'a> {
         is_alike && a.operands().iter().zip(b.operands()).all(|(a, b)| self.are_same(a, b))
     }
 
+    /// The polynomial of `expr`'s definition, if all of that is known.
+    fn expanded(&self, expr: &Expr, parts: &mut usize) -> Option<Polynomial> {
+        self.definition(expr).map(|it| self.within(it, parts)).filter(|it| !it.varies(&|_| false))
+    }
+
     fn within(&self, expr: &Expr, parts: &mut usize) -> Polynomial {
         *parts = parts.saturating_sub(1);
         if *parts == 0 {
@@ -201,12 +215,11 @@ impl<'a> Algebra<'a> {
             (ExprKind::Literal(Literal::Zero), Some(_)) => Polynomial::default(),
             (ExprKind::Constant(index), _) => Atom::Constant(*index).into(),
             (ExprKind::Row(RowOp::Len(slice), _), _) => Atom::Len(*slice).into(),
-            (ExprKind::Field(whole, index), _) => {
-                Atom::Field(self.within(whole, parts), *index).into()
-            }
+            (ExprKind::Field(whole, index), _) => self
+                .expanded(expr, parts)
+                .unwrap_or_else(|| Atom::Field(self.within(whole, parts), *index).into()),
             (ExprKind::Local(local), _) => {
-                let value = self.definition(*local).map(|it| self.within(it, parts));
-                value.filter(|it| !it.varies(&|_| false)).unwrap_or(Atom::Local(*local).into())
+                self.expanded(expr, parts).unwrap_or(Atom::Local(*local).into())
             }
             (ExprKind::Op(row, operands), Some(result)) => {
                 let row = self.function.ops[*row];

@@ -12,6 +12,7 @@ mod replay;
 mod reverse;
 mod rows;
 mod slices;
+mod stores;
 mod tangent;
 
 pub use backward::{Backward, Upstream, adjoint, backward};

@@ -10,9 +10,10 @@ use std::slice::from_ref;
 use super::activity::Activity;
 use super::reverse::{Step, Tape, accumulate};
 use super::slices::{Analysis, Slices, without_stores};
-use crate::diagnostic::{Result, refuse_at};
+use crate::diagnostic::{Diagnostic, Result, refuse_at};
 use crate::ir::edit::{self, Locals};
 use crate::ir::{Block, Expr, For, IrBuilder, LocalId, LocalKind, Stmt, StmtKind, Type};
+use crate::rows::totals;
 
 /// All that it takes to run a loop's turns again, after the variables that it used have changed.
 #[derive(Clone)]
@@ -121,7 +122,12 @@ impl Tape {
         each: &For,
         analysis: Analysis,
     ) -> Result<()> {
-        let Analysis { totals, bounds, is_nested } = analysis;
+        let Analysis { bounds, is_nested } = analysis;
+        // An outer loop's replay renames the totals, so they are found in the body as it is now.
+        let mut carried = edit::carried(&each.body);
+        carried.retain(|local| !slices.outputs.contains_key(local));
+        let totals =
+            totals::find(out, &each.body, carried).map_err(|_| Diagnostic::IllTyped(out.span))?;
         if totals.folds.iter().any(|fold| self.activity.has(fold.total)) {
             return refuse_at(
                 out.span,
@@ -153,7 +159,7 @@ impl Tape {
             let identity = match *op {
                 "add" => "-0.0",
                 "mul" => "1.0",
-                "max" | "raise" => "-inf",
+                "max" | "raise" | "raise_on_tie" => "-inf",
                 _ => "inf",
             };
             let identity = out.float(&ty, identity);

@@ -7,23 +7,23 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 
+use proc_macro2::Span;
+
 use super::activity::Activity;
 use super::backward::reads_its_output;
 use super::replay::{BY_HAND, Replay};
 use super::reverse::Tape;
-use super::slices::{Analysis, ORDINAL, Slices, Write, gradient_of};
+use super::slices::{Analysis, Slices, Write, gradient_of};
+use super::stores::track_overwrites;
 use super::{Backward, Outcome, Upstream, begin, tangent_field};
 use crate::diagnostic::{Diagnostic, Result, refuse_at};
-use crate::ir::access::Usage;
+use crate::ir::access::{Access, Usage};
 use crate::ir::edit::{self, Locals};
-use crate::ir::{
-    Block, Expr, ExprKind, For, Function, IrBuilder, Label, Literal, LocalId, LocalKind,
-};
+use crate::ir::{Block, Expr, ExprKind, For, IrBuilder, Label, Literal, LocalId, LocalKind};
 use crate::ir::{RowOp, Stmt, StmtKind, all_exprs};
-use crate::rows::footprint::{self, Footprint};
 use crate::rows::polynomial::{Algebra, Definitions};
 use crate::rows::schedule::{self, independence, take_items};
-use crate::rows::{RowKernel, Scheduled};
+use crate::rows::{Requirements, RowKernel, Scheduled};
 
 pub fn backward_rows(kernel: &RowKernel, backward: &Backward) -> Result<Outcome<Scheduled>> {
     let primal = &kernel.prelude;
@@ -48,7 +48,15 @@ pub fn backward_rows(kernel: &RowKernel, backward: &Backward) -> Result<Outcome<
     let activity = activity.leading_to(&out.function, &body, outputs);
 
     let mut derivative = Derivative { kernel, backward, slices, activity, result };
-    let checked = derivative.check_outputs(&mut out, &definitions, &body);
+    let checked = derivative.check_outputs(&body).and_then(|()| {
+        track_overwrites(
+            &mut out,
+            &definitions,
+            &body,
+            &derivative.activity,
+            &mut derivative.slices,
+        )
+    });
     match checked.and_then(|()| derivative.finish(out, &body)) {
         Err(Diagnostic::Unsupported(reason)) => Ok(Err(reason)),
         other => other.map(Ok),
@@ -81,11 +89,8 @@ fn analyse(
     for Stmt { kind, .. } in block {
         if let StmtKind::For(each) = kind {
             let bounds = Algebra::new(&out.function, definitions, &each.body).bounds(&each.count);
-            let analysis = independence(out, definitions, each).map(|totals| Analysis {
-                totals,
-                bounds,
-                is_nested,
-            });
+            let analysis =
+                independence(out, definitions, each).map(|_| Analysis { bounds, is_nested });
             if analysis.is_ok() && !is_nested {
                 take_items(out, definitions, each, |out, slice| {
                     let is_output = out.function.can_change(LocalId(slice));
@@ -133,6 +138,20 @@ fn name_items(out: &mut IrBuilder, body: &mut Block, slices: &mut Slices) {
     });
 }
 
+/// Gives the slices in `block` their new positions. Returns one that has none, and where it is used.
+fn move_slices(block: &mut Block, positions: &BTreeMap<usize, usize>) -> Option<(usize, Span)> {
+    let mut missing = None;
+    edit::rewrite(block, &mut |expr| {
+        if let ExprKind::Row(RowOp::Len(slice) | RowOp::Item { slice, .. }, _) = &mut expr.kind {
+            match positions.get(slice) {
+                Some(new) => *slice = *new,
+                None => missing = Some((*slice, expr.span)),
+            }
+        }
+    });
+    missing
+}
+
 struct Derivative<'a> {
     kernel: &'a RowKernel,
     backward: &'a Backward,
@@ -141,125 +160,64 @@ struct Derivative<'a> {
     result: Option<LocalId>,
 }
 
-/// A store to an output outside its sweeps.
-struct Store<'a> {
-    item: &'a Expr,
-    value: LocalId,
-    /// The outermost loop around it.
-    outer: Option<&'a StmtKind>,
-    /// The arm that it is in, of each `if` around it.
-    arms: Vec<(*const Stmt, usize)>,
-}
-
-fn find_stores<'a>(
-    block: &'a [Stmt],
-    outer: Option<&'a StmtKind>,
-    arms: &[(*const Stmt, usize)],
-) -> Vec<Store<'a>> {
-    let of_stmt = |stmt: &'a Stmt| match &stmt.kind {
-        StmtKind::Assign(item, value) if item.slice().is_some() => {
-            Vec::from_iter(value.as_local().map(|value| Store {
-                item,
-                value,
-                outer,
-                arms: arms.into(),
-            }))
-        }
-        kind => {
-            let outer =
-                outer.or(matches!(kind, StmtKind::For(_) | StmtKind::Loop(..)).then_some(kind));
-            let blocks = kind.blocks().enumerate();
-            blocks
-                .flat_map(|(arm, it)| find_stores(it, outer, &[arms, &[(stmt, arm)]].concat()))
-                .collect()
-        }
-    };
-    block.iter().flat_map(of_stmt).collect()
-}
-
-impl Store<'_> {
-    fn each(&self) -> Option<&For> {
-        if let Some(StmtKind::For(each)) = self.outer { Some(each) } else { None }
-    }
-
-    /// Whether the two can never write one item.
-    fn is_apart_from(&self, other: &Self, function: &Function, definitions: &Definitions) -> bool {
-        let variables =
-            (0..function.locals.len()).map(LocalId).filter(|it| function.can_change(*it));
-        let mut varying = Locals::from_iter(variables);
-        let footprints = [self, other].map(|store| {
-            let body = store.outer.and_then(|it| it.blocks().next()).map_or(&[][..], |it| it);
-            varying.extend(store.each().map_or_else(|| edit::declared(body), footprint::varying));
-            Footprint::new(&Algebra::new(function, definitions, body), store.item, store.each())
-        });
-        // Two turns of an independent loop never meet, so its arms exclude each other too.
-        let is_other_arm = self.arms.iter().zip(&other.arms).any(|(a, b)| a.0 == b.0 && a.1 != b.1);
-        is_other_arm || footprints[0].is_apart_from(&footprints[1], &varying)
-    }
-}
-
 impl Derivative<'_> {
-    /// Refuses outputs whose values or adjoints the backward kernel could not work out.
-    fn check_outputs(
-        &mut self,
-        out: &mut IrBuilder,
-        definitions: &Definitions,
-        body: &Block,
-    ) -> Result<()> {
+    /// Refuses reads of an output whose values the backward kernel could not work out.
+    fn check_outputs(&self, body: &Block) -> Result<()> {
         let primal = &self.kernel.prelude;
         for (id, param) in primal.params().filter(|(_, param)| param.writable) {
-            let item = self.slices.items.get(&id.0);
             let usage = match param.is_slice {
                 false => Usage::of_local(body, id),
-                true => Usage::of(body, &|stmt| match (stmt, item) {
-                    (StmtKind::For(each), Some(item)) if self.is_at_top(each) => {
-                        Usage::of_local(&each.body, *item)
-                    }
-                    _ => Usage { reads_old: false, overwrites: false },
-                }),
+                true => Usage::of(body, &|stmt| self.usage_in_sweep(stmt, id.0)),
             };
             if usage.reads_old {
                 return Err(reads_its_output(primal, id.0).into());
             }
-            if let Some(item) = edit::gather::<_, _, Vec<_>>(body, |stmt| match stmt {
-                StmtKind::Let(_, Some(item)) if item.slice() == Some(id.0) => Some(item),
+            let reads: Vec<_> = edit::gather(body, |stmt| match stmt {
+                StmtKind::Let(_, Some(item)) if item.slice() == Some(id.0) => Some(item.span),
                 _ => None,
-            })
-            .first()
-            {
-                let name = &primal.locals[id.0].name;
-                let fault =
-                    format!("this reads `{name}`, which not every loop uses at its own turn");
-                return refuse_at(
-                    item.span,
-                    format!("{fault}; compute the value again, or {BY_HAND}"),
+            });
+            if let Some(&span) = reads.first() {
+                let fault = format!(
+                    "this reads `{}`, which not every loop uses at its own turn",
+                    primal.locals[id.0].name
                 );
-            }
-        }
-
-        let stores = find_stores(body, None, &[]);
-        for store in stores.iter().filter(|store| store.outer.is_none()) {
-            let ordinal = out.local("written", &ORDINAL, LocalKind::Mutable);
-            out.emit(StmtKind::Let(ordinal, None));
-            self.slices.writes.entry(store.value).or_default().ordinal = Some(out.read(ordinal));
-        }
-        for (at, store) in stores.iter().enumerate().filter(|(_, it)| self.activity.has(it.value)) {
-            for later in stores[at + 1..].iter().filter(|it| it.item.slice() == store.item.slice())
-            {
-                if store.is_apart_from(later, &out.function, definitions) {
-                    continue;
-                }
-                let Some(ordinal) = self.slices.writes[&later.value].ordinal.clone() else {
-                    let fault = "this may overwrite an item that has a derivative";
-                    return refuse_at(
-                        later.item.span,
-                        format!("{fault}; write each item once, or {BY_HAND}"),
-                    );
-                };
-                self.slices.writes.entry(store.value).or_default().later.push(ordinal);
+                return refuse_at(span, format!("{fault}; compute the value again, or {BY_HAND}"));
             }
         }
         Ok(())
+    }
+
+    fn usage_in_sweep(&self, stmt: &StmtKind, slice: usize) -> Usage {
+        match (stmt, self.slices.items.get(&slice)) {
+            (StmtKind::For(each), Some(item)) if self.is_at_top(each) => {
+                Usage::of_local(&each.body, *item)
+            }
+            _ => Usage { reads_old: false, overwrites: false },
+        }
+    }
+
+    /// The kernel's requirements, and that no sweep reads an output back beyond where one has filled it.
+    fn requirements(&self, body: &Block) -> Result<Requirements> {
+        let mut requirements = self.kernel.requirements.clone();
+        for &output in self.slices.outputs.values() {
+            let sweeps = |wanted: fn(Usage) -> bool| -> Vec<_> {
+                edit::gather(body, |stmt| match stmt {
+                    StmtKind::For(each) if wanted(self.usage_in_sweep(stmt, output)) => Some((
+                        &self.slices.loops[&each.turn].as_ref().ok()?.bounds,
+                        each.count.span,
+                    )),
+                    _ => None,
+                })
+            };
+            let fills = sweeps(|it| it.access() == Access::Write).into_iter().flat_map(|it| it.0);
+            let fills = BTreeSet::from_iter(fills);
+            for (bounds, span) in sweeps(|it| it.reads_old) {
+                for &&slice in fills.iter().filter(|slice| !bounds.contains(slice)) {
+                    requirements.add_length(slice, bounds, span)?;
+                }
+            }
+        }
+        Ok(requirements)
     }
 
     fn is_at_top(&self, each: &For) -> bool {
@@ -278,35 +236,34 @@ impl Derivative<'_> {
         self.emit_with_handler(&mut out, main, can_panic.then_some(*panic), &gradients)?;
 
         let signature = self.backward.signature(&primal.signature);
-        let mut requirements = self.kernel.requirements.clone();
-        let positions = self.positions();
-        for block in [&mut out.function.body, &mut requirements.check.body] {
-            edit::rewrite(block, &mut |expr| {
-                if let ExprKind::Row(RowOp::Len(slice) | RowOp::Item { slice, .. }, _) =
-                    &mut expr.kind
-                {
-                    *slice = positions[slice];
-                }
-            });
+        let mut function = out.finish(&self.backward.params([&gradients, &upstreams]), signature);
+        let (positions, mut requirements) = (self.positions(), self.requirements(body)?);
+        if let Some((slice, span)) = move_slices(&mut function.body, &positions) {
+            let name = &primal.locals[slice].name;
+            return refuse_at(
+                span,
+                format!(
+                    "the derivative depends on the length of `{name}`, which `backward` does not take; loop over \
+                 an input's length, or {BY_HAND}"
+                ),
+            );
         }
-        requirements
-            .faults
-            .iter_mut()
-            .flat_map(|it| &mut it.short_slice)
-            .for_each(|it| *it = positions[it]);
-        let function = out.finish(&self.backward.params([&gradients, &upstreams]), signature);
+        requirements.keep_slices(|slice| positions.contains_key(&slice));
+        move_slices(&mut requirements.check.body, &positions);
+        for slice in requirements.faults.iter_mut().map(|it| &mut it.short_slice) {
+            *slice = slice.and_then(|it| positions.get(&it).copied());
+        }
         let mut scheduled = schedule::schedule(&function, requirements)?;
         for (param, input) in scheduled.params.iter_mut().zip(&self.backward.gradients) {
             param.is_summable = true;
             if self.slices.scattered.contains(input) {
-                param.access = crate::ir::access::Access::Update;
+                param.access = Access::Update;
             }
         }
         Ok(scheduled)
     }
 
-    /// Where each slice's position leads in the backward form. An output that has no upstream
-    /// gradient is as long as the first slice that is read, as `apply` would make it.
+    /// Where each slice's position leads in the backward form. An output of integers has no place there.
     fn positions(&self) -> BTreeMap<usize, usize> {
         let (Backward { gradients, inputs, upstreams }, params) =
             (self.backward, &self.kernel.prelude.signature.params);
@@ -317,11 +274,7 @@ impl Derivative<'_> {
             .map(|at| params.len() + at)
             .chain(inputs.iter().copied())
             .chain(outputs);
-        let positions = BTreeMap::from_iter(all.zip(0..));
-        let mut slices =
-            inputs.iter().copied().chain(0..params.len()).filter(|&at| params[at].is_slice);
-        let first = slices.find_map(|at| positions.get(&at).copied()).unwrap_or_default();
-        (0..params.len()).map(|at| (at, first)).chain(positions).collect()
+        all.zip(0..).collect()
     }
 
     /// Emits `main`, and then what a panic in it runs, which makes every gradient NaN.

@@ -9,7 +9,6 @@ use super::replay::Replay;
 use super::reverse::Tape;
 use crate::diagnostic::Result;
 use crate::ir::{Block, Expr, ExprKind, IrBuilder, LocalId, Prim, RowOp, Stmt, Type, edit};
-use crate::rows::totals::Totals;
 
 /// It is empty for a kernel over one element.
 #[derive(Default)]
@@ -26,14 +25,13 @@ pub struct Slices {
     pub scattered: BTreeSet<usize>,
     /// For the other inputs, each item that is read outside any loop: its ordinal and its adjoint.
     pub gathered: Vec<(usize, Expr, Expr)>,
-    /// By each loop's turn, what makes its turns independent, or why they are not.
+    /// By each loop's turn, what is known of it if its turns are independent, or else why they are not.
     pub loops: BTreeMap<LocalId, std::result::Result<Analysis, String>>,
     pub replays: Vec<Replay>,
 }
 
 #[derive(Clone)]
 pub struct Analysis {
-    pub totals: Totals,
     pub bounds: Vec<usize>,
     pub is_nested: bool,
 }

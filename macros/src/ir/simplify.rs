@@ -29,19 +29,19 @@ impl Liveness {
         self.locals.len() + self.labels.len()
     }
 
-    /// Returns whether any statement is live. If it `sweeps`, it removes the others.
-    fn mark(&mut self, block: &mut Block, sweeps: bool) -> bool {
-        let mut live = Vec::from_iter(block.iter_mut().rev().map(|it| self.is_live(it, sweeps)));
+    /// Returns whether any statement is live. If it `prunes`, it removes the others.
+    fn mark(&mut self, block: &mut Block, prunes: bool) -> bool {
+        let mut live = Vec::from_iter(block.iter_mut().rev().map(|it| self.is_live(it, prunes)));
         let is_any = live.contains(&true);
-        block.retain(|_| live.pop() == Some(true) || !sweeps);
+        block.retain(|_| live.pop() == Some(true) || !prunes);
         is_any
     }
 
-    fn is_live(&mut self, Stmt { kind, .. }: &mut Stmt, sweeps: bool) -> bool {
+    fn is_live(&mut self, Stmt { kind, .. }: &mut Stmt, prunes: bool) -> bool {
         // A function may end in a loop that never does, and then needs no `return`. This is asked
-        // before the sweep, which takes the `break`s out of a loop that is dead.
+        // before the pruning, which takes the `break`s out of a loop that is dead.
         let mut is_live = matches!(kind, StmtKind::Loop(label, body) if !edit::exits(body).contains(&Jump::Break(*label)));
-        kind.blocks_mut().into_iter().for_each(|block| is_live |= self.mark(block, sweeps));
+        kind.blocks_mut().into_iter().for_each(|block| is_live |= self.mark(block, prunes));
         match &*kind {
             StmtKind::Loop(label, _) | StmtKind::Block(label, _) => {
                 self.labels.extend(is_live.then_some(*label))

@@ -25,12 +25,12 @@ impl Footprint {
                 |it| if let StmtKind::For(it) = it { Some(&**it) } else { None },
             )
         });
-        let swept = inner.into_iter().find_map(|inner| {
+        let of_inner = inner.into_iter().find_map(|inner| {
             let (stride, rest) = position.along(inner.turn);
             (stride.as_constant() == Some(1)).then(|| [rest, algebra.of(&inner.count)])
         });
         let is_whole = start.as_constant() == Some(0);
-        let view = swept.filter(|_| is_whole).unwrap_or([start, len]);
+        let view = of_inner.filter(|_| is_whole).unwrap_or([start, len]);
         Self { view, position, turns: each.map(|each| (each.turn, algebra.of(&each.count))) }
     }
 

@@ -34,7 +34,7 @@ pub fn finish_search(body: &mut Block, label: Label) {
     });
 }
 
-/// Turns `if x > top { top = x }`, and `if x > top { x } else { top }`, into the row `raise`.
+/// Turns `if x > top { top = x }`, and `if x > top { x } else { top }`, into the op `raise`.
 pub fn find_extrema(out: &mut IrBuilder, block: &mut Block) -> Result<()> {
     let definitions = Definitions::of(&out.function, block);
     rewrite_extrema(out, &definitions, block)
@@ -60,15 +60,16 @@ fn rewrite_extrema(
     Ok(())
 }
 
-/// The place that an `if` assigns, and the row and the operands that give the same value.
+/// The place that an `if` assigns, and the op and the operands that give the same value.
 fn extremum(
     out: &IrBuilder,
     definitions: &Definitions,
     stmt: &Stmt,
 ) -> Option<(Expr, &'static str, [Expr; 2])> {
     let StmtKind::If(condition, yes, no) = &stmt.kind else { return None };
-    let (greater, lesser) = match out.function.op(condition)? {
-        ("gt" | "ge", [a, b]) | ("lt" | "le", [b, a]) => (a, b),
+    let (greater, lesser, is_strict) = match out.function.op(condition)? {
+        ("gt", [a, b]) | ("lt", [b, a]) => (a, b, true),
+        ("ge", [a, b]) | ("le", [b, a]) => (a, b, false),
         _ => return None,
     };
     let algebra = Algebra::new(&out.function, definitions, std::slice::from_ref(stmt));
@@ -78,7 +79,11 @@ fn extremum(
         None if no.is_empty() => place,
         _ => return None,
     };
-    let choices = [("raise", greater, lesser), ("lower", lesser, greater)];
+    let [raise, lower] = match is_strict || !out.type_of(new).is_float() {
+        true => ["raise", "lower"],
+        false => ["raise_on_tie", "lower_on_tie"],
+    };
+    let choices = [(raise, greater, lesser), (lower, lesser, greater)];
     let (op, new, old) = choices
         .into_iter()
         .find(|it| algebra.are_same(new, it.1) && algebra.are_same(old, it.2))?;

@@ -145,11 +145,15 @@ pub struct Algebra<'a> {
     /// The locals that the code declares. An older one may have been computed from a variable's
     /// earlier value, and so is not always replaced by its definition.
     own: Locals,
+    /// The variables and slices that the code changes. A local may hold an earlier value of one.
+    changed: Locals,
 }
 
 impl<'a> Algebra<'a> {
     pub fn new(function: &'a Function, definitions: &'a Definitions, code: &[Stmt]) -> Self {
-        Self { function, definitions, own: edit::declared(code) }
+        let mut changed = edit::assigned(code);
+        changed.extend(edit::stores(code).into_iter().map(LocalId));
+        Self { function, definitions, own: edit::declared(code), changed }
     }
 
     pub fn of(&self, expr: &Expr) -> Polynomial {
@@ -174,10 +178,12 @@ impl<'a> Algebra<'a> {
             }
             _ => return None,
         };
-        let is_written = |slice| self.function.can_change(LocalId(slice));
-        let is_current = self.own.contains(&local)
-            || !(value.reads(&|it| self.function.can_change(it)) || value.reads_items(&is_written));
-        is_current.then_some(value)
+        let may_differ = |it| match self.own.contains(&local) {
+            true => self.changed.contains(&it),
+            false => self.function.can_change(it),
+        };
+        let is_stale = value.reads(&may_differ) || value.reads_items(&|it| may_differ(LocalId(it)));
+        (!is_stale).then_some(value)
     }
 
     /// Whether two expressions have the same value, where no assignment comes between them.

@@ -1,5 +1,7 @@
 //! Finds what a row kernel needs of its slices' lengths, which a launch checks before it starts.
 
+use std::slice::from_ref;
+
 use proc_macro2::Span;
 
 use super::counted::{certain_items, is_invariant};
@@ -7,7 +9,7 @@ use super::polynomial::{Algebra, Atom, Definitions};
 use crate::diagnostic::Result;
 use crate::ir::edit::{self, Locals};
 use crate::ir::{Block, Expr, ExprKind, For, Function, IrBuilder, Jump, Label, Prim, Signature};
-use crate::ir::{RowOp, Stmt, StmtKind, Type, simplify};
+use crate::ir::{RowOp, Stmt, StmtKind, Type, all_exprs, simplify};
 
 #[derive(Clone)]
 pub struct Requirements {
@@ -21,6 +23,40 @@ pub struct Fault {
     /// The slice that a loop would run beyond. `None` for an assertion or a range.
     pub short_slice: Option<usize>,
     pub span: Span,
+}
+
+impl Requirements {
+    /// Also requires `slice` to be as long as the shortest of `bounds`, for the loop at `span`.
+    pub fn add_length(&mut self, slice: usize, bounds: &[usize], span: Span) -> Result<()> {
+        let mut out = IrBuilder::new(&self.check);
+        self.faults.push(Fault { short_slice: Some(slice), span });
+        let mut is_short = out.flag(true);
+        for &bound in bounds {
+            let lens = [slice, bound].map(|it| out.len(it));
+            let is_shorter = out.op("lt", lens)?;
+            is_short = out.op("bitand", [is_short, is_shorter])?;
+        }
+        let (number, mut body) = (out.word(self.faults.len()), self.check.body.clone());
+        let check =
+            StmtKind::If(is_short, vec![out.stmt(StmtKind::Return(Some(number)))], Vec::new());
+        body.insert(body.len() - 1, out.stmt(check));
+        self.check = Function { body, ..out.function };
+        Ok(())
+    }
+
+    /// Drops the checks that depend on any other slice's length.
+    pub fn keep_slices(&mut self, is_kept: impl Fn(usize) -> bool) {
+        let mut dropped = Locals::new();
+        self.check.body.retain(|stmt| {
+            let is_lost = all_exprs(from_ref(stmt)).any(|expr| match expr.kind {
+                ExprKind::Row(RowOp::Len(slice), _) => !is_kept(slice),
+                ExprKind::Local(local) => dropped.contains(&local),
+                _ => false,
+            });
+            dropped.extend(stmt.kind.declares().filter(|_| is_lost));
+            !is_lost
+        });
+    }
 }
 
 /// Removes the checks of lengths from `body`, as far as every row is sure to reach them. `out` has
@@ -67,7 +103,7 @@ impl Finder {
     fn block(&mut self, out: &mut IrBuilder, block: &mut Block) -> Result<()> {
         let mut is_reached = true;
         for mut stmt in std::mem::take(block) {
-            let may_leave = edit::may_leave(std::slice::from_ref(&stmt), Some(self.panic));
+            let may_leave = edit::may_leave(from_ref(&stmt), Some(self.panic));
             match &mut stmt.kind {
                 _ if !is_reached => {}
                 StmtKind::If(condition, yes, no) if self.is_check(condition, yes, no) => {

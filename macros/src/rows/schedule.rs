@@ -52,7 +52,7 @@ pub fn independence(
         let name = name(out, LocalId(slice));
         return Err(format!("one turn may write an item of `{name}` that another uses"));
     }
-    totals::find(out, &each.body).map_err(|local| {
+    totals::find(out, &each.body, edit::carried(&each.body)).map_err(|local| {
         let name = name(out, local);
         format!("`{name}` carries more than a sum, a product or an extreme from turn to turn")
     })

@@ -9,7 +9,7 @@ use crate::ir::{StmtKind, Type};
 
 #[derive(Clone, Default)]
 pub struct Totals {
-    /// Each primitive that the loop changes, and the op table's row that combines two shares of it.
+    /// Each primitive that the loop changes, and the op that combines two shares of it.
     pub parts: Vec<(Expr, &'static str)>,
     pub folds: Vec<Fold>,
 }
@@ -26,9 +26,8 @@ pub struct Fold {
 /// A local, and the fields that lead to a part of it.
 type Path = (LocalId, Vec<usize>);
 
-/// The loop's totals, or a local that it carries in some other way.
-pub fn find(out: &mut IrBuilder, body: &[Stmt]) -> Result<Totals, LocalId> {
-    let carried = edit::carried(body);
+/// The totals among the `carried` locals, or one that the loop carries in some other way.
+pub fn find(out: &mut IrBuilder, body: &[Stmt], carried: Locals) -> Result<Totals, LocalId> {
     let mut flows = Flows { carried: carried.clone(), ..Flows::default() };
     flows.block(out, body);
     let Flows { copies, uses, changed, folds, .. } = &flows;
@@ -160,7 +159,7 @@ fn reads(expr: &Expr, parts: &BTreeSet<Path>) -> bool {
 struct Chain<'a> {
     function: &'a Function,
     holders: &'a BTreeSet<Path>,
-    /// The rows that do the combining.
+    /// The ops that do the combining.
     ops: BTreeSet<&'static str>,
 }
 
@@ -180,7 +179,8 @@ impl Chain<'_> {
                 "add"
             }
             ("mul" | "wrapping_mul", [_]) => "mul",
-            ("min" | "max" | "bitand" | "bitor" | "bitxor", [_]) | ("raise" | "lower", [0]) => name,
+            ("min" | "max" | "bitand" | "bitor" | "bitxor", [_]) => name,
+            ("raise" | "lower" | "raise_on_tie" | "lower_on_tie", [0]) => name,
             _ => return false,
         };
         self.ops.insert(op);

@@ -33,6 +33,13 @@ pub(crate) struct SliceAxis {
     pub is_summed: bool,
 }
 
+impl SliceAxis {
+    /// Whether the back end adds each row to the group's sum. Otherwise a kernel adds to that itself.
+    pub fn is_added(&self) -> bool {
+        self.is_summed && self.is_filled
+    }
+}
+
 impl Rows {
     pub fn axes(&self) -> impl Iterator<Item = (usize, SliceAxis)> {
         self.slices.iter().enumerate().filter_map(|(operand, axis)| Some((operand, (*axis)?)))

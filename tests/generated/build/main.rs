@@ -10,6 +10,7 @@ mod prim;
 #[allow(dead_code, reason = "the test of traps uses the rest")]
 mod random;
 mod reference;
+mod rows;
 mod table;
 
 use std::path::PathBuf;
@@ -31,6 +32,8 @@ fn main() -> io::Result<()> {
         (setting("KERNWISE_FIRST_SEED", 0), setting("KERNWISE_RANDOM_KERNELS", 80));
     fs::write(folder.join("random.rs"), random::kernels(first..first + count))?;
     fs::write(folder.join("smooth.rs"), random::smooth::kernels(first..first + count / 4))?;
+    fs::write(folder.join("exact_rows.rs"), rows::exact::kernels(first..first + count / 4))?;
+    fs::write(folder.join("smooth_rows.rs"), rows::smooth::kernels(first..first + count / 10))?;
     fs::write(folder.join("table.rs"), table::tests())?;
     fs::write(folder.join("reference.md"), reference::page()?)
 }

@@ -100,6 +100,20 @@ cases! { <F> |y, x, w, a|
         }
         a
     }
+    nested_loops_with_one_total {
+        let mut sum = a;
+        for i in 0..x.len() {
+            for j in 0..w.len() {
+                sum += (x[i] * w[j]).sin() * a;
+            }
+        }
+        for pair in x.chunks_exact(2) {
+            for &v in pair {
+                sum += v * v;
+            }
+        }
+        sum
+    }
     computed_indices {
         for i in 0..x.len() {
             y[i] = w[i * i % w.len()] * x[x.len() - 1 - i];
@@ -131,6 +145,38 @@ fn ties_in_a_maximum_share_equally() {
         assert_eq!(dx.to_vec()?, [0.5, 0.0, 0.5, 0.0]);
         Ok(())
     });
+}
+
+#[test]
+fn a_tie_in_a_branch_has_the_slope_of_the_arm_that_is_taken() {
+    #[kernel(grad)]
+    fn rectified(y: &mut [f32], x: &[f32]) {
+        for i in 0..x.len() {
+            let (at_least, above) =
+                (if x[i] >= 0.0 { x[i] } else { 0.0 }, if x[i] > 0.0 { x[i] } else { 0.0 });
+            y[i] = at_least + 2.0 * above + 4.0 * if x[i] <= 0.0 { x[i] } else { 0.0 };
+        }
+    }
+
+    let mut dx = [0.0_f32; 3];
+    rectified::backward(&mut dx, &[-1.0_f32, 0.0, 1.0], &[1.0_f32; 3]).unwrap();
+    assert_eq!(dx, [4.0, 5.0, 3.0]);
+}
+
+#[test]
+fn an_output_of_integers_needs_no_upstream() {
+    #[kernel(grad)]
+    fn doubled(signs: &mut [u32], x: &[f32]) -> f32 {
+        assert!(signs.len() == x.len() + 1);
+        for i in 0..x.len() {
+            signs[i] = u32::from(x[i] < 0.0);
+        }
+        2.0 * x.iter().sum::<f32>()
+    }
+
+    let mut dx = [0.0_f32; 2];
+    doubled::backward(&mut dx, &[-1.0_f32, 1.0], 1.0).unwrap();
+    assert_eq!(dx, [2.0; 2]);
 }
 
 #[test]

@@ -68,6 +68,33 @@ cases! { |y, x, k|
         y.iter_mut().for_each(|v| *v -= total);
         total
     }
+    an_index_from_two_values_of_a_variable [true] {
+        for i in 0..y.len() / 2 {
+            let mut end = i;
+            let start = end;
+            end += k as usize / 2;
+            y[i] = x[i + (end - start)];
+        }
+        0.0
+    }
+    stores_that_meet_through_a_variable [false] {
+        for i in 0..x.len() {
+            let mut end = i;
+            let start = end;
+            end /= 2;
+            y[i + end - start] += x[i];
+        }
+        0.0
+    }
+    a_maximum_that_ties_replace [true] {
+        let mut top = -9.0;
+        for &v in x {
+            if v >= top {
+                top = v;
+            }
+        }
+        top
+    }
     neighbours_of_an_input [true] {
         for (out, three) in y.iter_mut().zip(x.windows(3)) {
             *out = three[0] - 2.0 * three[1] + three[2];

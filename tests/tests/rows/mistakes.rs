@@ -59,3 +59,36 @@ fn a_row_that_a_driver_cuts_short_is_an_error() {
         Ok(())
     });
 }
+
+#[test]
+fn get_may_pass_the_end_of_a_shorter_slice() {
+    #[kernel]
+    fn padded(y: &mut [f32], w: &[f32]) {
+        for i in 0..y.len() {
+            y[i] += w.get(i).copied().unwrap_or(0.5);
+        }
+    }
+
+    each_device(|device| {
+        let mut y = device.upload(&[1.0_f32; 4])?;
+        padded::launch(&mut y, &device.upload(&[1.0_f32, 2.0])?)?;
+        assert_eq!(y.to_vec()?, [2.0, 3.0, 1.5, 1.5]);
+        Ok(())
+    });
+}
+
+#[test]
+fn backward_refuses_an_output_that_is_read_beyond_what_was_written() {
+    #[kernel(grad)]
+    fn scaled(y: &mut [f32], x: &[f32], factor: f32) {
+        for i in 0..x.len() {
+            y[i] = x[i];
+        }
+        y.iter_mut().for_each(|v| *v *= factor);
+    }
+
+    let (mut dx, x) = ([0.0_f32; 2], [1.0_f32; 2]);
+    assert_refused(scaled::backward(&mut dx, Unused, &x, 3.0, &[1.0_f32; 4]), &["`x` has 2 items"]);
+    scaled::backward(&mut dx, Unused, &x, 3.0, &[1.0_f32; 2]).unwrap();
+    assert_eq!(dx, [3.0; 2]);
+}

@@ -19,7 +19,13 @@ fn sums(y: &mut [f32], x: &[f32]) {
     }
 }
 
+#[kernel(grad)]
+fn leading(flags: &mut [u32], x: &[f32]) -> f32 {
+    (0..flags.len()).map(|i| x[i]).sum()
+}
+
 fn main() {
+    let _ = leading::backward();
     let _ = both::backward();
     let _ = doubled::backward();
     let _ = sums::backward();

@@ -18,7 +18,7 @@ pub const SLICES: Definitions = definitions! {
     fn iter(&self) { self.into_iter() }
     fn iter_mut(&mut self) { self.into_iter() }
 
-    fn get(&self, index: usize) { option(index < self.len(), self[index]) }
+    fn get(&self, index: usize) { if index < self.len() { Some(self[index]) } else { None } }
     fn first(&self) { self.get(0) }
     fn last(&self) { self.get(self.len() - 1) }
     fn contains(&self, wanted) { self.iter().any(|item| item == wanted) }

@@ -29,6 +29,13 @@ pub const ROWS: &[Op] = &[
     internal("lower", FLOATS, BINARY)
         .slopes(&["if b < a { 0.0 } else { 1.0 }", "if b < a { 1.0 } else { 0.0 }"])
         .define("b.pick(a, b < a)"),
+    // The same with `>=` and `<=`, which give `b` its slope at a tie.
+    internal("raise_on_tie", FLOATS, BINARY)
+        .slopes(&["if b >= a { 0.0 } else { 1.0 }", "if b >= a { 1.0 } else { 0.0 }"])
+        .define("b.pick(a, b >= a)"),
+    internal("lower_on_tie", FLOATS, BINARY)
+        .slopes(&["if b <= a { 0.0 } else { 1.0 }", "if b <= a { 1.0 } else { 0.0 }"])
+        .define("b.pick(a, b <= a)"),
     internal("raise", INTEGERS, BINARY).define("a.max(b)"),
     internal("lower", INTEGERS, BINARY).define("a.min(b)"),
     // The slope of a maximum or minimum `b` by one of its terms `a`, where `c` of those tie.

@@ -86,7 +86,7 @@ impl<'a> SliceColumn<'a> {
     }
 
     fn in_place(&self, place: Place) -> Option<Region<'a>> {
-        let is_added = self.axis.is_summed && self.axis.is_filled;
+        let is_added = self.axis.is_added();
         self.consecutive(place).filter(|region| region.format().size() >= 4 && !is_added)
     }
 
@@ -130,7 +130,7 @@ impl<'a> SliceColumn<'a> {
         let Some(region) = self.region(tile.tensor).filter(|_| self.access.writes()) else {
             return;
         };
-        if self.axis.is_summed && self.axis.is_filled {
+        if self.axis.is_added() {
             // SAFETY: this group's row of the sums is its alone.
             let sums: &mut [u32] =
                 cast_slice_mut(unsafe { memory::exclusive(region.part(place.offset, place.len)) });

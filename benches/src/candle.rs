@@ -4,7 +4,7 @@ use candle_core::{DType, Device, Tensor, Var};
 use candle_nn::{Optimizer as _, ParamsAdamW, ops};
 use kernwise::candle::{borrow, borrow_mut};
 use kernwise::{Index, Sum, kernel};
-use kernwise_kernels::candle::Fused;
+use kernwise_kernels::candle::{Fused, keep_freed_memory};
 use kernwise_kernels::math::cast;
 use kernwise_kernels::optim::{AdamW, Optimizer};
 
@@ -25,7 +25,7 @@ fn device_for(bench: &Bench, job: &str) -> Result<Option<Device>> {
     })
 }
 
-/// The upstream gradient is all ones, as candle makes it.
+/// The upstream gradient is all ones, as candle makes it. From here on, CUDA keeps what candle frees.
 pub fn time_bias_gelu(bench: &mut Bench) -> Result<()> {
     let job = "bias_gelu+backward in candle";
     let Some(device) = device_for(bench, job)? else { return Ok(()) };
@@ -38,7 +38,12 @@ pub fn time_bias_gelu(bench: &mut Bench) -> Result<()> {
         (us.as_str(), &|| bias_gelu::apply(&x, &bias)),
         ("candle", &|| x.broadcast_add(&bias)?.gelu()),
     ];
-    for (peer, forward) in forwards {
+    for (pool, (peer, forward)) in
+        ["", "+kept"].into_iter().flat_map(|it| forwards.map(|each| (it, each)))
+    {
+        if !pool.is_empty() {
+            keep_freed_memory(&device)?;
+        }
         let grads = forward()?.backward()?;
         let dbias = borrow(grads.get(&bias).ok_or("the bias has no gradient")?)?;
         // candle's own derivative has constants of six digits.
@@ -47,7 +52,7 @@ pub fn time_bias_gelu(bench: &mut Bench) -> Result<()> {
         })?;
         let ms =
             median_ms(1, || Ok(forward()?.backward().map(drop)?), || Ok(device.synchronize()?))?;
-        bench.record(case::<f32>(job, 5), peer, ms);
+        bench.record(case::<f32>(job, 5), &format!("{peer}{pool}"), ms);
     }
     Ok(())
 }

@@ -49,18 +49,18 @@ pub fn accumulate<F: Float>(sums: impl TensorsMut<F>, grads: impl Tensors<F>) ->
 /// # Errors
 ///
 /// If `decay` is not in `0..=1`.
-pub fn average<F: Float>(
+pub fn update_average<F: Float>(
     averages: impl TensorsMut<F>,
     weights: impl Tensors<F>,
     decay: f64,
 ) -> Result<()> {
     #[kernel]
-    fn average<F: Float>(averages: &mut F, weights: F, rate: F) {
+    fn update_average<F: Float>(averages: &mut F, weights: F, rate: F) {
         *averages += rate * (weights - *averages);
     }
 
     require((0.0..=1.0).contains(&decay), || {
         format!("cannot average with `decay` = {decay}; pass 0 to 1")
     })?;
-    average::launch(averages, weights, F::from_f64(1.0 - decay))
+    update_average::launch(averages, weights, F::from_f64(1.0 - decay))
 }

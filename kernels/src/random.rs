@@ -42,6 +42,13 @@ impl Key {
     }
 }
 
+/// The first stream of a seed that is on the device.
+#[cfg(feature = "candle")]
+#[kernel]
+pub(crate) fn key_of(seed: [u32; 2]) -> Key {
+    Key { seed, stream: [0; 2] }
+}
+
 #[kernel]
 impl Key {
     fn bits(self, index: usize) -> [u32; 4] {

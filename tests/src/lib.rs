@@ -30,6 +30,8 @@ mod manual {
     struct Language;
     #[doc = include_str!("../../docs/rows.md")]
     struct Rows;
+    #[doc = include_str!("../../docs/layers.md")]
+    struct Layers;
     #[doc = include_str!("../../docs/optimizers.md")]
     struct Optimizers;
     #[doc = include_str!("../../docs/norms.md")]
@@ -47,4 +49,7 @@ mod manual {
     #[cfg(feature = "candle")]
     #[doc = include_str!("../../docs/candle.md")]
     struct Candle;
+    #[cfg(feature = "candle")]
+    #[doc = include_str!("../../docs/training.md")]
+    struct Training;
 }

@@ -5,10 +5,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
+use crate::pretrained::WEIGHTS;
+
 /// It holds the run's settings. It is moved in last, so it marks a checkpoint that is whole.
 const SETTINGS: &str = "settings.txt";
 
 pub struct Checkpoints {
+    out: PathBuf,
     root: PathBuf,
     /// What must not change when a run resumes.
     settings: String,
@@ -16,7 +19,11 @@ pub struct Checkpoints {
 
 impl Checkpoints {
     pub fn new(out: &Path, settings: String) -> Self {
-        Self { root: out.join("checkpoints"), settings }
+        Self { out: out.into(), root: out.join("checkpoints"), settings }
+    }
+
+    pub fn create(&self) -> Result<()> {
+        Ok(fs::create_dir_all(&self.root)?)
     }
 
     pub fn folder(&self, step: u64) -> PathBuf {
@@ -37,6 +44,14 @@ impl Checkpoints {
             ensure!(
                 latest.is_none(),
                 "{root} holds an earlier run; pass `--resume`, or choose another `--out`"
+            );
+            // A run that ended before its first checkpoint has left nothing that is worth keeping.
+            let is_unfinished = || self.root.exists() && !self.out.join(WEIGHTS).exists();
+            let is_empty = fs::read_dir(&self.out).into_iter().flatten().next().is_none();
+            ensure!(
+                is_empty || is_unfinished(),
+                "{} holds other files; choose a new `--out`",
+                self.out.display()
             );
             return Ok(0);
         }

@@ -15,6 +15,8 @@ pub struct Config {
     pub eps: f32,
     pub rope_theta: f64,
     pub ties_embeddings: bool,
+    /// The token that pads a sequence.
+    pub padding: Option<u32>,
 }
 
 impl Config {
@@ -56,6 +58,7 @@ impl Config {
             eps: json["rms_norm_eps"].as_f64().unwrap_or(1e-6) as f32,
             rope_theta: theta.unwrap_or(10_000.0),
             ties_embeddings: json["tie_word_embeddings"] == true,
+            padding: json["pad_token_id"].as_u64().map(|token| token as u32),
         })
     }
 }

@@ -28,11 +28,10 @@ use crate::text::Text;
 use crate::training::Training;
 
 fn run(options: &Options, ranks: Ranks) -> Result<()> {
-    let Options { model: name, out, device, dtype, length, batch, accumulate, average, .. } =
-        options;
+    let Options { model: name, out, device, dtype, length, accumulate, average, .. } = options;
     let is_plain = !options.resumes && average.is_none() && *dtype != DType::F16;
     ensure!(
-        !options.is_candle_alone || (is_plain && *accumulate == 1 && ranks.0.ranks() == 1),
+        !options.is_candle_alone || (is_plain && *accumulate == 1 && ranks.count() == 1),
         "`--candle-alone` takes one batch a step on one rank, with no `--resume`, `--average` or f16"
     );
     let text = text::read(&options.text)?;
@@ -41,22 +40,18 @@ fn run(options: &Options, ranks: Ranks) -> Result<()> {
         Config::new(&pretrained.config()?).with_context(|| format!("cannot train `{name}`"))?;
     let text = Text::new(&text, &pretrained.tokenizer()?, *length)?;
 
-    let settings = format!(
-        "--model {name} --dtype {} --length {length} --batch {batch} --accumulate {accumulate} \
-         --average {}, {} ranks, and a text of {}",
-        dtype.as_str(),
-        average.unwrap_or(0.0),
-        ranks.0.ranks(),
-        text.fingerprint()
-    );
+    let settings =
+        format!("{}, on {} ranks, with {}", options.settings, ranks.count(), text.fingerprint());
     let checkpoints = Checkpoints::new(out, settings);
     let done = checkpoints.start(options.resumes)?;
+    ensure!(done <= options.stop_at, "the run has taken {done} steps; pass a later `--stop-at`");
     let layers = if options.is_candle_alone { layers::CANDLE } else { layers::FUSED };
     let model = Llama::new(config, pretrained.weights()?, (layers, *length), (*dtype, device))?;
     if ranks.is_first() {
         let stored = if average.is_some() { DType::F32 } else { *dtype };
-        pretrained
-            .copy_to(out, stored)
+        checkpoints
+            .create()
+            .and_then(|()| pretrained.copy_to(out, stored))
             .with_context(|| format!("cannot write to {}", out.display()))?;
     }
 

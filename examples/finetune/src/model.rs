@@ -118,7 +118,7 @@ impl Llama {
         let [inputs, labels] = [0, 1].map(|start| tokens.narrow(1, start, len)?.flatten_all());
         let normalized = |x: &Tensor, weight| (self.layers.rms_norm)(x, weight, self.config.eps);
 
-        let mut x = self.embeddings.embedding(&inputs?)?;
+        let mut x = self.embed(&inputs?)?;
         for block in &self.blocks {
             x = (self.attend(block, &normalized(&x, &block.attention_norm)?, (batch, len))? + x)?;
             let input = normalized(&x, &block.hidden_norm)?;
@@ -129,18 +129,29 @@ impl Llama {
         (self.layers.cross_entropy)(&linear(&normalized(&x, &self.norm)?, &self.head)?, &labels?)
     }
 
+    /// As in `transformers`, looking up the padding token gives its row no gradient.
+    fn embed(&self, tokens: &Tensor) -> Result<Tensor> {
+        let rows = self.embeddings.embedding(tokens)?;
+        let Some(padding) = self.config.padding else { return Ok(rows) };
+        tokens
+            .eq(padding)?
+            .unsqueeze(1)?
+            .broadcast_as(rows.shape())?
+            .where_cond(&rows.detach(), &rows)
+    }
+
     /// `x` has a row for each position of each sequence.
     fn attend(&self, block: &Block, x: &Tensor, (batch, len): (usize, usize)) -> Result<Tensor> {
         let Config { key_heads, head_size, .. } = self.config;
         let by_head =
             |weight| linear(x, weight)?.reshape((batch, len, (), head_size))?.transpose(1, 2);
-        let turned = |weight| (self.layers.rope)(&by_head(weight)?, &self.cos, &self.sin);
+        let rotated = |weight| (self.layers.rope)(&by_head(weight)?, &self.cos, &self.sin);
 
-        let queries = turned(&block.query)?.reshape((batch, key_heads, (), head_size))?;
-        let scores = queries.matmul(&turned(&block.key)?.contiguous()?.t()?)?;
-        let shares =
+        let queries = rotated(&block.query)?.reshape((batch, key_heads, (), head_size))?;
+        let scores = queries.matmul(&rotated(&block.key)?.contiguous()?.t()?)?;
+        let attention =
             (self.layers.causal_softmax)(&scores, &self.causal, (head_size as f32).sqrt().recip())?;
-        let mixed = shares.matmul(&by_head(&block.value)?.contiguous()?)?.reshape((
+        let mixed = attention.matmul(&by_head(&block.value)?.contiguous()?)?.reshape((
             batch,
             (),
             len,

@@ -14,7 +14,7 @@ usage: finetune TEXT [options]
   --model NAME     a Llama on the Hugging Face hub, or its folder
                    (default: HuggingFaceTB/SmolLM2-135M-Instruct)
   --out FOLDER     where the model, its checkpoints and log.csv go (default: finetuned)
-  --resume         go on from the checkpoint there
+  --resume         go on from the checkpoint there, with the same options as before
   --device NAME    cpu or cuda (default: cuda if it is built in)
   --dtype TYPE     f32, bf16, or f16 with a dynamic loss scale (default: bf16 on CUDA, else f32)
   --steps N        the length of the run (default: 200)
@@ -44,6 +44,8 @@ pub struct Options {
     pub schedule: Schedule,
     pub average: Option<f64>,
     pub is_candle_alone: bool,
+    /// The options that a resumed run must repeat, as they would be typed.
+    pub settings: String,
 }
 
 impl Options {
@@ -101,11 +103,13 @@ impl Options {
             (Some(other), _) => bail!("there is no dtype `{other}`; choose f32, bf16 or f16"),
         };
         let steps = steps.map_or(200, u64::from);
-        let schedule = match schedule.as_deref() {
-            None | Some("cosine") => Schedule::cosine(lr, steps),
-            Some("linear") => Schedule::linear(lr, steps),
-            Some("constant") => Schedule::constant(lr),
-            Some(other) => {
+        let (decay, warm_up) =
+            (schedule.as_deref().unwrap_or("cosine"), warm_up.unwrap_or(steps / 20));
+        let schedule = match decay {
+            "cosine" => Schedule::cosine(lr, steps),
+            "linear" => Schedule::linear(lr, steps),
+            "constant" => Schedule::constant(lr),
+            other => {
                 bail!("there is no schedule `{other}`; choose cosine, linear or constant")
             }
         };
@@ -114,21 +118,32 @@ impl Options {
             average.is_none_or(|decay| (0.0..1.0).contains(&decay)),
             "`--average` must be at least 0 and below 1"
         );
+        let model = model.unwrap_or("HuggingFaceTB/SmolLM2-135M-Instruct".into());
+        let length = length.map_or(if device.is_cpu() { 128 } else { 512 }, usize::from);
+        let batch = batch.map_or(if device.is_cpu() { 2 } else { 8 }, usize::from);
+        let accumulate = accumulate.map_or(1, u64::from);
+        let settings = format!(
+            "--model {model} --dtype {} --steps {steps} --length {length} --batch {batch} --accumulate \
+             {accumulate} --lr {lr} --schedule {decay} --warm-up {warm_up}{}",
+            dtype.as_str(),
+            average.map_or(String::new(), |decay| format!(" --average {decay}"))
+        );
         Ok(Self {
             text: text.with_context(|| format!("name a text file\n\n{USAGE}"))?,
-            model: model.unwrap_or("HuggingFaceTB/SmolLM2-135M-Instruct".into()),
+            model,
             out: out.unwrap_or("finetuned".into()),
             stop_at: stop_at.map_or(steps, |step| steps.min(step.get())),
             save_every: save_every.map_or(50, u64::from),
-            length: length.map_or(if device.is_cpu() { 128 } else { 512 }, usize::from),
-            batch: batch.map_or(if device.is_cpu() { 2 } else { 8 }, usize::from),
-            accumulate: accumulate.map_or(1, u64::from),
-            schedule: schedule.warm_up(warm_up.unwrap_or(steps / 20)),
+            length,
+            batch,
+            accumulate,
+            schedule: schedule.warm_up(warm_up),
             resumes,
             device,
             dtype,
             average,
             is_candle_alone,
+            settings,
         })
     }
 }

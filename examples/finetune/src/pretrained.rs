@@ -4,15 +4,15 @@ use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow};
 use candle_core::{DType, Device, Tensor};
-use hf_hub::api::sync::{ApiBuilder, ApiRepo};
+use hf_hub::api::sync::{ApiBuilder, ApiError, ApiRepo};
 use serde_json::Value;
 use tokenizers::Tokenizer;
 
 use crate::output::save_with_usual_mode;
 
-const WEIGHTS: &str = "model.safetensors";
+pub const WEIGHTS: &str = "model.safetensors";
 /// What `transformers` reads beside the weights. A model need not have them all.
 const COMPANIONS: [&str; 5] = [
     "tokenizer.json",
@@ -38,14 +38,27 @@ impl Pretrained {
         Ok(Self { name: name.into(), hub })
     }
 
-    fn path(&self, file: &str) -> Result<PathBuf> {
-        let Some(hub) = &self.hub else { return Ok(Path::new(&self.name).join(file)) };
-        hub.get(file)
-            .with_context(|| format!("`{}` is no folder, and the hub does not give it", self.name))
+    /// `None` if the model has no such file.
+    fn path(&self, file: &str) -> Result<Option<PathBuf>> {
+        let Some(hub) = &self.hub else {
+            return Ok(Some(Path::new(&self.name).join(file)).filter(|it| it.exists()));
+        };
+        match hub.get(file) {
+            Err(ApiError::RequestError(error)) if matches!(*error, ureq::Error::Status(404, _)) => {
+                Ok(None)
+            }
+            other => other.map(Some).with_context(|| {
+                format!("`{}` is no folder, and the hub does not give its `{file}`", self.name)
+            }),
+        }
     }
 
     fn read<T>(&self, file: &str, read: impl FnOnce(&Path) -> Result<T>) -> Result<T> {
-        read(&self.path(file)?).with_context(|| format!("cannot read `{file}` of `{}`", self.name))
+        let name = &self.name;
+        let path = self
+            .path(file)?
+            .with_context(|| format!("`{name}` has no `{file}`; choose a model that has one"))?;
+        read(&path).with_context(|| format!("cannot read `{file}` of `{name}`"))
     }
 
     pub fn config(&self) -> Result<Value> {
@@ -68,12 +81,6 @@ impl Pretrained {
 
     /// Makes `folder` a copy of this model but for its weights, which will be stored as `dtype`.
     pub fn copy_to(&self, folder: &Path, dtype: DType) -> Result<()> {
-        fs::create_dir_all(folder)?;
-        let own = fs::canonicalize(&self.name).ok();
-        ensure!(
-            own != Some(fs::canonicalize(folder)?),
-            "that is the model's own folder; choose another `--out`"
-        );
         let mut config = self.config()?;
         let dtype = match dtype {
             DType::F16 => "float16",
@@ -85,7 +92,7 @@ impl Pretrained {
         }
         fs::write(folder.join("config.json"), format!("{config:#}\n"))?;
         for file in COMPANIONS {
-            if let Some(path) = self.path(file).ok().filter(|path| path.exists()) {
+            if let Some(path) = self.path(file)? {
                 fs::write(folder.join(file), fs::read(path)?)?;
             }
         }

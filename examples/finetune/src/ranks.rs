@@ -11,19 +11,37 @@ use kernwise_kernels::math::cast;
 pub struct Ranks<'a>(pub &'a dyn Collective);
 
 impl Ranks<'_> {
+    pub fn count(self) -> usize {
+        self.0.ranks()
+    }
+
+    /// This rank's number.
+    pub fn own(self) -> usize {
+        self.0.rank()
+    }
+
     pub fn is_first(self) -> bool {
-        self.0.rank() == 0
+        self.own() == 0
     }
 
     /// Whether this rank has the optimizer's state for the variable of this number.
     pub fn owns(self, variable: usize) -> bool {
-        variable % self.0.ranks() == self.0.rank()
+        variable % self.count() == self.own()
     }
 
-    /// Replaces a tensor with its sum over the ranks that `give` theirs.
-    pub fn sum(self, tensor: &Tensor, gives: bool) -> Result<()> {
-        if self.0.ranks() > 1 {
-            let mut sum: Buffer<f32> = match gives {
+    /// Replaces a tensor with its sum over the ranks.
+    pub fn all_reduce(self, tensor: &Tensor) -> Result<()> {
+        self.sum(tensor, true)
+    }
+
+    /// Gives all ranks the owner's values of the variable of this number.
+    pub fn broadcast_from_owner(self, tensor: &Tensor, variable: usize) -> Result<()> {
+        self.sum(tensor, self.owns(variable))
+    }
+
+    fn sum(self, tensor: &Tensor, includes_own: bool) -> Result<()> {
+        if self.count() > 1 {
+            let mut sum: Buffer<f32> = match includes_own {
                 true => cast::map::<f32, _>(borrow(tensor)?)?,
                 false => self.0.device().zeros(tensor.elem_count())?,
             };
@@ -33,8 +51,7 @@ impl Ranks<'_> {
         Ok(())
     }
 
-    /// Returns once all ranks have called it.
-    pub fn meet(self) -> Result<()> {
+    pub fn barrier(self) -> Result<()> {
         Ok(self.0.all_reduce(&mut self.0.device().zeros(1)?)?)
     }
 }

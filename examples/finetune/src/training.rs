@@ -5,11 +5,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use candle_core::backprop::GradStore;
 use candle_core::{DType, Tensor, Var};
 use candle_nn::{Optimizer as _, ParamsAdamW};
-use kernwise_kernels::candle::{Fused, accumulate, average, keep_freed_memory};
+use kernwise_kernels::candle::{Fused, accumulate, keep_freed_memory, update_average};
 use kernwise_kernels::optim::{AdamW, LossScale, Optimizer};
 
 use crate::checkpoints::Checkpoints;
@@ -21,6 +21,16 @@ use crate::ranks::Ranks;
 use crate::text::Text;
 
 type Weights = HashMap<String, Tensor>;
+
+fn read_finite(loss: &Tensor, step: u64) -> Result<f32> {
+    let loss: f32 = loss.to_scalar()?;
+    ensure!(
+        loss.is_finite(),
+        "the loss of step {} is {loss}; lower `--lr`, or choose a wider `--dtype`",
+        step + 1
+    );
+    Ok(loss)
+}
 
 pub struct Training<'a> {
     pub options: &'a Options,
@@ -56,11 +66,13 @@ impl Training<'_> {
             let (loss, grads) = self.gradients(step, &mut optimizer, &vars)?;
             optimizer.set_learning_rate(options.schedule.at(step));
             optimizer.apply_sharded(&grads, ranks.0)?;
-            vars.iter().enumerate().try_for_each(|(at, var)| ranks.sum(var, ranks.owns(at)))?;
+            vars.iter()
+                .enumerate()
+                .try_for_each(|(at, var)| ranks.broadcast_from_owner(var, at))?;
             if let Some(decay) = options.average {
-                average(&mut averages, &self.model.vars, decay)?;
+                update_average(&mut averages, &self.model.vars, decay)?;
             }
-            let loss = loss.to_scalar()?;
+            let loss = read_finite(&loss, step)?;
             progress.iter_mut().try_for_each(|progress| progress.record(loss, began))?;
             if (step + 1) % options.save_every == 0 || step + 1 == options.stop_at {
                 self.save(checkpoints, step + 1, &optimizer, &averages)?;
@@ -77,9 +89,9 @@ impl Training<'_> {
         vars: &[Var],
     ) -> Result<(Tensor, GradStore)> {
         let (Options { batch, device, .. }, ranks) = (self.options, self.ranks);
-        let batches = self.options.accumulate * ranks.0.ranks() as u64;
+        let batches = self.options.accumulate * ranks.count() as u64;
         let (mut total, mut sums) = (Tensor::zeros((), DType::F32, device)?, GradStore::default());
-        for number in (ranks.0.rank() as u64..batches).step_by(ranks.0.ranks()) {
+        for number in (ranks.own() as u64..batches).step_by(ranks.count()) {
             let tokens = self.text.batch(step * batches + number, *batch, device)?;
             let loss = (self.model.loss(&tokens)? / batches as f64)?;
             let grads = optimizer.scale_loss(&loss)?.backward()?;
@@ -92,7 +104,7 @@ impl Training<'_> {
         vars.iter()
             .filter_map(|var| sums.get(var))
             .chain([&total])
-            .try_for_each(|it| ranks.sum(it, true))?;
+            .try_for_each(|it| ranks.all_reduce(it))?;
         Ok((total, sums))
     }
 
@@ -107,7 +119,7 @@ impl Training<'_> {
             let loss = self.model.loss(&self.text.batch(step, *batch, device)?)?;
             optimizer.set_learning_rate(schedule.at(step));
             optimizer.backward_step(&loss)?;
-            progress.record(loss.to_scalar()?, began)?;
+            progress.record(read_finite(&loss, step)?, began)?;
         }
         Ok(self.weights())
     }
@@ -122,7 +134,7 @@ impl Training<'_> {
         fs::create_dir_all(checkpoints.folder(step))?;
         let [weights, means, state] = self.files(&checkpoints.folder(step));
         optimizer.save(state)?;
-        self.ranks.meet()?;
+        self.ranks.barrier()?;
         if self.ranks.is_first() {
             save_tensors(&weights, &self.weights())?;
             save_tensors(&means, averages)?;
@@ -132,7 +144,7 @@ impl Training<'_> {
     }
 
     fn files(&self, checkpoint: &Path) -> [PathBuf; 3] {
-        let state = format!("optimizer-{}", self.ranks.0.rank());
+        let state = format!("optimizer-{}", self.ranks.own());
         ["weights", "averages", &state].map(|name| checkpoint.join(format!("{name}.safetensors")))
     }
 

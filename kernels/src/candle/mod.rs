@@ -25,4 +25,4 @@ mod running;
 
 pub use fused::Fused;
 pub use kernwise::candle::keep_freed_memory;
-pub use running::{accumulate, average};
+pub use running::{accumulate, update_average};

@@ -38,9 +38,13 @@ pub fn accumulate(sums: &mut GradStore, grads: &GradStore, vars: &[Var]) -> Resu
     Ok(())
 }
 
-/// Moves the f32 average of each float variable towards it, as [`crate::average`] does. A variable that
+/// Moves the f32 average of each float variable towards it, as [`crate::update_average`] does. A variable that
 /// has no average yet gets a copy of itself. `candle_core::safetensors` saves and loads such a map.
-pub fn average(averages: &mut HashMap<String, Tensor>, vars: &VarMap, decay: f64) -> Result<()> {
+pub fn update_average(
+    averages: &mut HashMap<String, Tensor>,
+    vars: &VarMap,
+    decay: f64,
+) -> Result<()> {
     let Ok(vars) = vars.data().lock() else { bail!("the `VarMap`'s lock is poisoned") };
     let (names, weights): (Vec<_>, Vec<_>) = vars
         .iter()
@@ -52,7 +56,7 @@ pub fn average(averages: &mut HashMap<String, Tensor>, vars: &VarMap, decay: f64
         None => weights.detach().to_dtype(DType::F32)?.copy(),
     });
     let means = means.collect::<Result<Vec<_>>>()?;
-    crate::average::<f32>(all(&means, borrow_mut)?, all(weights, borrow)?, decay)?;
+    crate::update_average::<f32>(all(&means, borrow_mut)?, all(weights, borrow)?, decay)?;
     averages.extend(names.into_iter().cloned().zip(means));
     Ok(())
 }

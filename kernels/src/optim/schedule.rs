@@ -4,7 +4,7 @@ use std::f64::consts::PI;
 
 /// A learning rate for each step: an optional linear warm-up to a peak, and then a decay.
 ///
-/// The rates are those of the schedules of the same names in `transformers`.
+/// Up to the last step, the rates are those of the schedules of the same names in `transformers`.
 ///
 /// ```
 /// use kernwise_kernels::optim::{AdamW, Optimizer, Schedule};

@@ -101,7 +101,9 @@ fn cross_entropy_is_a_wide_mean_over_the_labels_that_count() {
         assert_alike(&found, &loss::cross_entropy(&wide(&x), &labels)?, &[&x], tolerance)?;
 
         let with = |labels: [i64; 4], smoothing| {
-            ops::cross_entropy_with(&x, &Tensor::new(&labels, device)?, Some(-100), smoothing)
+            let options =
+                ops::CrossEntropy::default().ignore_index(-100).label_smoothing(smoothing);
+            options.loss(&x, &Tensor::new(&labels, device)?)
         };
         let kept = wide(&x).narrow(0, 0, 2)?;
         let spread = slow::log_softmax(&kept, 1)?.mean_all()?;
@@ -116,6 +118,10 @@ fn cross_entropy_is_a_wide_mean_over_the_labels_that_count() {
             assert!(values(&with([3, wrong, 0, 7], 0.0)?)?[0].is_nan());
         }
         assert_refused(ops::cross_entropy(&x, &labels.narrow(0, 0, 1)?), "an integer for each row");
+        assert_refused(
+            ops::cross_entropy(&x.narrow(0, 0, 0)?, &labels.narrow(0, 0, 0)?),
+            "with rows",
+        );
         assert_refused(with([0; 4], 1.5), "smoothing 1.5");
         Ok(())
     });
@@ -135,6 +141,11 @@ fn gated_units_and_dropout() {
         assert_alike(&once, &((wide(&x).t()? * &kept)? * 2.0)?, &[&x], tolerance)?;
         assert!((0.4..0.6).contains(&values(&kept.mean_all()?)?[0]));
         assert_ne!(values(&once)?, values(&again)?);
+        // candle can seed only a GPU's generator.
+        if device.is_cuda() {
+            let seeded = || device.set_seed(7).and_then(|()| values(&ops::dropout(&x, 0.5)?));
+            assert_eq!(seeded()?, seeded()?);
+        }
         assert_refused(ops::dropout(&x, 1.0), "below 1");
         Ok(())
     });

@@ -7,7 +7,7 @@ use candle_core::backprop::GradStore;
 use candle_core::{DType, Device, Result, Tensor, Var};
 use candle_nn::{Init, VarMap};
 use kernwise::Buffer;
-use kernwise_kernels::candle::{Fused, accumulate, average, keep_freed_memory};
+use kernwise_kernels::candle::{Fused, accumulate, keep_freed_memory, update_average};
 use kernwise_kernels::collective::Collective;
 use kernwise_kernels::optim::{Schedule, SkipReason};
 
@@ -44,11 +44,11 @@ fn an_average_follows_the_weights_in_f32() {
         for dtype in [DType::BF16, DType::F32] {
             let (mut vars, mut averages) = (VarMap::new(), HashMap::new());
             let w = vars.get(2, "w", Init::Const(256.0), dtype, device)?;
-            average(&mut averages, &vars, 0.75)?;
+            update_average(&mut averages, &vars, 0.75)?;
             vars.set_one("w", (&w + 2.0)?)?;
-            (0..2).try_for_each(|_| average(&mut averages, &vars, 0.75))?;
+            (0..2).try_for_each(|_| update_average(&mut averages, &vars, 0.75))?;
             assert_eq!([values(&averages["w"])?, values(&w)?], [[256.875; 2], [258.0; 2]]);
-            assert_refused(average(&mut averages, &vars, 1.5), "`decay` = 1.5");
+            assert_refused(update_average(&mut averages, &vars, 1.5), "`decay` = 1.5");
         }
         Ok(())
     });

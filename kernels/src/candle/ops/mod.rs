@@ -16,15 +16,13 @@
 
 // Each function is `#[inline]`, so that a program compiles only the layers that it calls.
 
-use std::hash::{BuildHasher, RandomState};
-
 use candle_core::shape::Dim;
 use candle_core::{D, DType, Result, Tensor, bail};
 use kernwise::candle::{borrow, borrow_mut};
 use kernwise::{Float, Index, kernel};
 
 use crate::nn;
-use crate::random::Key;
+use crate::random::key_of;
 
 /// Evaluates `call` with `F` as the type that a tensor is computed in.
 macro_rules! in_float_of {
@@ -38,6 +36,11 @@ macro_rules! in_float_of {
         }
     };
 }
+
+// After the macro, which it uses.
+mod loss;
+
+pub use loss::{CrossEntropy, cross_entropy};
 
 /// [`nn::rms_norm()`] along the last axis.
 #[inline]
@@ -144,67 +147,6 @@ fn angles(table: &Tensor, xs: &Tensor, time_axis: usize) -> Result<Tensor> {
     table.narrow(1, 0, time)?.unsqueeze(3 - time_axis)
 }
 
-/// The mean [`nn::cross_entropy()`] of a matrix of logits, with a label for each row.
-///
-/// The loss is f32, or f64 for such logits. A label that is no class gives NaN.
-#[inline]
-pub fn cross_entropy(logits: &Tensor, labels: &Tensor) -> Result<Tensor> {
-    cross_entropy_with(logits, labels, None, 0.0)
-}
-
-/// As [`cross_entropy`], with PyTorch's `ignore_index` and `label_smoothing`. The mean is over the
-/// labels that are not `ignored`. If there is none it is NaN, and its gradients are 0.
-#[inline]
-pub fn cross_entropy_with(
-    logits: &Tensor,
-    labels: &Tensor,
-    ignored: Option<i64>,
-    smoothing: f64,
-) -> Result<Tensor> {
-    /// Beyond any row, as is the class below it.
-    const IGNORED: u32 = u32::MAX;
-
-    #[kernel]
-    fn class(is_counted: &mut f32, label: i64, ignored: Option<i64>) -> u32 {
-        let is_ignored = ignored == Some(label);
-        *is_counted = if is_ignored { 0.0 } else { 1.0 };
-        if is_ignored { IGNORED } else { (label as u64).min(IGNORED as u64 - 1) as u32 }
-    }
-
-    #[kernel(grad)]
-    fn share_of_loss<F: Float>(logits: &[F], class: u32, smoothing: F, count: F) -> F {
-        nn::cross_entropy(logits, class, IGNORED, smoothing) / count
-    }
-
-    let rows = labels.elem_count();
-    if logits.rank() != 2 || labels.dims() != &logits.dims()[..1] || !labels.dtype().is_int() {
-        bail!(
-            "`cross_entropy` has the logits {logits:?} and labels {labels:?}; pass a matrix, and an integer for each row"
-        )
-    } else if !(0.0..=1.0).contains(&smoothing) {
-        bail!("`cross_entropy` has the smoothing {smoothing}; pass a share from 0 to 1")
-    }
-    let classes = Tensor::zeros(rows, DType::U32, labels.device())?;
-    let counted = Tensor::zeros(rows, DType::F32, labels.device())?;
-    class::map_into(
-        borrow_mut(&classes)?,
-        borrow_mut(&counted)?,
-        borrow(&labels.to_dtype(DType::I64)?)?,
-        ignored,
-    )?;
-    // The count's type also keeps 16-bit logits from making the result as narrow.
-    let count = counted.sum_all()?.to_dtype(if logits.dtype() == DType::F64 {
-        DType::F64
-    } else {
-        DType::F32
-    })?;
-    in_float_of!(
-        logits,
-        share_of_loss::apply::<F>(logits, &classes, F::from_f64(smoothing), &count)
-    )?
-    .sum_all()
-}
-
 /// [`nn::swiglu()`] of the two halves of the last axis, of which the first is the gate.
 #[inline]
 pub fn swiglu(xs: &Tensor) -> Result<Tensor> {
@@ -227,17 +169,23 @@ fn halves(xs: &Tensor) -> Result<(Tensor, Tensor)> {
     Ok((xs.narrow(D::Minus1, 0, len / 2)?, xs.narrow(D::Minus1, len / 2, len / 2)?))
 }
 
-/// [`nn::dropout()`] with a new random key. For draws that a seed repeats, `apply` that kernel yourself.
+/// [`nn::dropout()`] with a key from candle's generator, so `Device::set_seed` repeats the draws.
 #[inline]
 pub fn dropout(xs: &Tensor, drop_p: f32) -> Result<Tensor> {
+    #[kernel(grad)]
+    fn seeded_dropout<F: Float>(x: F, low: u32, high: u32, index: usize, rate: F) -> F {
+        nn::dropout(x, key_of([low, high]), index, rate)
+    }
+
     if !(0.0..1.0).contains(&drop_p) {
         bail!("`dropout` has the probability {drop_p}; pass one that is at least 0 and below 1")
     }
-    let key = Key::new(RandomState::new().hash_one(()), 0);
-    in_float_of!(xs, nn::dropout::apply::<F>(xs, key, Index, F::from_f32(drop_p)))
+    let seed = Tensor::rand(0.0, u32::MAX as f32, 2, xs.device())?.to_dtype(DType::U32)?;
+    let (low, high) = (seed.get(0)?, seed.get(1)?);
+    in_float_of!(xs, seeded_dropout::apply::<F>(xs, &low, &high, Index, F::from_f32(drop_p)))
 }
 
-/// [`nn::argmax()`] along the last axis, as `U32`s.
+/// [`nn::argmax()`] along the last axis, as `U32`s. A tensor that is not contiguous is copied first.
 #[inline]
 pub fn argmax_last_dim(xs: &Tensor) -> Result<Tensor> {
     let Some((_, outer)) = xs.dims().split_last() else {

@@ -26,6 +26,7 @@
 //! records nothing for candle's backward pass; a `#[kernel(grad)]`'s `apply` does, and broadcasts.
 //! Tensors on CUDA need the `candle-cuda` feature.
 
+mod backward;
 mod graph;
 mod guards;
 mod locks;

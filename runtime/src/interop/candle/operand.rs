@@ -2,9 +2,10 @@
 
 use candle_core::{Tensor, Var};
 
-use super::format_of;
-use crate::base::{Format, Holds, Result, Value, words_of};
-use crate::launch::{Index, Unused, WrappingIndex};
+use super::{format_of, memory_of};
+use crate::base::{Format, Holds, Layout, Result, Value, words_of};
+use crate::device::ExternalMemory;
+use crate::launch::{Argument, ArgumentKind, Index, Unused, WrappingIndex};
 
 /// An argument of a kernel's `apply`, for a parameter of type `V`: a `&Tensor`, a `&Var`, a `V`,
 /// an [`Index`] or [`WrappingIndex`], [`Unused`], or an `Option` of these.
@@ -24,6 +25,39 @@ pub enum OwnedArgument {
     Host(Vec<u32>),
     Index { may_wrap: bool },
     Unused,
+}
+
+impl OwnedArgument {
+    pub(super) fn tensor(&self) -> Option<(&Tensor, Format)> {
+        if let Self::Tensor(tensor, format) = self { Some((tensor, *format)) } else { None }
+    }
+
+    /// A tensor's memory, whatever its strides.
+    pub(super) fn memory(&self) -> Result<Option<(ExternalMemory<'static>, Layout)>> {
+        let Self::Tensor(tensor, format) = self else { return Ok(None) };
+        let strides = Vec::from_iter(tensor.stride().iter().map(|&stride| stride as isize));
+        let layout = Layout::new(tensor.dims(), &strides)?;
+        Ok(Some((memory_of(tensor, *format, layout.span())?, layout)))
+    }
+}
+
+/// Calls `work` with an argument for each output, and then for each input.
+pub(super) fn with_arguments<T>(
+    outputs: &[OwnedArgument],
+    inputs: &[OwnedArgument],
+    work: impl FnOnce(&mut [Argument]) -> Result<T>,
+) -> Result<T> {
+    let operands = outputs.iter().chain(inputs);
+    let borrows = operands.clone().map(OwnedArgument::memory).collect::<Result<Vec<_>>>()?;
+    let args = operands.zip(&borrows).map(|pair| match pair {
+        (_, Some((memory, layout))) => ArgumentKind::Shaped(memory.region(), layout),
+        (OwnedArgument::Host(words), _) => ArgumentKind::Host(words.clone()),
+        (&OwnedArgument::Index { may_wrap }, _) => ArgumentKind::Index { may_wrap },
+        _ => ArgumentKind::Unused,
+    });
+    let args = args.map(Argument::new).enumerate();
+    let args = args.map(|(at, arg)| if at < outputs.len() { arg.exclusive() } else { arg });
+    work(&mut Vec::from_iter(args))
 }
 
 #[diagnostic::do_not_recommend]

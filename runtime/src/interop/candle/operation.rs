@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use candle_core::Tensor;
 
-use super::operand::OwnedArgument;
-use super::saved::Saved;
-use super::{failure, format_of, graph, memory_of, storage};
+use super::backward::Backward;
+use super::operand::{OwnedArgument, with_arguments};
+use super::{failure, graph, memory_of, storage};
 use crate::base::{Error, Format, Layout, Result};
 use crate::device::{Allocation, Contents, ExternalMemory, Mode};
 use crate::kernel::{BackwardEntry, Entry, Prim};
@@ -34,8 +34,8 @@ pub fn apply<const OUTPUTS: usize>(
     let no_tensor =
         || Error::invalid(format!("cannot apply `{name}` to no tensor; call it directly"));
     let device = operands.iter().find_map(OwnedArgument::tensor).ok_or_else(no_tensor)?.0.device();
-    let pullback = Arc::new(Pullback::new(forward, backward, &operands)?);
-    let outputs = Outputs { kernel: forward, inputs: &operands, device, pullback };
+    let backward = Arc::new(Backward::new(forward, backward, &operands)?);
+    let outputs = Outputs { kernel: forward, inputs: &operands, device, backward };
     let tensors =
         with_arguments(&[], &operands, |args| forward.with_planner(args, |it| outputs.write(it)))?;
     let miscounted =
@@ -48,7 +48,7 @@ struct Outputs<'a> {
     kernel: Entry,
     inputs: &'a [OwnedArgument],
     device: &'a candle_core::Device,
-    pullback: Arc<Pullback>,
+    backward: Arc<Backward>,
 }
 
 /// A new tensor, and what the kernel writes there.
@@ -64,7 +64,7 @@ struct Output {
 
 impl Outputs<'_> {
     fn write(&self, planner: Planner) -> Result<Vec<Tensor>> {
-        let (def, outputs) = (self.kernel.def(), self.blanks(&planner)?);
+        let (def, outputs) = (self.kernel.def(), self.allocate(&planner)?);
         for Output { operand, memory, layout, .. } in outputs.iter().filter(|it| !it.is_filled) {
             axes::fill(
                 memory.region(),
@@ -97,8 +97,8 @@ impl Outputs<'_> {
         Ok(outputs.iter().map(|output| output.tensor.clone()).collect())
     }
 
-    /// Those that are floats are in candle's graph.
-    fn blanks(&self, planner: &Planner) -> Result<Vec<Output>> {
+    /// Makes a tensor for each output, and puts those of floats in candle's graph.
+    fn allocate(&self, planner: &Planner) -> Result<Vec<Output>> {
         let (def, mut outputs, mut floats) = (self.kernel.def(), Vec::new(), 0..);
         for operand in (0..=def.params.len()).filter(|&at| def.operand(at).1.writes()) {
             let ((name, _, ty), (shape, is_filled)) =
@@ -109,11 +109,10 @@ impl Outputs<'_> {
                     Error::invalid(format!("candle has no tensor of {format:?} for `{name}`; make that a `u32` or an `i32`"))
                 })?;
                 let number = dtype.is_float().then(|| floats.next()).flatten();
-                let parents =
-                    if number.is_some() { tensors_in(&self.pullback.varied) } else { Vec::new() };
-                let (pullback, number) = (self.pullback.clone(), number.unwrap_or(0));
+                let parents = if number.is_some() { self.backward.parents() } else { Vec::new() };
+                let (backward, number) = (self.backward.clone(), number.unwrap_or(0));
                 let gradients =
-                    Arc::new(move |upstream: &Tensor| pullback.gradients(number, upstream, format));
+                    Arc::new(move |upstream: &Tensor| backward.gradients(number, upstream, format));
                 let like = (shape[..].into(), dtype, self.device.clone());
                 let tensor = graph::attach(def.name, like, parents, gradients).map_err(failure)?;
                 let (layout, first_word) =
@@ -132,119 +131,4 @@ impl Outputs<'_> {
         let floats = inputs.filter(|format| own == Format::F32 && format.computed() == own);
         floats.reduce(|a, b| if a == b { a } else { own }).unwrap_or(own)
     }
-}
-
-/// What the backward pass needs of one `apply`.
-struct Pullback {
-    name: &'static str,
-    backward: BackwardEntry,
-    inputs: Vec<OwnedArgument>,
-    /// Each float input if candle tracks it, and otherwise `Unused`.
-    varied: Vec<OwnedArgument>,
-    saved: Vec<(&'static str, Saved)>,
-}
-
-impl Pullback {
-    fn new(forward: Entry, backward: BackwardEntry, operands: &[OwnedArgument]) -> Result<Self> {
-        let params =
-            forward.def().params.iter().zip(operands).filter(|(param, _)| !param.access.writes());
-        let tracked = |operand: &OwnedArgument| match operand.tensor() {
-            Some((tensor, _)) if tensor.track_op() => operand.clone(),
-            _ => OwnedArgument::Unused,
-        };
-        let floats = params.clone().filter(|(param, _)| param.layout.is_float());
-        let varied = Vec::from_iter(floats.map(|(_, operand)| tracked(operand)));
-        let saved =
-            if tensors_in(&varied).is_empty() { Vec::new() } else { save(forward, operands)? };
-        let inputs = params.map(|(_, operand)| operand.clone()).collect();
-        Ok(Self { name: forward.def().name, backward, inputs, varied, saved })
-    }
-
-    /// The varied inputs' gradients, given that of one output, which has this format.
-    fn gradients(&self, output: usize, upstream: &Tensor, format: Format) -> Result<Vec<Tensor>> {
-        let Self { name, backward, inputs, varied, saved } = self;
-        let gradients =
-            varied.iter().map(|it| it.blank_gradient(name)).collect::<Result<Vec<_>>>()?;
-        let format = if format == Format::F64 {
-            format_of::<f64>(upstream)
-        } else {
-            format_of::<f32>(upstream)
-        }?;
-        let upstreams = (0..backward.upstreams).map(|at| match at == output {
-            true => OwnedArgument::Tensor(upstream.clone(), format),
-            false => OwnedArgument::Unused,
-        });
-        let inputs = Vec::from_iter(inputs.iter().cloned().chain(upstreams));
-        with_arguments(&gradients, &inputs, |args| backward.launch(args))?;
-        // Afterwards, so that a write by another thread during the launch is seen too.
-        if let Some((input, _)) = saved.iter().find(|(_, saved)| saved.is_overwritten()) {
-            return Err(Error::invalid(format!(
-                "cannot go backward through `{name}`: its input `{input}` has been written since \
-                 the forward pass; call `backward` before the step or launch, or apply it again"
-            )));
-        }
-        Ok(tensors_in(&gradients))
-    }
-}
-
-/// Begins to watch the tensors among a kernel's inputs, and gives each its parameter's name.
-fn save(kernel: Entry, inputs: &[OwnedArgument]) -> Result<Vec<(&'static str, Saved)>> {
-    let mut all = Vec::new();
-    for (param, input) in kernel.def().params.iter().zip(inputs) {
-        let saved = input.memory()?.and_then(|(memory, _)| Saved::new(memory));
-        all.extend(saved.map(|saved| (param.name, saved)));
-    }
-    Ok(all)
-}
-
-fn tensors_in(operands: &[OwnedArgument]) -> Vec<Tensor> {
-    operands.iter().filter_map(|it| Some(it.tensor()?.0.clone())).collect()
-}
-
-impl OwnedArgument {
-    fn tensor(&self) -> Option<(&Tensor, Format)> {
-        if let Self::Tensor(tensor, format) = self { Some((tensor, *format)) } else { None }
-    }
-
-    /// A new tensor like this one, if it is one, to be written in full. It is in candle's graph, so
-    /// that a backward pass through it fails instead of taking it for a constant.
-    fn blank_gradient(&self, name: &'static str) -> Result<Self> {
-        let Self::Tensor(input, format) = self else { return Ok(Self::Unused) };
-        let refuse = move |_: &Tensor| {
-            Err(Error::invalid(format!(
-                "`{name}` has no second derivative; `detach` its gradients, or write it in \
-                 candle's own operations"
-            )))
-        };
-        let like = (input.shape().clone(), input.dtype(), input.device().clone());
-        let tensor = graph::attach(name, like, vec![input.clone()], Arc::new(refuse));
-        Ok(Self::Tensor(tensor.map_err(failure)?, *format))
-    }
-
-    /// A tensor's memory, whatever its strides.
-    fn memory(&self) -> Result<Option<(ExternalMemory<'static>, Layout)>> {
-        let Self::Tensor(tensor, format) = self else { return Ok(None) };
-        let strides = Vec::from_iter(tensor.stride().iter().map(|&stride| stride as isize));
-        let layout = Layout::new(tensor.dims(), &strides)?;
-        Ok(Some((memory_of(tensor, *format, layout.span())?, layout)))
-    }
-}
-
-/// Calls `work` with an argument for each output, and then for each input.
-fn with_arguments<T>(
-    outputs: &[OwnedArgument],
-    inputs: &[OwnedArgument],
-    work: impl FnOnce(&mut [Argument]) -> Result<T>,
-) -> Result<T> {
-    let operands = outputs.iter().chain(inputs);
-    let borrows = operands.clone().map(OwnedArgument::memory).collect::<Result<Vec<_>>>()?;
-    let args = operands.zip(&borrows).map(|pair| match pair {
-        (_, Some((memory, layout))) => ArgumentKind::Shaped(memory.region(), layout),
-        (OwnedArgument::Host(words), _) => ArgumentKind::Host(words.clone()),
-        (&OwnedArgument::Index { may_wrap }, _) => ArgumentKind::Index { may_wrap },
-        _ => ArgumentKind::Unused,
-    });
-    let args = args.map(Argument::new).enumerate();
-    let args = args.map(|(at, arg)| if at < outputs.len() { arg.exclusive() } else { arg });
-    work(&mut Vec::from_iter(args))
 }

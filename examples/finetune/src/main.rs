@@ -2,6 +2,7 @@
 
 mod checkpoints;
 mod config;
+mod hub;
 mod layers;
 mod model;
 mod options;
@@ -19,7 +20,6 @@ use anyhow::{Context, Result, ensure};
 use candle_core::DType;
 
 use crate::checkpoints::Checkpoints;
-use crate::config::Config;
 use crate::model::Llama;
 use crate::options::Options;
 use crate::pretrained::Pretrained;
@@ -36,8 +36,7 @@ fn run(options: &Options, ranks: Ranks) -> Result<()> {
     );
     let text = text::read(&options.text)?;
     let pretrained = Pretrained::open(name)?;
-    let config =
-        Config::new(&pretrained.config()?).with_context(|| format!("cannot train `{name}`"))?;
+    let config = pretrained.config()?;
     let text = Text::new(&text, &pretrained.tokenizer()?, *length)?;
 
     let settings =

@@ -4,12 +4,13 @@ use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use candle_core::{DType, Device, Tensor};
-use hf_hub::api::sync::{ApiBuilder, ApiError, ApiRepo};
 use serde_json::Value;
 use tokenizers::Tokenizer;
 
+use crate::config::Config;
+use crate::hub;
 use crate::output::save_with_usual_mode;
 
 pub const WEIGHTS: &str = "model.safetensors";
@@ -24,44 +25,46 @@ const COMPANIONS: [&str; 5] = [
 
 pub struct Pretrained {
     name: String,
-    /// `None` if the name is a folder's.
-    hub: Option<ApiRepo>,
+    folder: PathBuf,
 }
 
 impl Pretrained {
+    /// `name` is a folder's, or else a model's on the hub.
     pub fn open(name: &str) -> Result<Self> {
-        let hub = if Path::new(name).is_dir() {
-            None
-        } else {
-            Some(ApiBuilder::from_env().build()?.model(name.into()))
-        };
-        Ok(Self { name: name.into(), hub })
-    }
-
-    /// `None` if the model has no such file.
-    fn path(&self, file: &str) -> Result<Option<PathBuf>> {
-        let Some(hub) = &self.hub else {
-            return Ok(Some(Path::new(&self.name).join(file)).filter(|it| it.exists()));
-        };
-        match hub.get(file) {
-            Err(ApiError::RequestError(error)) if matches!(*error, ureq::Error::Status(404, _)) => {
-                Ok(None)
-            }
-            other => other.map(Some).with_context(|| {
-                format!("`{}` is no folder, and the hub does not give its `{file}`", self.name)
-            }),
+        let in_folder = |folder: &Path| Self { name: name.into(), folder: folder.into() };
+        if Path::new(name).is_dir() {
+            return Ok(in_folder(name.as_ref()));
         }
+        let folder = hub::folder(name)?;
+        if !folder.exists() {
+            let draft = tempfile::tempdir_in(folder.with_file_name(""))?;
+            // A model that cannot be trained is refused before its weights are fetched.
+            hub::download(name, "config.json", draft.path())?;
+            in_folder(draft.path()).config()?;
+            for file in [WEIGHTS].into_iter().chain(COMPANIONS) {
+                hub::download(name, file, draft.path())?;
+            }
+            // Another rank may have been quicker.
+            fs::rename(&draft, &folder)
+                .or_else(|error| if folder.exists() { Ok(()) } else { Err(error) })?;
+        }
+        Ok(in_folder(&folder))
     }
 
     fn read<T>(&self, file: &str, read: impl FnOnce(&Path) -> Result<T>) -> Result<T> {
-        let name = &self.name;
-        let path = self
-            .path(file)?
-            .with_context(|| format!("`{name}` has no `{file}`; choose a model that has one"))?;
+        let (name, path) = (&self.name, self.folder.join(file));
+        ensure!(
+            path.exists(),
+            "`{name}` has no `{file}`; name a folder or a model on the hub that has one"
+        );
         read(&path).with_context(|| format!("cannot read `{file}` of `{name}`"))
     }
 
-    pub fn config(&self) -> Result<Value> {
+    pub fn config(&self) -> Result<Config> {
+        Config::new(&self.config_json()?).with_context(|| format!("cannot train `{}`", self.name))
+    }
+
+    fn config_json(&self) -> Result<Value> {
         self.read("config.json", |path| {
             Ok(fs::read_to_string(path)?.trim_start_matches('\u{feff}').parse()?)
         })
@@ -81,7 +84,7 @@ impl Pretrained {
 
     /// Makes `folder` a copy of this model but for its weights, which will be stored as `dtype`.
     pub fn copy_to(&self, folder: &Path, dtype: DType) -> Result<()> {
-        let mut config = self.config()?;
+        let mut config = self.config_json()?;
         let dtype = match dtype {
             DType::F16 => "float16",
             DType::BF16 => "bfloat16",
@@ -91,10 +94,8 @@ impl Pretrained {
             config[key] = dtype.into();
         }
         fs::write(folder.join("config.json"), format!("{config:#}\n"))?;
-        for file in COMPANIONS {
-            if let Some(path) = self.path(file)? {
-                fs::write(folder.join(file), fs::read(path)?)?;
-            }
+        for file in COMPANIONS.into_iter().filter(|file| self.folder.join(file).exists()) {
+            fs::write(folder.join(file), fs::read(self.folder.join(file))?)?;
         }
         Ok(())
     }

@@ -144,7 +144,9 @@ impl Tape {
             // Loops may be replayed together, and each must then have its own adjoint of this.
             let saved = if is_active { self.copy(out, value) } else { self.save(out, value) };
             let mut name = saved.as_local().unwrap_or(local);
-            captures.extend(is_active.then_some((local, name)));
+            // A turn does not depend on a total's earlier value, so that needs no sum over the turns.
+            let is_total = totals.parts.iter().any(|(place, _)| place.as_local() == Some(local));
+            captures.extend((is_active && !is_total).then_some((local, name)));
             if carried.contains(&local) {
                 name = out.local_like(local, LocalKind::Mutable);
                 setup.push(out.stmt(StmtKind::Let(name, Some(saved))));

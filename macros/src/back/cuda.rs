@@ -61,6 +61,10 @@ impl Target for Cuda {
         format!("{keyword}{ty} {name}")
     }
 
+    fn zero_initializer(&self) -> &'static str {
+        " = {}"
+    }
+
     fn param(&self, name: &str, ty: &str, writable: bool) -> String {
         format!("{ty}{} {name}", if writable { "*" } else { "" })
     }

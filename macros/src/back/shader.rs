@@ -117,7 +117,9 @@ impl<'a> Printer<'a> {
             {
                 return Ok(());
             }
-            StmtKind::Let(local, None) => format!("{};", self.declaration(*local)),
+            StmtKind::Let(local, None) => {
+                format!("{}{};", self.declaration(*local), self.target.zero_initializer())
+            }
             StmtKind::Let(local, Some(value)) => {
                 format!("{} = {};", self.declaration(*local), self.full_expr(value)?)
             }

@@ -13,6 +13,8 @@ pub trait Target {
     /// The 64-bit unsigned integer of these halves.
     fn join_words(&self, low: &str, high: &str) -> String;
     fn variable(&self, name: &str, ty: &str, kind: LocalKind) -> String;
+    /// What follows a variable that has no value, so that it starts as zero. The IR relies on that.
+    fn zero_initializer(&self) -> &'static str;
     /// A statement that declares an array of these words.
     fn table(&self, name: &str, words: &str) -> String;
     fn param(&self, name: &str, ty: &str, writable: bool) -> String;

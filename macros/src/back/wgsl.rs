@@ -57,6 +57,10 @@ impl Target for Wgsl {
         format!("{keyword} {name}: {ty}")
     }
 
+    fn zero_initializer(&self) -> &'static str {
+        ""
+    }
+
     fn param(&self, name: &str, ty: &str, writable: bool) -> String {
         if writable { format!("{name}: ptr<function, {ty}>") } else { format!("{name}: {ty}") }
     }

@@ -10,7 +10,7 @@ use crate::back::shader::{self, Shader};
 use crate::back::{Cuda, Target, Wgsl, namer, rust};
 use crate::diagnostic::Result;
 use crate::ir::access::{Access, Usage};
-use crate::ir::{ConstantOrigin, Form, Function, KernelInstance, Len, Prim, Type};
+use crate::ir::{LocalId, Stmt, StmtKind, ConstantOrigin, Form, Function, KernelInstance, Len, Prim, Type};
 use crate::rows::{Scheduled, spmd};
 use crate::{runtime, valid};
 
@@ -153,6 +153,13 @@ fn implement(
     }
 }
 
+fn is_identity(function: &Function) -> bool {
+    let ([param], [Stmt { kind: StmtKind::Return(Some(result)), .. }]) = (&function.signature.params[..], &function.body[..]) else {
+        return false;
+    };
+    !param.writable && param.ty.as_prim().is_some_and(|it| !it.is_narrow()) && result.as_local() == Some(LocalId(0))
+}
+
 fn def(Parts { function, shaders, accesses, rows }: Parts) -> TokenStream {
     let (runtime, wide) = (runtime(), function.wide_type());
     let name = function.name.unraw().to_string();
@@ -187,6 +194,7 @@ fn def(Parts { function, shaders, accesses, rows }: Parts) -> TokenStream {
     let item = function.signature.consts().next().is_none().then(|| quote!(const _: () =));
     let checks = function.constants.iter().flat_map(|constant| &constant.checks);
     let rows = rows.map_or(quote!(None), |rows| quote!(Some(&#rows)));
+    let is_identity = is_identity(function);
     let def = quote! {
         #runtime::Def {
             name: #name,
@@ -199,6 +207,7 @@ fn def(Parts { function, shaders, accesses, rows }: Parts) -> TokenStream {
             callees: &[#(#callees),*],
             constants: |#words| { #(#constants)* },
             rows: ::core::option::Option::#rows,
+            is_identity: #is_identity,
         }
     };
     quote!(const DEF: &'static #runtime::Def = { #(#item #checks;)* &#def };)

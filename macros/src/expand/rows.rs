@@ -8,7 +8,7 @@ use super::definition::layout;
 use crate::back::rust;
 use crate::diagnostic::Result;
 use crate::rows::schedule::ParamUse;
-use crate::rows::{Program, Scheduled};
+use crate::rows::{Loop, Program, Scheduled};
 use crate::runtime;
 
 fn option(value: Option<impl quote::ToTokens>) -> TokenStream {
@@ -35,11 +35,11 @@ pub fn def(scheduled: &Scheduled, program: &Program) -> Result<TokenStream> {
         }))
     });
     let parallel = program.loops.iter().map(|each| {
-        let (bounds, stores, has_totals) = (&each.bounds, each.stores, each.has_totals);
+        let Loop { bounds, stores, has_totals, has_guards, .. } = each;
         let items = each.items.iter().map(|(slice, access)| quote!((#slice, #access)));
         let [captures, totals] = [&each.captures, &each.totals].map(layout);
         quote! {
-            #runtime::LoopDef { bounds: &[#(#bounds),*], items: &[#(#items),*], stores: #stores, captures: #captures, totals: #totals, has_totals: #has_totals }
+            #runtime::LoopDef { bounds: &[#(#bounds),*], items: &[#(#items),*], stores: #stores, captures: #captures, totals: #totals, has_totals: #has_totals, has_guards: #has_guards }
         }
     });
     let broadcasts = program.broadcasts.iter().map(layout);

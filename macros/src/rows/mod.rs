@@ -19,7 +19,7 @@ use std::mem;
 
 pub use self::requirements::Requirements;
 pub use self::schedule::Scheduled;
-pub use self::spmd::{Program, spmd};
+pub use self::spmd::{Loop, Program, spmd};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::ir::{Block, Function, IrBuilder, Jump, Label, LocalId, Stmt, StmtKind, edit, simplify};
 

@@ -27,7 +27,8 @@ pub struct Program {
 }
 
 pub struct Loop {
-    /// Takes the turn, each of `items`, the captures and `&mut` the totals.
+    /// Takes the turn, each of `items`, the captures, `&mut` the totals, and whether the chain rule's
+    /// products must guard against zero times infinity.
     pub turn: Function,
     /// Takes two shares of the totals and the captures, and returns the two combined.
     pub merge: Function,
@@ -39,6 +40,7 @@ pub struct Loop {
     pub captures: Type,
     pub totals: Type,
     pub has_totals: bool,
+    pub has_guards: bool,
 }
 
 /// The value of `skip` in a group that has no row. No jump has it for its code.
@@ -234,7 +236,7 @@ impl Predication {
     }
 
     fn parallel_loop(&mut self, out: &mut IrBuilder, each: For) -> Result<()> {
-        let For { turn, count, body, parallel: Some(parallel) } = each else {
+        let For { turn, count, mut body, parallel: Some(parallel) } = each else {
             unreachable!("a serial loop has been lowered")
         };
         let Parallel { bounds, items, totals, start, merge } = parallel;
@@ -266,6 +268,8 @@ impl Predication {
         let accesses =
             Vec::from_iter(items.iter().map(|(slice, it)| (*slice, access::of_local(&body, *it))));
         let stores = !edit::stores(&body).is_empty();
+        let is_guarded = out.local("is_guarded", &Type::Prim(Prim::Bool), LocalKind::Immutable);
+        let has_guards = make_guards_optional(out, &mut body, is_guarded)?;
         let turn_body = out.block(|out| {
             declare_parts(out, &captures, &out.read(captured));
             declare_parts(out, &totals, &out.read(first));
@@ -285,10 +289,11 @@ impl Predication {
         })?;
         let item_params =
             items.iter().zip(&accesses).map(|((_, item), it)| (*item, it.1 != Access::Read));
-        let turn_params = [(turn, false)]
-            .into_iter()
-            .chain(item_params)
-            .chain([(captured, false), (first, true)]);
+        let turn_params = [(turn, false)].into_iter().chain(item_params).chain([
+            (captured, false),
+            (first, true),
+            (is_guarded, false),
+        ]);
         self.loops.push(Loop {
             turn: outlined(out, turn_body, turn_params, Type::UNIT),
             merge: outlined(
@@ -303,9 +308,26 @@ impl Predication {
             captures: captures_type,
             totals: totals_type,
             has_totals: !totals.is_empty(),
+            has_guards,
         });
         Ok(())
     }
+}
+
+/// Has each of the chain rule's products guard only if `is_guarded`. Returns whether there is any.
+fn make_guards_optional(
+    out: &mut IrBuilder,
+    body: &mut Block,
+    is_guarded: LocalId,
+) -> Result<bool> {
+    let mut found = Ok(false);
+    edit::rewrite(body, &mut |expr| {
+        if let Some(("chain", [a, b])) = out.function.op(expr).filter(|_| found.is_ok()) {
+            let product = out.op("chain_if", [a.clone(), b.clone(), out.read(is_guarded)]);
+            found = product.map(|product| *expr = product).map(|()| true);
+        }
+    });
+    found
 }
 
 /// A function of its own. Each of its parameters is a local, and whether that is a `&mut`.

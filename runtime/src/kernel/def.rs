@@ -21,6 +21,8 @@ pub struct Def {
     pub constants: fn(&mut Vec<Vec<u32>>),
     /// `None` unless the kernel takes slices.
     pub rows: Option<&'static RowDef>,
+    /// Whether it only returns its one parameter, which is a number of 32 or 64 bits.
+    pub is_identity: bool,
 }
 
 impl Def {
@@ -36,6 +38,7 @@ impl Def {
         callees: &[],
         constants: |_| {},
         rows: None,
+        is_identity: false,
     };
 
     pub(crate) fn constant_words(&self) -> Vec<Vec<u32>> {

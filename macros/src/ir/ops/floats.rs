@@ -48,6 +48,8 @@ pub const ROWS: &[Op] = &[
         .define("if c { a } else { b }"),
     // The chain rule's product, tangent times slope. Zero times infinity or NaN is zero here.
     internal("chain", FLOATS, BINARY).define("$T::pick(0.0, $T::pick(0.0, a * b, b == 0.0), a == 0.0)"),
+    // `chain` if `c`, and otherwise the plain product, which differs only by being NaN.
+    internal("chain_if", FLOATS, types(&[T, T, Is(Bool)], &[T])).define("if c { a.chain(b) } else { a * b }"),
     // NaN if `b`, or else `a`. WGSL does not promise that invalid arithmetic gives a NaN.
     internal("nan_if", FLOATS, types(&[T, Is(Bool)], &[T])).define("$T::from_bits(!0 >> 1).pick(a, b)"),
     method("floor", FLOATS, UNARY).derivative(Zero).wgsl("floor($a)").cuda("floor$f($a)"),

@@ -5,12 +5,12 @@ use std::mem::swap;
 use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::convert::{ColumnBuffer, count_from};
-use super::reducer::Reducer;
+use super::reducer::{Reducer, fold};
 use super::strided::{Run, StridedOperand};
 use super::{Chunk, memory};
 use crate::base::Format;
 use crate::device::{AxisReduction, Operand, Plan, Region};
-use crate::kernel::{Access, Column, TILE};
+use crate::kernel::{Access, Column, Combiner, TILE};
 
 /// How many elements ahead of the tile to prefetch.
 const PREFETCH_DISTANCE: usize = 4 * TILE;
@@ -194,6 +194,21 @@ impl<'a> OperandColumn<'a> {
             _ if self.access.writes() => self.store::<IS_STRIDED>(tile, false),
             _ => {}
         }
+    }
+
+    /// Accumulates the elements of `input` where they lie, if they are stored as results are.
+    pub fn accumulate_stored(&mut self, input: &mut Self, terms: Chunk) -> bool {
+        if let Some(Accumulator { reducer, running, lanes, .. }) = &mut self.accumulator
+            && let Combiner::ByField(operation) = *reducer.combiner
+            && let Some((_, true)) = input.tensor
+            && let Some(Place::Column(region) | Place::Consecutive(region)) = input.place::<true>(terms, false)
+        {
+            // SAFETY: an input's elements are in no list that is written.
+            let (terms, prim) = (cast_slice(unsafe { memory::shared(region) }), reducer.layout.leaves[0].prim);
+            fold(operation, prim, &mut running.words()[..*lanes * prim.words()], Some(terms));
+            return true;
+        }
+        false
     }
 
     /// Combines the accumulator's lanes into one result, and resets them.

@@ -99,7 +99,7 @@ pub fn add_lanes(prim: Prim, sums: &mut [u32], terms: &[u32]) {
 
 /// Combines `other` into `column`, a length of that at a time, or without one `column` into its first lane.
 #[multiversion(targets("x86_64+avx512f", "x86_64+avx2"))]
-fn fold(operation: Fieldwise, prim: Prim, column: &mut [u32], other: Option<&[u32]>) {
+pub fn fold(operation: Fieldwise, prim: Prim, column: &mut [u32], other: Option<&[u32]>) {
     match prim {
         Prim::F32 => fold_as(operation, column, other, |a: f32, b| a + b),
         Prim::F64 => fold_as(operation, column, other, |a: f64, b| a + b),
@@ -147,6 +147,15 @@ fn fold_with<T: Pod>(column: &mut [u32], other: Option<&[u32]>, combine: impl Fn
         return;
     }
     while live.len() > 1 {
+        if let Ok(lanes) = <&mut [T; 32]>::try_from(&mut *live) {
+            let mut totals = *lanes;
+            for half in [16, 8, 4, 2, 1] {
+                let (lower, upper) = totals.split_at_mut(half);
+                merge(lower, upper);
+            }
+            lanes[0] = totals[0];
+            return;
+        }
         let (lower, upper) = live.split_at_mut(live.len().div_ceil(2));
         merge(lower, upper);
         live = lower;

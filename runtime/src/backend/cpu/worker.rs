@@ -116,12 +116,19 @@ impl<'a> Worker<'a> {
         chunk: Chunk,
         &AxisReduction { span, width, tree, .. }: &AxisReduction,
     ) {
-        let (step, len) = if width == tree { (TILE, TILE) } else { (width, tree) };
+        let (step, len) = if width == tree { (span, span) } else { (width, tree) };
         for lanes in chunk.pieces(tree) {
             let (row, first) = (lanes.start / width, lanes.start % width);
             for place in (first..span).step_by(step) {
-                let tile = Chunk { start: row * span + place, len: len.min(span - place), ..chunk };
-                self.run_tile(self.plan.kernel.tile, tile);
+                let terms = Chunk { start: row * span + place, len: len.min(span - place), ..chunk };
+                // A plain sum needs no copy of its terms, which would take longer than adding them.
+                if let [input, result] = &mut self.columns[..]
+                    && self.plan.kernel.def().is_identity
+                    && result.accumulate_stored(input, terms)
+                {
+                    continue;
+                }
+                terms.pieces(TILE).for_each(|tile| self.run_tile(self.plan.kernel.tile, tile));
             }
             self.columns.iter_mut().for_each(OperandColumn::end_tree);
         }

@@ -8,6 +8,8 @@ KW_INLINE unsigned kw_lanes() {
     return ((1u << KW_GROUP % KW_WARP) - 1) << (threadIdx.x % KW_WARP / KW_GROUP * KW_GROUP);
 }
 
+KW_INLINE void kw_prefetch(kw_Size address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
+
 KW_INLINE void kw_barrier(kw_Slices*) {
     if (KW_GROUP > KW_WARP) __syncthreads();
     else if (KW_GROUP > 1) __syncwarp(kw_lanes());

@@ -14,6 +14,8 @@ extern "C" __global__ void __launch_bounds__(KW_THREADS) KW_NAME(const kw_Launch
     kw_begin_group(&slices, group, uniforms);
     const kw_Offset first = group / uniforms.parts * uniforms.span;
     for (kw_Offset next = group % uniforms.parts; next < uniforms.span; next += uniforms.parts) {
+        // Few groups fit on the GPU at once, so each must keep memory busy while it computes.
+        if (uniforms.span - next > uniforms.parts) kw_prefetch_row(&slices, first + next + uniforms.parts, uniforms);
         kw_run_row(&slices, first + next, uniforms);
         slices.is_first = false;
     }

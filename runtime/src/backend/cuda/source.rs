@@ -118,6 +118,7 @@ struct CudaC;
 
 impl Dialect for CudaC {
     const WORD: &str = "unsigned";
+    const KEEPS_NAN: bool = true;
 
     fn source(def: &Def) -> &Source {
         &def.cuda
@@ -161,6 +162,14 @@ impl Dialect for CudaC {
     fn store(words: &str, list: usize, at: &str, size: usize, width: usize) -> Vec<String> {
         let bytes = size * width;
         vec![format!("kw_Access<{bytes}>::store(row.address[{list}] + {at} * {size}, {words});")]
+    }
+
+    fn prefetch(list: usize, at: &str, size: usize) -> Option<String> {
+        Some(format!("kw_prefetch(row.address[{list}] + {at} * {size});"))
+    }
+
+    fn assume(condition: &str) -> Option<String> {
+        Some(format!("__builtin_assume({condition});"))
     }
 
     fn length(column: usize) -> String {

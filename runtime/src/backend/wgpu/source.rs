@@ -263,6 +263,7 @@ struct Wgsl;
 
 impl Dialect for Wgsl {
     const WORD: &str = "u32";
+    const KEEPS_NAN: bool = false;
 
     fn source(def: &Def) -> &Source {
         &def.wgsl
@@ -327,6 +328,14 @@ impl Dialect for Wgsl {
         let ones = (count / 4 * 4..count)
             .map(|word| format!("kw_store_word({}, {words}[{word}]);", start(word)));
         fours.chain(ones).collect()
+    }
+
+    fn prefetch(_: usize, _: &str, _: usize) -> Option<String> {
+        None
+    }
+
+    fn assume(_: &str) -> Option<String> {
+        None
     }
 
     fn length(column: usize) -> String {

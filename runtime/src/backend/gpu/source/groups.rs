@@ -3,7 +3,9 @@
 use super::loops::{guarded, pack_position};
 use super::slices::{Slice, when};
 use super::{Code, Dialect};
+use crate::backend::gpu::PackAccess;
 use crate::backend::gpu::groups::{Fit, GroupPattern};
+use crate::backend::gpu::variant::ListOperand;
 use crate::kernel::Access;
 
 /// Where the kernel's text has room for its loops, after what they call.
@@ -52,17 +54,13 @@ impl<D: Dialect> Code<'_, D> {
             begin,
         );
         self.run_row(groups, &slices);
+        self.prefetch_row(groups, &slices);
         let end = self.transfer(groups, &sums, |_| true, true);
         self.on_slices("kw_end_group", &[], None, end);
     }
 
     fn run_row(&mut self, groups: &GroupPattern, slices: &[Slice]) {
-        let mut body = self.variables("kw_one", 1);
-        body.extend([
-            D::variable("row", "kw_Row"),
-            "row = (*slices).row;".into(),
-            "data = kw_load_one(row, kw_Size(at), uniforms);".into(),
-        ]);
+        let mut body = self.locate_row();
         let own = Vec::from_iter(slices.iter().copied().filter(|slice| !slice.pattern.is_summed));
         for Slice { operand, .. } in own.iter().filter(|slice| slice.list.is_some()) {
             body.push(format!("(*slices).start{operand} = data.offsets.p{operand};"));
@@ -115,6 +113,49 @@ impl<D: Dialect> Code<'_, D> {
             None,
             body,
         );
+    }
+
+    /// Defines the function that has the cache fetch what the row `at` will load into registers.
+    fn prefetch_row(&mut self, groups: &GroupPattern, slices: &[Slice]) {
+        let inputs = slices.iter().filter(|slice| {
+            groups.has_sums && slice.pattern.is_in_registers && !slice.pattern.is_strided
+        });
+        let inputs = inputs
+            .filter_map(|slice| slice.list)
+            .filter(|list| !list.access.writes() && list.pack_access == PackAccess::Packed);
+        let fetches = inputs.flat_map(|ListOperand { operand, column, format, .. }| {
+            (0..groups.packs).filter_map(move |pack| {
+                let item =
+                    format!("((*slices).lane + {}u) * {}u", pack * groups.group, groups.width);
+                let fetch = D::prefetch(
+                    column,
+                    &format!("kw_Size(data.offsets.p{operand} + {item})"),
+                    format.size(),
+                )?;
+                let is_within = format!("{item} < uniforms.items{operand}");
+                Some(guarded((groups.fit != Fit::Exact).then_some(is_within), vec![fetch]))
+            })
+        });
+        let mut body = Vec::from_iter(fetches.flatten());
+        if !body.is_empty() {
+            body.splice(..0, self.locate_row());
+        }
+        self.on_slices(
+            "kw_prefetch_row",
+            &[("at", "kw_Offset"), ("uniforms", "kw_Uniforms")],
+            None,
+            body,
+        );
+    }
+
+    /// Statements that load the elements of the row `at`, and the offsets of its slices, into `data`.
+    fn locate_row(&self) -> Vec<String> {
+        let load = [
+            D::variable("row", "kw_Row"),
+            "row = (*slices).row;".into(),
+            "data = kw_load_one(row, kw_Size(at), uniforms);".into(),
+        ];
+        [self.variables("kw_one", 1), load.into()].concat()
     }
 
     /// The `u32` length of a slice in the row `at`.

@@ -6,7 +6,7 @@ use super::{Code, Dialect, Exchange};
 use crate::backend::gpu::groups::{Fit, GroupPattern};
 use crate::backend::gpu::variant::ListOperand;
 use crate::device::LONGEST_RUN;
-use crate::kernel::{Access, LoopDef, TypeLayout};
+use crate::kernel::{Access, LoopDef, Prim, TypeLayout};
 
 /// One loop, and what the launch has made of the slices whose items it takes.
 struct Loop<'a> {
@@ -24,15 +24,20 @@ impl Loop<'_> {
         })
     }
 
-    fn call_turn(&self, turn: &str, total: &str) -> String {
+    fn call_turn(&self, turn: &str, total: &str, is_guarded: bool) -> String {
         let items = self.items.iter().map(|(slice, access)| {
             format!("{}p{}, ", if access.writes() { "&" } else { "" }, slice.operand)
         });
         format!(
-            "kw_turn{}(slices, {turn}, {}captures, {total});",
+            "kw_turn{}(slices, {turn}, {}captures, {total}, {is_guarded});",
             self.number,
             String::from_iter(items)
         )
+    }
+
+    /// The length of a packed loop's slices.
+    fn len(&self) -> String {
+        format!("(*slices).len{}", self.def.bounds[0])
     }
 
     fn merge_part(&self) -> String {
@@ -194,7 +199,7 @@ impl<D: Dialect> Code<'_, D> {
             stores.extend(access.writes().then(|| format!("kw_set_{item}, p{operand});")));
         }
         turn.extend(
-            [each.call_turn("turn", "&part")]
+            [each.call_turn("turn", "&part", true)]
                 .into_iter()
                 .chain(stores)
                 .chain([format!("turn += {group}u;")]),
@@ -294,41 +299,17 @@ impl<D: Dialect> Code<'_, D> {
         self.text +=
             &D::structure(&ty, &Vec::from_iter(fields.chain([("unused".into(), D::WORD.into())])));
 
-        let len = format!("(*slices).len{}", each.def.bounds[0]);
-        let turns = |checks: bool| {
-            let lanes = (0..width).flat_map(|lane| {
-                let (turn, mut before, mut after) =
-                    (format!("at + {lane}u"), self.clear_unused(each), Vec::new());
-                for (slice, list) in each.lists() {
-                    if slice.adds() {
-                        after.extend(self.get(&list, &format!("old{}", list.operand), lane));
-                        after.push(format!("p{0} += old{0};", list.operand));
-                    } else if list.access.reads() {
-                        before.extend(self.get(&list, &format!("p{}", list.operand), lane));
-                    }
-                    after.extend(
-                        list.access
-                            .writes()
-                            .then(|| self.put(&list, lane, width))
-                            .into_iter()
-                            .flatten(),
-                    );
-                }
-                let call = guarded(
-                    checks.then(|| format!("{turn} < {len}")),
-                    vec![each.call_turn(&turn, "total")],
-                );
-                [before, call, after].concat()
-            });
-            Vec::from_iter(lanes)
-        };
-        let is_whole = is_whole(&len, width);
-        let turns = match each.groups.fit {
-            Fit::Exact | Fit::WholePacks => turns(false),
-            Fit::Ragged | Fit::Shifted => {
-                [when(&is_whole, turns(false)), when(&format!("!({is_whole})"), turns(true))]
-                    .concat()
-            }
+        let is_whole = matches!(each.groups.fit, Fit::Ragged | Fit::Shifted)
+            .then(|| is_whole(&each.len(), width));
+        let is_partial = is_whole.is_some();
+        let turns = if D::KEEPS_NAN && each.def.has_guards && !each.def.stores {
+            [guarded(is_whole, self.unguarded_attempt(each)), self.turns(each, is_partial, true)]
+                .concat()
+        } else {
+            let partial = is_whole
+                .iter()
+                .flat_map(|it| when(&format!("!({it})"), self.turns(each, true, true)));
+            [guarded(is_whole.clone(), self.turns(each, false, true)), partial.collect()].concat()
         };
         let body = [
             self.item_variables(each),
@@ -344,5 +325,65 @@ impl<D: Dialect> Code<'_, D> {
             ("total", &total),
         ];
         self.on_slices(&format!("kw_turns{}", each.number), &params, Some(&ty), body.concat());
+    }
+
+    /// Runs a whole pack without the chain rule's guards, which cost more than its products. It returns
+    /// unless that gives a NaN, and otherwise leaves everything as it was.
+    fn unguarded_attempt(&self, each: &Loop) -> Vec<String> {
+        let floats =
+            each.def.totals.placed().filter(|(_, leaf)| matches!(leaf.prim, Prim::F32 | Prim::F64));
+        let start = [
+            D::variable("probe", "float"),
+            D::variable("before", D::type_name(&each.def.totals)),
+            "before = *total;".into(),
+        ];
+        let end = ["*total = before;", "data = loaded;"].map(String::from);
+        let probes = floats.map(|(_, leaf)| format!("probe += (*total){};", leaf.path));
+        [
+            start.into(),
+            self.turns(each, false, false),
+            probes.collect(),
+            when("probe == probe", ["return data;".into()]),
+            end.into(),
+        ]
+        .concat()
+    }
+
+    /// The turns of a pack, which may be partly beyond the row. Unguarded ones add what they write to `probe`.
+    fn turns(&self, each: &Loop, is_partial: bool, is_guarded: bool) -> Vec<String> {
+        let width = each.groups.width;
+        let lanes = (0..width).flat_map(|lane| {
+            let (turn, mut before, mut after) =
+                (format!("at + {lane}u"), self.clear_unused(each), Vec::new());
+            for (slice, list) in each.lists() {
+                let item = format!("p{}", list.operand);
+                after.extend(
+                    (!is_guarded && list.access.writes()).then(|| format!("probe += {item};")),
+                );
+                if slice.adds() {
+                    after.extend(self.get(&list, &format!("old{}", list.operand), lane));
+                    after.push(format!("{item} += old{};", list.operand));
+                } else if list.access.reads() {
+                    before.extend(self.get(&list, &item, lane));
+                }
+                after.extend(
+                    list.access
+                        .writes()
+                        .then(|| self.put(&list, lane, width))
+                        .into_iter()
+                        .flatten(),
+                );
+            }
+            let is_within = format!("{turn} < {}", each.len());
+            before.extend(
+                D::assume(&is_within).filter(|_| !is_partial && each.groups.fit != Fit::Exact),
+            );
+            let call = guarded(
+                is_partial.then_some(is_within),
+                vec![each.call_turn(&turn, "total", is_guarded)],
+            );
+            [before, call, after].concat()
+        });
+        lanes.collect()
     }
 }

@@ -27,6 +27,8 @@ use crate::kernel::{Def, Source, TypeLayout};
 /// The syntax in which the two languages differ. Declarations are pairs of a name and a type.
 pub trait Dialect {
     const WORD: &str;
+    /// Whether a NaN is sure to pass through arithmetic, and to differ from itself.
+    const KEEPS_NAN: bool;
 
     fn source(def: &Def) -> &Source;
     fn type_name(layout: &TypeLayout) -> &'static str;
@@ -40,6 +42,10 @@ pub trait Dialect {
     /// Statements that load `width` elements into `words`, from element `at` of `row`'s list.
     fn load(words: &str, list: usize, at: &str, size: usize, width: usize) -> Vec<String>;
     fn store(words: &str, list: usize, at: &str, size: usize, width: usize) -> Vec<String>;
+    /// A statement that has the cache fetch element `at` of `row`'s list, if the language has one.
+    fn prefetch(list: usize, at: &str, size: usize) -> Option<String>;
+    /// A statement that tells the compiler of a condition that holds, if the language has one.
+    fn assume(condition: &str) -> Option<String>;
     /// The length that is in this column of `row`.
     fn length(column: usize) -> String;
     /// The byte at which this list of `row` starts, as far as its alignment goes.

@@ -10,7 +10,9 @@ use crate::back::shader::{self, Shader};
 use crate::back::{Cuda, Target, Wgsl, namer, rust};
 use crate::diagnostic::Result;
 use crate::ir::access::{Access, Usage};
-use crate::ir::{LocalId, Stmt, StmtKind, ConstantOrigin, Form, Function, KernelInstance, Len, Prim, Type};
+use crate::ir::{
+    ConstantOrigin, Form, Function, KernelInstance, Len, LocalId, Prim, Stmt, StmtKind, Type,
+};
 use crate::rows::{Scheduled, spmd};
 use crate::{runtime, valid};
 
@@ -154,10 +156,14 @@ fn implement(
 }
 
 fn is_identity(function: &Function) -> bool {
-    let ([param], [Stmt { kind: StmtKind::Return(Some(result)), .. }]) = (&function.signature.params[..], &function.body[..]) else {
+    let ([param], [Stmt { kind: StmtKind::Return(Some(result)), .. }]) =
+        (&function.signature.params[..], &function.body[..])
+    else {
         return false;
     };
-    !param.writable && param.ty.as_prim().is_some_and(|it| !it.is_narrow()) && result.as_local() == Some(LocalId(0))
+    !param.writable
+        && param.ty.as_prim().is_some_and(|it| !it.is_narrow())
+        && result.as_local() == Some(LocalId(0))
 }
 
 fn def(Parts { function, shaders, accesses, rows }: Parts) -> TokenStream {

@@ -35,11 +35,11 @@ pub fn def(scheduled: &Scheduled, program: &Program) -> Result<TokenStream> {
         }))
     });
     let parallel = program.loops.iter().map(|each| {
-        let Loop { bounds, stores, has_totals, has_guards, .. } = each;
+        let Loop { bounds, stores, has_totals, guards, .. } = each;
         let items = each.items.iter().map(|(slice, access)| quote!((#slice, #access)));
         let [captures, totals] = [&each.captures, &each.totals].map(layout);
         quote! {
-            #runtime::LoopDef { bounds: &[#(#bounds),*], items: &[#(#items),*], stores: #stores, captures: #captures, totals: #totals, has_totals: #has_totals, has_guards: #has_guards }
+            #runtime::LoopDef { bounds: &[#(#bounds),*], items: &[#(#items),*], stores: #stores, captures: #captures, totals: #totals, has_totals: #has_totals, guards: #guards }
         }
     });
     let broadcasts = program.broadcasts.iter().map(layout);

@@ -40,7 +40,7 @@ pub struct Loop {
     pub captures: Type,
     pub totals: Type,
     pub has_totals: bool,
-    pub has_guards: bool,
+    pub guards: usize,
 }
 
 /// The value of `skip` in a group that has no row. No jump has it for its code.
@@ -269,7 +269,7 @@ impl Predication {
             Vec::from_iter(items.iter().map(|(slice, it)| (*slice, access::of_local(&body, *it))));
         let stores = !edit::stores(&body).is_empty();
         let is_guarded = out.local("is_guarded", &Type::Prim(Prim::Bool), LocalKind::Immutable);
-        let has_guards = make_guards_optional(out, &mut body, is_guarded)?;
+        let guards = make_guards_optional(out, &mut body, is_guarded)?;
         let turn_body = out.block(|out| {
             declare_parts(out, &captures, &out.read(captured));
             declare_parts(out, &totals, &out.read(first));
@@ -308,23 +308,23 @@ impl Predication {
             captures: captures_type,
             totals: totals_type,
             has_totals: !totals.is_empty(),
-            has_guards,
+            guards,
         });
         Ok(())
     }
 }
 
-/// Has each of the chain rule's products guard only if `is_guarded`. Returns whether there is any.
+/// Has each of the chain rule's products guard only if `is_guarded`. Returns their number.
 fn make_guards_optional(
     out: &mut IrBuilder,
     body: &mut Block,
     is_guarded: LocalId,
-) -> Result<bool> {
-    let mut found = Ok(false);
+) -> Result<usize> {
+    let mut found = Ok(0);
     edit::rewrite(body, &mut |expr| {
-        if let Some(("chain", [a, b])) = out.function.op(expr).filter(|_| found.is_ok()) {
+        if let (Some(("chain", [a, b])), &Ok(count)) = (out.function.op(expr), &found) {
             let product = out.op("chain_if", [a.clone(), b.clone(), out.read(is_guarded)]);
-            found = product.map(|product| *expr = product).map(|()| true);
+            found = product.map(|product| *expr = product).map(|()| count + 1);
         }
     });
     found

@@ -42,9 +42,9 @@ pub struct LoopDef {
     pub captures: TypeLayout,
     pub totals: TypeLayout,
     pub has_totals: bool,
-    /// Whether it is part of a derivative, in which zero times anything is zero. `kw_turn` can leave out
-    /// the guards for that, and then gives either the same values or a NaN.
-    pub has_guards: bool,
+    /// The products in a turn of a derivative, in which zero times anything is zero. `kw_turn` can leave
+    /// out the guards for that, and then gives either the same values or a NaN.
+    pub guards: usize,
 }
 
 /// A check of lengths that the kernel would fail in every row.

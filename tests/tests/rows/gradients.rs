@@ -164,6 +164,40 @@ fn a_tie_in_a_branch_has_the_slope_of_the_arm_that_is_taken() {
 }
 
 #[test]
+fn zero_times_infinity_is_zero_in_rows_of_each_schedule() {
+    #[kernel(grad)]
+    fn roots(y: &mut [f32], x: &[f32], w: &[f32]) {
+        for i in 0..x.len() {
+            y[i] = x[i].sqrt() * w[i];
+        }
+    }
+
+    each_device(|device| {
+        for len in [64, 67, 40_008] {
+            // Where `x` is 0 the root's slope is infinite, and the upstream is 0.
+            let pattern = |there, elsewhere| {
+                Vec::from_iter(
+                    (0..2 * len).map(|at| if at % len % 19 == 0 { there } else { elsewhere }),
+                )
+            };
+            let (x, dy) =
+                (device.upload(&pattern(0.0_f32, 4.0))?, device.upload(&pattern(0.0, 1.0))?);
+            let (w, mut dx, mut dw) = (
+                device.upload(&vec![8.0_f32; len])?,
+                device.zeros::<f32>(2 * len)?,
+                device.zeros::<f32>(len)?,
+            );
+            roots::backward(&mut dx, &mut dw, x.shaped(&[2, len])?, &w, &dy)?;
+            assert!(
+                dx.to_vec()? == pattern(0.0, 2.0) && dw.to_vec()? == pattern(0.0, 4.0)[..len],
+                "rows of {len}"
+            );
+        }
+        Ok(())
+    });
+}
+
+#[test]
 fn an_output_of_integers_needs_no_upstream() {
     #[kernel(grad)]
     fn doubled(signs: &mut [u32], x: &[f32]) -> f32 {

@@ -201,10 +201,12 @@ impl<'a> OperandColumn<'a> {
         if let Some(Accumulator { reducer, running, lanes, .. }) = &mut self.accumulator
             && let Combiner::ByField(operation) = *reducer.combiner
             && let Some((_, true)) = input.tensor
-            && let Some(Place::Column(region) | Place::Consecutive(region)) = input.place::<true>(terms, false)
+            && let Some(Place::Column(region) | Place::Consecutive(region)) =
+                input.place::<true>(terms, false)
         {
             // SAFETY: an input's elements are in no list that is written.
-            let (terms, prim) = (cast_slice(unsafe { memory::shared(region) }), reducer.layout.leaves[0].prim);
+            let (terms, prim) =
+                (cast_slice(unsafe { memory::shared(region) }), reducer.layout.leaves[0].prim);
             fold(operation, prim, &mut running.words()[..*lanes * prim.words()], Some(terms));
             return true;
         }

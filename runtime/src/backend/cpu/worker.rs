@@ -120,7 +120,8 @@ impl<'a> Worker<'a> {
         for lanes in chunk.pieces(tree) {
             let (row, first) = (lanes.start / width, lanes.start % width);
             for place in (first..span).step_by(step) {
-                let terms = Chunk { start: row * span + place, len: len.min(span - place), ..chunk };
+                let terms =
+                    Chunk { start: row * span + place, len: len.min(span - place), ..chunk };
                 // A plain sum needs no copy of its terms, which would take longer than adding them.
                 if let [input, result] = &mut self.columns[..]
                     && self.plan.kernel.def().is_identity

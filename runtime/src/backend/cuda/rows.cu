@@ -1,6 +1,6 @@
 // The loop around a kernel over one row.
 
-extern "C" __global__ void __launch_bounds__(KW_THREADS) KW_NAME(const kw_Launch launch) {
+extern "C" __global__ void __launch_bounds__(KW_THREADS, KW_LEAST_BLOCKS) KW_NAME(const kw_Launch launch) {
     unsigned chunk;
     kw_Slices slices = {};
     slices.row = kw_find_chunk(launch, chunk);

@@ -1,7 +1,8 @@
 //! The whole CUDA C program for a launch.
 
 use crate::backend::gpu::{
-    self, Dialect, Exchange, Geometry, GroupLimits, PackAccess, Variant, declare, record,
+    self, Dialect, Exchange, Geometry, GroupLimits, GroupPattern, PackAccess, Variant, declare,
+    record,
 };
 use crate::base::{Format, Result};
 use crate::device::LONGEST_RUN;
@@ -12,7 +13,7 @@ const VECTOR_BYTES: usize = 16;
 pub const THREADS: usize = 256;
 const WARP: usize = 32;
 pub const GROUP_LIMITS: GroupLimits = GroupLimits {
-    block: THREADS,
+    block: 128,
     shared_group: WARP,
     largest_group: 1024,
     packs: 4,
@@ -84,6 +85,7 @@ pub fn program(variant: &Variant) -> Result<String> {
     ];
     let exchange_words = gpu::exchanged_words(variant.def());
     let of_groups = variant.groups().into_iter().flat_map(|it| it.constants(exchange_words));
+    let of_groups = of_groups.chain(variant.groups().map(|it| ("LEAST_BLOCKS", least_blocks(it))));
     let of_trees =
         variant.tree().into_iter().flat_map(|it| [("TREE", it), ("TURNS", geometry.turns)]);
     let constants = constants.into_iter().chain(of_groups).chain(of_trees);
@@ -107,6 +109,14 @@ pub fn program(variant: &Variant) -> Result<String> {
     };
     gpu::dump(variant, &text, "cu")?;
     Ok(text)
+}
+
+/// The blocks that must fit on a multiprocessor, or 0. Left to itself, the compiler would spend its registers on
+/// decoded copies of the packs, and leave too few threads to hide the waits between loops.
+fn least_blocks(groups: &GroupPattern) -> usize {
+    const REGISTERS: usize = 64 << 10;
+    let each = if groups.kept_words <= 56 { 128 } else { 168 };
+    if groups.has_sums { (REGISTERS / each / groups.block).max(1) } else { 0 }
 }
 
 /// The length of `kw_Launch::arguments`: not 0, and whole 64-bit words.
@@ -164,8 +174,8 @@ impl Dialect for CudaC {
         vec![format!("kw_Access<{bytes}>::store(row.address[{list}] + {at} * {size}, {words});")]
     }
 
-    fn prefetch(list: usize, at: &str, size: usize) -> Option<String> {
-        Some(format!("kw_prefetch(row.address[{list}] + {at} * {size});"))
+    fn prefetch(list: usize, at: &str, count: &str, size: usize) -> Option<String> {
+        Some(format!("kw_prefetch(slices, row.address[{list}] + {at} * {size}, {count} * {size});"))
     }
 
     fn assume(condition: &str) -> Option<String> {

@@ -11,8 +11,14 @@ use crate::kernel::{Def, LoopDef};
 const VECTOR_BYTES: usize = 16;
 const WIDEST_PACK: usize = 8;
 /// The registers that a thread should spend on a row's packs, and the most that it may.
-const WANTED_WORDS: usize = 40;
-const MOST_WORDS: usize = 48;
+const WANTED_WORDS: usize = 56;
+const MOST_WORDS: usize = 84;
+/// The most registers that a whole group may spend on them.
+const MOST_GROUP_WORDS: usize = 48 << 10;
+/// A thread's packs in a row that is read once for each loop. With more, fewer threads hide the waits
+/// for memory. With fewer, more rows are under way at once than the cache can hold.
+const STREAMED_PACKS: usize = 16;
+const LEAST_STREAMING_GROUP: usize = 256;
 
 /// What a back end allows a group.
 #[derive(Clone, Copy)]
@@ -37,6 +43,8 @@ pub struct GroupPattern {
     /// A thread's packs in a round.
     pub packs: usize,
     pub is_one_round: bool,
+    /// The registers in which a thread keeps its packs.
+    pub kept_words: usize,
     pub fit: Fit,
     /// Whether a group stays for several rows.
     pub has_sums: bool,
@@ -219,10 +227,20 @@ impl GroupPattern {
         let largest = if facts.loops.is_empty() { 1 } else { largest };
         let most_packs = limits.packs.min(plan.kernel.def().most_unroll());
         let wanted = (WANTED_WORDS / words.max(1)).clamp(1, most_packs);
+        let packs_in = |group: usize| all_packs.div_ceil(group).max(1);
+        let fits = |&group: &usize| {
+            packs_in(group) <= most_packs
+                && packs_in(group) * words <= MOST_WORDS.min(MOST_GROUP_WORDS / group)
+        };
+        // Half the threads are better if fewer of their packs lie beyond the row.
         let group = all_packs.div_ceil(wanted).next_power_of_two().min(largest);
-        let packs = all_packs.div_ceil(group).max(1);
-        let is_one_round = packs <= most_packs && packs * words <= MOST_WORDS;
-        let packs = if is_one_round { packs } else { most_packs };
+        let group =
+            [group, group.div_ceil(2)].into_iter().filter(fits).min_by_key(|&it| it * packs_in(it));
+        let is_one_round = group.is_some();
+        let streaming =
+            all_packs.div_ceil(STREAMED_PACKS).next_power_of_two().max(LEAST_STREAMING_GROUP);
+        let (group, packs) =
+            group.map_or((streaming.min(largest), most_packs), |it| (it, packs_in(it)));
         let is_chunked = facts.axes.iter().any(|axis| axis.is_chunked);
         if is_one_round && fit == Fit::WholePacks && !is_chunked && all_packs == group * packs {
             fit = Fit::Exact;
@@ -254,6 +272,7 @@ impl GroupPattern {
             width,
             packs,
             is_one_round,
+            kept_words: if is_one_round { packs * words } else { 0 },
             fit,
             has_sums,
             packed_loops: facts.packed_loops,
@@ -265,7 +284,7 @@ impl GroupPattern {
     pub fn stored_width(&self, def: &Def, operand: usize) -> usize {
         let mut loops = def.rows.iter().flat_map(|rows| rows.parallel).zip(&self.packed_loops);
         let is_whole = def.slice(operand).is_some_and(|slice| !slice.is_indexed)
-            && matches!(self.fit, Fit::Exact | Fit::WholePacks)
+            && !self.is_ragged()
             && loops.all(|(each, is_packed)| {
                 *is_packed || each.items.iter().all(|item| item.0 != operand)
             });
@@ -279,6 +298,16 @@ impl GroupPattern {
             ("HAS_SUMS", self.has_sums.into()),
             ("EXCHANGE_WORDS", exchange_words),
         ]
+    }
+
+    /// Whether a row's first or last pack may be partly beyond it.
+    pub fn is_ragged(&self) -> bool {
+        matches!(self.fit, Fit::Ragged | Fit::Shifted)
+    }
+
+    /// Whether such packs are taken too. A row of several rounds takes their items one by one instead.
+    pub fn has_partial_packs(&self) -> bool {
+        self.is_ragged() && self.is_one_round
     }
 
     /// The items that a group takes in a round.

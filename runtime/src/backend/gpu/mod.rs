@@ -16,7 +16,7 @@ mod variant;
 pub use access::MOST_NARROW_POSITIONS;
 pub use access::PackAccess;
 pub use dump::dump;
-pub use groups::{GroupLimits, exchanged_words};
+pub use groups::{GroupLimits, GroupPattern, exchanged_words};
 pub(super) use record::record;
 pub use record::{Field, declare};
 pub use source::{Dialect, Exchange, GROUP_FUNCTIONS, generate};

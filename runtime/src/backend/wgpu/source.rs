@@ -330,7 +330,7 @@ impl Dialect for Wgsl {
         fours.chain(ones).collect()
     }
 
-    fn prefetch(_: usize, _: &str, _: usize) -> Option<String> {
+    fn prefetch(_: usize, _: &str, _: &str, _: usize) -> Option<String> {
         None
     }
 

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use kernwise::{Buffer, Device, Result, Shaped};
 
-use crate::{each_case, positions};
+use crate::positions;
 
 const STEP: f64 = 1e-6;
 /// The upstream gradient of each row's result.
@@ -96,7 +96,4 @@ fn difference(
     Ok(None)
 }
 
-#[test]
-fn slopes_agree_with_differences() {
-    each_case(generated::CASES, 1, difference);
-}
+quarters!(generated::CASES, 1, difference);

@@ -3,6 +3,20 @@
 //! `KERNWISE_RANDOM_KERNELS` and `KERNWISE_FIRST_SEED` choose them at build time. A failing one's
 //! source is in `exact_rows.rs` or `smooth_rows.rs`, in this crate's `OUT_DIR`.
 
+/// Defines a test of each quarter of the cases, so that they run side by side.
+macro_rules! quarters {
+    ($cases:expr, $least:expr, $test:expr) => {
+        quarters!($cases, $least, $test; first_quarter: 0, second_quarter: 1, third_quarter: 2, last_quarter: 3);
+    };
+    ($cases:expr, $least:expr, $test:expr; $($name:ident: $share:literal),*) => {$(
+        #[test]
+        fn $name() {
+            let cases = $cases.chunks($cases.len().div_ceil(4)).nth($share);
+            crate::each_case(cases.unwrap_or_default(), $least, $share, $test);
+        }
+    )*};
+}
+
 mod gradients;
 mod values;
 
@@ -16,6 +30,7 @@ use kernwise_tests::{each_device, is_software};
 fn each_case<C>(
     cases: &[C],
     least: usize,
+    seed: u64,
     mut test: impl FnMut(&Device, &C, usize, &mut Rng) -> Result<Option<String>>,
 ) {
     let mut faults = Vec::new();
@@ -28,7 +43,7 @@ fn each_case<C>(
             "cpu" => (12, 13),
             _ => (4, 15),
         };
-        let random = &mut Rng::with_seed(device.name().len() as u64);
+        let random = &mut Rng::with_seed(4 * device.name().len() as u64 + seed);
         for case in cases.iter().flat_map(|case| std::iter::repeat_n(case, lengths)) {
             let edge = random.usize(2..4) << random.usize(..longest_power);
             let len = edge.saturating_add_signed([-8, -1, 0, 0, 0, 1, 8][random.usize(..7)]);

@@ -4,7 +4,7 @@ use fastrand::Rng;
 use kernwise::{Buffer, Device, Loop, Result, Shaped, ShapedMut, View};
 use kernwise_tests::placement::Placement;
 
-use crate::{each_case, positions};
+use crate::positions;
 
 type Launch =
     fn(ShapedMut<f32>, Shaped<f32>, View<f32>, &Buffer<u32>, &Buffer<f32>) -> Result<Buffer<f32>>;
@@ -72,10 +72,7 @@ fn difference(
     }))
 }
 
-#[test]
-fn launches_agree_with_calls() {
-    each_case(generated::CASES, 0, difference);
-}
+quarters!(generated::CASES, 0, difference);
 
 #[test]
 fn the_loops_are_of_both_kinds() {

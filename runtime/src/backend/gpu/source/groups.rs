@@ -1,6 +1,6 @@
 //! Running a row kernel on a group's rows: finding each row, and moving what stays in registers.
 
-use super::loops::{guarded, pack_position};
+use super::loops::{only_if, pack_position};
 use super::slices::{Slice, when};
 use super::{Code, Dialect};
 use crate::backend::gpu::PackAccess;
@@ -54,7 +54,7 @@ impl<D: Dialect> Code<'_, D> {
             begin,
         );
         self.run_row(groups, &slices);
-        self.prefetch_row(groups, &slices);
+        self.prefetch_row(&slices);
         let end = self.transfer(groups, &sums, |_| true, true);
         self.on_slices("kw_end_group", &[], None, end);
     }
@@ -115,28 +115,20 @@ impl<D: Dialect> Code<'_, D> {
         );
     }
 
-    /// Defines the function that has the cache fetch what the row `at` will load into registers.
-    fn prefetch_row(&mut self, groups: &GroupPattern, slices: &[Slice]) {
-        let inputs = slices.iter().filter(|slice| {
-            groups.has_sums && slice.pattern.is_in_registers && !slice.pattern.is_strided
+    /// Defines the function that has the cache fetch the packed inputs of the row `at`.
+    fn prefetch_row(&mut self, slices: &[Slice]) {
+        let packed = slices.iter().filter(|Slice { pattern, .. }| {
+            pattern.is_packed && !pattern.is_strided && !pattern.is_chunked
         });
-        let inputs = inputs
+        let inputs = packed
             .filter_map(|slice| slice.list)
             .filter(|list| !list.access.writes() && list.pack_access == PackAccess::Packed);
-        let fetches = inputs.flat_map(|ListOperand { operand, column, format, .. }| {
-            (0..groups.packs).filter_map(move |pack| {
-                let item =
-                    format!("((*slices).lane + {}u) * {}u", pack * groups.group, groups.width);
-                let fetch = D::prefetch(
-                    column,
-                    &format!("kw_Size(data.offsets.p{operand} + {item})"),
-                    format.size(),
-                )?;
-                let is_within = format!("{item} < uniforms.items{operand}");
-                Some(guarded((groups.fit != Fit::Exact).then_some(is_within), vec![fetch]))
-            })
-        });
-        let mut body = Vec::from_iter(fetches.flatten());
+        let mut body =
+            Vec::from_iter(inputs.filter_map(|ListOperand { operand, column, format, .. }| {
+                let [at, count] = ["data.offsets.p", "uniforms.items"]
+                    .map(|it| format!("kw_Size({it}{operand})"));
+                D::prefetch(column, &at, &count, format.size())
+            }));
         if !body.is_empty() {
             body.splice(..0, self.locate_row());
         }
@@ -185,7 +177,7 @@ impl<D: Dialect> Code<'_, D> {
                 let (at, is_within) =
                     pack_position(groups, pack, &format!("(*slices).len{operand}"));
                 let kept = format!("(*slices).kept{operand}_{pack}");
-                guarded(
+                only_if(
                     is_within,
                     vec![match stores {
                         true => format!("kw_store_pack{operand}(slices, {at}, {kept});"),

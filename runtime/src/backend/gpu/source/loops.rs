@@ -1,30 +1,30 @@
 //! The parallel loops of a row kernel, around its `kw_turn` and `kw_merge` functions.
 
 use super::codec::{decode, encode};
-use super::slices::{Slice, is_whole, pack_words, when};
+use super::slices::{Slice, when};
 use super::{Code, Dialect, Exchange};
 use crate::backend::gpu::groups::{Fit, GroupPattern};
 use crate::backend::gpu::variant::ListOperand;
 use crate::device::LONGEST_RUN;
-use crate::kernel::{Access, LoopDef, Prim, TypeLayout};
+use crate::kernel::{Access, LoopDef, TypeLayout};
 
 /// One loop, and what the launch has made of the slices whose items it takes.
-struct Loop<'a> {
-    number: usize,
-    def: &'static LoopDef,
-    groups: &'a GroupPattern,
+pub(super) struct Loop<'a> {
+    pub number: usize,
+    pub def: &'static LoopDef,
+    pub groups: &'a GroupPattern,
     items: Vec<(Slice, Access)>,
 }
 
 impl Loop<'_> {
     /// The items that are in memory, each with the access of this loop.
-    fn lists(&self) -> impl Iterator<Item = (&Slice, ListOperand)> {
+    pub fn lists(&self) -> impl Iterator<Item = (&Slice, ListOperand)> {
         self.items.iter().filter_map(|(slice, access)| {
             Some((slice, ListOperand { access: *access, ..slice.list? }))
         })
     }
 
-    fn call_turn(&self, turn: &str, total: &str, is_guarded: bool) -> String {
+    pub fn call_turn(&self, turn: &str, total: &str, is_guarded: bool) -> String {
         let items = self.items.iter().map(|(slice, access)| {
             format!("{}p{}, ", if access.writes() { "&" } else { "" }, slice.operand)
         });
@@ -36,7 +36,7 @@ impl Loop<'_> {
     }
 
     /// The length of a packed loop's slices.
-    fn len(&self) -> String {
+    pub fn len(&self) -> String {
         format!("(*slices).len{}", self.def.bounds[0])
     }
 
@@ -54,15 +54,15 @@ pub(super) fn pack_position(
     let offset = format!("first + {}u", pack * groups.group * groups.width);
     match groups.fit {
         Fit::Exact => (offset, None),
-        Fit::Shifted => (
+        Fit::Shifted if groups.is_one_round => (
             format!("{offset} - (*slices).shift"),
             Some(format!("{offset} < {count} + (*slices).shift")),
         ),
-        Fit::WholePacks | Fit::Ragged => (offset.clone(), Some(format!("{offset} < {count}"))),
+        _ => (offset.clone(), Some(format!("{offset} < {count}"))),
     }
 }
 
-pub(super) fn guarded(condition: Option<String>, body: Vec<String>) -> Vec<String> {
+pub(super) fn only_if(condition: Option<String>, body: Vec<String>) -> Vec<String> {
     match condition {
         Some(condition) if !body.is_empty() => when(&condition, body),
         _ => body,
@@ -162,7 +162,7 @@ impl<D: Dialect> Code<'_, D> {
             && kinds.windows(2).all(|pair| pair[0] == pair[1])
     }
 
-    fn item_variables(&self, each: &Loop) -> Vec<String> {
+    pub(super) fn item_variables(&self, each: &Loop) -> Vec<String> {
         let variables = each.items.iter().flat_map(|(slice, _)| {
             let ty = D::type_name(self.variant.operand(slice.operand).1);
             ["p", "even", "old"].map(|name| D::variable(&format!("{name}{}", slice.operand), ty))
@@ -171,7 +171,7 @@ impl<D: Dialect> Code<'_, D> {
     }
 
     /// Zeros for the items that have no tensor, which an earlier turn may have written.
-    fn clear_unused(&self, each: &Loop) -> Vec<String> {
+    pub(super) fn clear_unused(&self, each: &Loop) -> Vec<String> {
         let unused = each
             .items
             .iter()
@@ -182,15 +182,14 @@ impl<D: Dialect> Code<'_, D> {
         zeros.collect()
     }
 
-    /// A thread takes every `group`th turn, and each of its items by itself.
-    fn single_turns(&self, each: &Loop) -> Vec<String> {
-        let (group, mut turn, mut stores) =
-            (each.groups.group, self.clear_unused(each), Vec::new());
+    /// Runs the turn `turn`, with each of its items loaded and stored by itself.
+    fn single_turn(&self, each: &Loop) -> Vec<String> {
+        let (mut loads, mut stores) = (self.clear_unused(each), Vec::new());
         for (slice, ListOperand { operand, access, .. }) in each.lists() {
             let item = format!("item{operand}(slices, 0u, (*slices).len{operand}, turn");
             match access {
-                Access::Read => turn.push(format!("p{operand} = kw_clamped_{item});")),
-                Access::Update => turn.push(format!("p{operand} = kw_{item});")),
+                Access::Read => loads.push(format!("p{operand} = kw_clamped_{item});")),
+                Access::Update => loads.push(format!("p{operand} = kw_{item});")),
                 Access::Write => {}
             }
             if slice.adds() {
@@ -198,12 +197,13 @@ impl<D: Dialect> Code<'_, D> {
             }
             stores.extend(access.writes().then(|| format!("kw_set_{item}, p{operand});")));
         }
-        turn.extend(
-            [each.call_turn("turn", "&part", true)]
-                .into_iter()
-                .chain(stores)
-                .chain([format!("turn += {group}u;")]),
-        );
+        [loads, vec![each.call_turn("turn", "&part", true)], stores].concat()
+    }
+
+    /// A thread takes every `group`th turn.
+    fn single_turns(&self, each: &Loop) -> Vec<String> {
+        let group = each.groups.group;
+        let turn = [self.single_turn(each), vec![format!("turn += {group}u;")]].concat();
         let run = [
             vec![
                 "part = start;".into(),
@@ -228,7 +228,8 @@ impl<D: Dialect> Code<'_, D> {
         self.pack_of_turns(each);
         let (mut loads, mut runs) = (Vec::new(), Vec::new());
         for pack in 0..groups.packs {
-            let (at, is_within) = pack_position(groups, pack, "count");
+            let (at, is_within) =
+                pack_position(groups, pack, if groups.is_one_round { "count" } else { "end" });
             let (mut load, mut run) = (
                 Vec::new(),
                 vec![format!(
@@ -254,8 +255,8 @@ impl<D: Dialect> Code<'_, D> {
                     false => format!("kw_store_pack{operand}(slices, {at}, {data});"),
                 }));
             }
-            loads.extend(guarded(is_within.clone(), load));
-            runs.extend(guarded(is_within, run));
+            loads.extend(only_if(is_within.clone(), load));
+            runs.extend(only_if(is_within, run));
         }
 
         let names = (0..groups.packs).map(|pack| format!("data{pack}")).chain(["zeros".into()]);
@@ -272,118 +273,39 @@ impl<D: Dialect> Code<'_, D> {
             ];
             return [lines, when("count > 0u", round.concat())].concat();
         }
+        // The whole packs lie from `head` to `end`.
+        let width = groups.width;
+        lines.extend(["head", "end"].map(|name| D::variable(name, D::WORD)));
+        lines.extend([
+            format!("head = min(count, ({width}u - (*slices).shift) % {width}u);"),
+            format!("end = count - (count - head) % {width}u;"),
+            format!("rounds = (end - head + {}u) / {round}u;", round - 1),
+        ]);
+        lines.extend(groups.is_ragged().then(|| self.edge_turns(each)).into_iter().flatten());
         // A loop that goes back through the row begins with what the last one left in the caches.
         let is_backwards = groups.packed_loops[..number].iter().filter(|it| **it).count() % 2 == 1;
         let index = if is_backwards { "(rounds - 1u - done)" } else { "done" };
-        let start = vec![format!("first = {index} * {round}u + {own};"), "part = start;".into()];
-        lines.extend(when(
-            "count > 0u",
-            [format!("rounds = (count + (*slices).shift + {}u) / {round}u;", round - 1)],
-        ));
-        [
-            lines,
-            repeat(
-                "done < rounds",
-                [start, loads, runs, vec![each.merge_part(), "done += 1u;".into()]].concat(),
-            ),
-        ]
-        .concat()
+        let start =
+            vec![format!("first = head + {index} * {round}u + {own};"), "part = start;".into()];
+        let next = vec![each.merge_part(), "done += 1u;".into()];
+        [lines, repeat("done < rounds", [start, loads, runs, next].concat())].concat()
     }
 
-    /// Defines the function that runs the turns of one pack, and returns its items as they leave them.
-    fn pack_of_turns(&mut self, each: &Loop) {
-        let (width, ty) = (each.groups.width, format!("kw_Items{}", each.number));
-        let fields = each
-            .lists()
-            .map(|(_, list)| (format!("p{}", list.operand), D::words(pack_words(&list, width))));
-        self.text +=
-            &D::structure(&ty, &Vec::from_iter(fields.chain([("unused".into(), D::WORD.into())])));
-
-        let is_whole = matches!(each.groups.fit, Fit::Ragged | Fit::Shifted)
-            .then(|| is_whole(&each.len(), width));
-        let is_partial = is_whole.is_some();
-        let turns = if D::KEEPS_NAN && each.def.has_guards && !each.def.stores {
-            [guarded(is_whole, self.unguarded_attempt(each)), self.turns(each, is_partial, true)]
-                .concat()
-        } else {
-            let partial = is_whole
-                .iter()
-                .flat_map(|it| when(&format!("!({it})"), self.turns(each, true, true)));
-            [guarded(is_whole.clone(), self.turns(each, false, true)), partial.collect()].concat()
-        };
-        let body = [
-            self.item_variables(each),
-            vec![D::variable("data", &ty), "data = loaded;".into()],
-            turns,
-            vec!["result = data;".into()],
+    /// The turns before `head` and from `end` on.
+    fn edge_turns(&self, each: &Loop) -> Vec<String> {
+        let place = [
+            "turn = edge;".into(),
+            "if (edge >= head) { turn += end - head; }".into(),
+            "part = start;".into(),
         ];
-        let total = D::pointer(D::type_name(&each.def.totals));
-        let params = [
-            ("at", D::WORD),
-            ("loaded", &ty),
-            ("captures", D::type_name(&each.def.captures)),
-            ("total", &total),
-        ];
-        self.on_slices(&format!("kw_turns{}", each.number), &params, Some(&ty), body.concat());
-    }
-
-    /// Runs a whole pack without the chain rule's guards, which cost more than its products. It returns
-    /// unless that gives a NaN, and otherwise leaves everything as it was.
-    fn unguarded_attempt(&self, each: &Loop) -> Vec<String> {
-        let floats =
-            each.def.totals.placed().filter(|(_, leaf)| matches!(leaf.prim, Prim::F32 | Prim::F64));
+        let next = [each.merge_part(), format!("edge += {}u;", each.groups.group)];
+        let turn = [&place[..], &self.single_turn(each), &next].concat();
         let start = [
-            D::variable("probe", "float"),
-            D::variable("before", D::type_name(&each.def.totals)),
-            "before = *total;".into(),
+            D::variable("turn", D::WORD),
+            D::variable("edge", D::WORD),
+            "edge = (*slices).lane;".into(),
         ];
-        let end = ["*total = before;", "data = loaded;"].map(String::from);
-        let probes = floats.map(|(_, leaf)| format!("probe += (*total){};", leaf.path));
-        [
-            start.into(),
-            self.turns(each, false, false),
-            probes.collect(),
-            when("probe == probe", ["return data;".into()]),
-            end.into(),
-        ]
-        .concat()
-    }
-
-    /// The turns of a pack, which may be partly beyond the row. Unguarded ones add what they write to `probe`.
-    fn turns(&self, each: &Loop, is_partial: bool, is_guarded: bool) -> Vec<String> {
-        let width = each.groups.width;
-        let lanes = (0..width).flat_map(|lane| {
-            let (turn, mut before, mut after) =
-                (format!("at + {lane}u"), self.clear_unused(each), Vec::new());
-            for (slice, list) in each.lists() {
-                let item = format!("p{}", list.operand);
-                after.extend(
-                    (!is_guarded && list.access.writes()).then(|| format!("probe += {item};")),
-                );
-                if slice.adds() {
-                    after.extend(self.get(&list, &format!("old{}", list.operand), lane));
-                    after.push(format!("{item} += old{};", list.operand));
-                } else if list.access.reads() {
-                    before.extend(self.get(&list, &item, lane));
-                }
-                after.extend(
-                    list.access
-                        .writes()
-                        .then(|| self.put(&list, lane, width))
-                        .into_iter()
-                        .flatten(),
-                );
-            }
-            let is_within = format!("{turn} < {}", each.len());
-            before.extend(
-                D::assume(&is_within).filter(|_| !is_partial && each.groups.fit != Fit::Exact),
-            );
-            let call = guarded(
-                is_partial.then_some(is_within),
-                vec![each.call_turn(&turn, "total", is_guarded)],
-            );
-            [before, call, after].concat()
-        });
-        lanes.collect()
+        [self.item_variables(each), start.into(), repeat("edge < count - (end - head)", turn)]
+            .concat()
     }
 }

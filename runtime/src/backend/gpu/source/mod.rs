@@ -6,7 +6,7 @@
 //! - `kw_uniforms`, which gathers the arguments that are the same for a whole tensor;
 //! - `kw_load_pack`, then `kw_run_pack` to compute and store; `kw_*_one` do so for one element;
 //! - `kw_identity` and `kw_combine` on a `kw_Total`, and `kw_to_words` and `kw_from_words`;
-//! - for a row kernel, `kw_begin_group`, `kw_run_row` and `kw_end_group` instead of the packs;
+//! - for a row kernel, `kw_begin_group`, `kw_prefetch_row`, `kw_run_row` and `kw_end_group` instead;
 //! - for trees, `kw_identity_pack`, `kw_combine_packs` and `kw_store_tree` on a pack of lanes.
 
 mod codec;
@@ -15,6 +15,7 @@ mod loops;
 mod pack;
 mod slices;
 mod strided;
+mod turns;
 
 use std::marker::PhantomData;
 
@@ -42,8 +43,8 @@ pub trait Dialect {
     /// Statements that load `width` elements into `words`, from element `at` of `row`'s list.
     fn load(words: &str, list: usize, at: &str, size: usize, width: usize) -> Vec<String>;
     fn store(words: &str, list: usize, at: &str, size: usize, width: usize) -> Vec<String>;
-    /// A statement that has the cache fetch element `at` of `row`'s list, if the language has one.
-    fn prefetch(list: usize, at: &str, size: usize) -> Option<String>;
+    /// A statement that has the cache fetch `count` elements from `at`, if the language has one.
+    fn prefetch(list: usize, at: &str, count: &str, size: usize) -> Option<String>;
     /// A statement that tells the compiler of a condition that holds, if the language has one.
     fn assume(condition: &str) -> Option<String>;
     /// The length that is in this column of `row`.

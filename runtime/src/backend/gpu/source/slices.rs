@@ -5,7 +5,7 @@
 use super::codec::{decode, encode};
 use super::pack::place;
 use super::{Code, Dialect};
-use crate::backend::gpu::groups::{Fit, GroupPattern, SlicePattern};
+use crate::backend::gpu::groups::{GroupPattern, SlicePattern};
 use crate::backend::gpu::variant::ListOperand;
 use crate::kernel::TypeLayout;
 
@@ -163,7 +163,7 @@ impl<D: Dialect> Code<'_, D> {
         let access = |stores: bool| {
             let transfer = if stores { D::store } else { D::load };
             let whole = transfer(&pack, list.column, &slice.position("at"), size, width);
-            if matches!(groups.fit, Fit::Exact | Fit::WholePacks) {
+            if !groups.has_partial_packs() {
                 return whole;
             }
             let lanes = (0..width).flat_map(|lane| {

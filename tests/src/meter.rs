@@ -58,7 +58,7 @@ impl Meter {
             let before = device.stats().allocated_bytes;
             return work().map(|()| (device.stats().allocated_bytes - before) as usize);
         }
-        let Some(pool) = pool_of(device) else { return self.host_peak(work) };
+        let Some(pool) = testing::cuda_pool(device) else { return self.host_peak(work) };
         device.synchronize()?;
         let (most, mut zero) = (Attribute::CU_MEMPOOL_ATTR_USED_MEM_HIGH, 0_u64);
         // SAFETY: the pool is the GPU's own, and the attribute is a 64-bit count.
@@ -71,7 +71,7 @@ impl Meter {
 
 /// What a GPU's allocator has taken from the driver. It does not wait for the device.
 pub fn reserved_on(device: &Device) -> usize {
-    match pool_of(device) {
+    match testing::cuda_pool(device) {
         Some(pool) => count(pool, Attribute::CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT),
         None => testing::wgpu_reserved_bytes(device).unwrap_or(0) as usize,
     }
@@ -82,13 +82,6 @@ pub fn process_bytes(key: &str) -> Option<usize> {
     let status = std::fs::read_to_string("/proc/self/status").ok()?;
     let line = status.lines().find(|line| line.starts_with(key))?;
     Some(1024 * line.split_whitespace().nth(1)?.parse::<usize>().ok()?)
-}
-
-fn pool_of(device: &Device) -> Option<sys::CUmemoryPool> {
-    let (gpu, mut pool) = (device.cuda_stream().ok()?.context().cu_device(), std::ptr::null_mut());
-    // SAFETY: it writes one handle.
-    unsafe { sys::cuDeviceGetMemPool(&raw mut pool, gpu) }.result().unwrap();
-    Some(pool)
 }
 
 fn count(pool: sys::CUmemoryPool, attribute: Attribute) -> usize {

@@ -101,6 +101,11 @@ pub fn wgpu_with_binding_limit(bytes: u32) -> Result<Device> {
     Ok(Device::new("wgpu-limited", wgpu))
 }
 
+/// The pool that a CUDA device's buffers come from.
+pub fn cuda_pool(device: &Device) -> Option<cudarc::driver::sys::CUmemoryPool> {
+    device.backend_as::<cuda::Cuda>()?.pool()
+}
+
 /// What wgpu's allocator has taken from the driver, where it says.
 pub fn wgpu_reserved_bytes(device: &Device) -> Option<u64> {
     let driver = &device.backend_as::<Wgpu>()?.driver;

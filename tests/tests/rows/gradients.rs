@@ -173,7 +173,7 @@ fn zero_times_infinity_is_zero_in_rows_of_each_schedule() {
     }
 
     each_device(|device| {
-        for len in [64, 67, 40_008] {
+        for len in [64, 67, 30_008] {
             // Where `x` is 0 the root's slope is infinite, and the upstream is 0.
             let pattern = |there, elsewhere| {
                 Vec::from_iter(

@@ -8,19 +8,7 @@ KW_INLINE unsigned kw_lanes() {
     return ((1u << KW_GROUP % KW_WARP) - 1) << (threadIdx.x % KW_WARP / KW_GROUP * KW_GROUP);
 }
 
-// Has the second-level cache fetch these bytes, or the first 256 KiB of them.
-KW_INLINE void kw_prefetch(kw_Slices* slices, kw_Size address, kw_Size all) {
-    const unsigned bytes = min(all, 256ull << 10);
-#if __CUDA_ARCH__ >= 900
-    if (slices->lane == 0 && bytes >= 16) {
-        asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(address & ~15ull), "r"(bytes & ~15u));
-    }
-#else
-    for (unsigned at = slices->lane * 64; at < bytes; at += KW_GROUP * 64) {
-        asm volatile("prefetch.global.L2 [%0];" ::"l"(address + at));
-    }
-#endif
-}
+KW_INLINE void kw_prefetch(kw_Size address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
 
 KW_INLINE void kw_barrier(kw_Slices*) {
     if (KW_GROUP > KW_WARP) __syncthreads();

@@ -62,7 +62,12 @@ impl Cuda {
         self.stream.native()
     }
 
-    #[cfg(feature = "candle-cuda")]
+    #[cfg(feature = "__testing")]
+    pub fn pool(&self) -> Option<cudarc::driver::sys::CUmemoryPool> {
+        self.stream.pool().map(pool::Pool::handle)
+    }
+
+    #[allow(dead_code, reason = "only an optional feature calls it")]
     pub fn keep_default_pool(stream: &CudaStream) -> Result<()> {
         pool::keep_default_pool(stream.context()).map_err(failure)
     }

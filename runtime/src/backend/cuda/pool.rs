@@ -35,6 +35,11 @@ impl Pool {
         Ok(Some(pool))
     }
 
+    #[cfg(feature = "__testing")]
+    pub fn handle(&self) -> sys::CUmemoryPool {
+        self.0
+    }
+
     /// # Safety
     ///
     /// The stream is alive and on this pool's GPU, and the memory is written before it is read.
@@ -52,7 +57,6 @@ impl Drop for Pool {
 }
 
 /// Has the pool from which other libraries allocate on this GPU keep what they free.
-#[cfg(feature = "candle-cuda")]
 pub fn keep_default_pool(context: &CudaContext) -> Result<(), DriverError> {
     if !context.has_async_alloc() {
         return Ok(());

@@ -17,6 +17,7 @@ pub const GROUP_LIMITS: GroupLimits = GroupLimits {
     shared_group: WARP,
     largest_group: 1024,
     packs: 4,
+    words: 84,
     exchange_words: None,
 };
 
@@ -174,8 +175,8 @@ impl Dialect for CudaC {
         vec![format!("kw_Access<{bytes}>::store(row.address[{list}] + {at} * {size}, {words});")]
     }
 
-    fn prefetch(list: usize, at: &str, count: &str, size: usize) -> Option<String> {
-        Some(format!("kw_prefetch(slices, row.address[{list}] + {at} * {size}, {count} * {size});"))
+    fn prefetch(list: usize, at: &str, size: usize) -> Option<String> {
+        Some(format!("kw_prefetch(row.address[{list}] + {at} * {size});"))
     }
 
     fn assume(condition: &str) -> Option<String> {

@@ -102,6 +102,10 @@ impl Stream {
         &self.0.stream
     }
 
+    pub fn pool(&self) -> Option<&Pool> {
+        self.0.pool.as_ref()
+    }
+
     /// Calls the driver with the context current, after all earlier calls in the stream's order.
     pub fn call<T>(&self, call: impl FnOnce(sys::CUstream) -> Result<T, DriverError>) -> Result<T> {
         let context = self.native().context();
@@ -177,7 +181,7 @@ impl Stream {
         }
         // SAFETY: the stream is alive, and the memory is cleared or written before it is read.
         let address = self.call(|raw| unsafe {
-            match &self.0.pool {
+            match self.pool() {
                 Some(pool) => pool.allocate(bytes, raw),
                 None => result::malloc_sync(bytes),
             }
@@ -186,7 +190,7 @@ impl Stream {
             ErrorKind::OutOfMemory => Error::out_of_memory(bytes, "the GPU"),
             _ => error,
         })?;
-        let memory = Memory::new(address, bytes, self.0.pool.is_some(), self);
+        let memory = Memory::new(address, bytes, self.pool().is_some(), self);
         if contents == Contents::Zeros {
             // SAFETY: these are the bytes that were just allocated.
             self.call(|raw| unsafe { result::memset_d8_async(address, 0, bytes, raw) })?;

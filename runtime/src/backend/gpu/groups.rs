@@ -10,9 +10,8 @@ use crate::kernel::{Def, LoopDef};
 /// The widest load that one instruction makes.
 const VECTOR_BYTES: usize = 16;
 const WIDEST_PACK: usize = 8;
-/// The registers that a thread should spend on a row's packs, and the most that it may.
+/// The registers that a thread should spend on a row's packs.
 const WANTED_WORDS: usize = 56;
-const MOST_WORDS: usize = 84;
 /// The most registers that a whole group may spend on them.
 const MOST_GROUP_WORDS: usize = 48 << 10;
 /// A thread's packs in a row that is read once for each loop. With more, fewer threads hide the waits
@@ -30,6 +29,8 @@ pub struct GroupLimits {
     pub largest_group: usize,
     /// The packs that a thread may take in a round, each of which is a copy of the loop's body.
     pub packs: usize,
+    /// The most registers that a thread may spend on them.
+    pub words: usize,
     /// The words of memory through which a block's threads exchange values, if each needs a place there.
     pub exchange_words: Option<usize>,
 }
@@ -230,7 +231,7 @@ impl GroupPattern {
         let packs_in = |group: usize| all_packs.div_ceil(group).max(1);
         let fits = |&group: &usize| {
             packs_in(group) <= most_packs
-                && packs_in(group) * words <= MOST_WORDS.min(MOST_GROUP_WORDS / group)
+                && packs_in(group) * words <= limits.words.min(MOST_GROUP_WORDS / group)
         };
         // Half the threads are better if fewer of their packs lie beyond the row.
         let group = all_packs.div_ceil(wanted).next_power_of_two().min(largest);

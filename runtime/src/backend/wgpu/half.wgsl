@@ -7,9 +7,13 @@ fn kw_round_off(bits: u32, shift: u32) -> u32 {
     return (bits + (1u << (shift - 1u)) - 1u + ((bits >> shift) & 1u)) >> shift;
 }
 
-fn kw_encode_bf16(value: f32) -> u32 {
-    return select(kw_round_off(bitcast<u32>(value), 16u), 0x7fc0u, kw_holds_nan(value));
+// The nearest bf16 is in the upper half of the result.
+fn kw_round_to_bf16(value: f32) -> u32 {
+    let bits = bitcast<u32>(value);
+    return select(bits + 0x7fffu + ((bits >> 16u) & 1u), 0x7fc00000u, kw_holds_nan(value));
 }
+
+fn kw_encode_bf16(value: f32) -> u32 { return kw_round_to_bf16(value) >> 16u; }
 
 fn kw_encode_f16(value: f32) -> u32 {
     let size = bitcast<u32>(value) & 0x7fffffffu;
@@ -40,7 +44,9 @@ fn kw_encode_two_f16(low: f32, high: f32) -> u32 {
 
 fn kw_decode_bf16(bits: u32) -> f32 { return bitcast<f32>(bits << 16u); }
 
-fn kw_encode_two_bf16(low: f32, high: f32) -> u32 { return kw_encode_bf16(low) | (kw_encode_bf16(high) << 16u); }
+fn kw_encode_two_bf16(low: f32, high: f32) -> u32 {
+    return kw_encode_bf16(low) | (kw_round_to_bf16(high) & 0xffff0000u);
+}
 
 fn kw_decode_bf16truncated(bits: u32) -> f32 { return kw_decode_bf16(bits); }
 

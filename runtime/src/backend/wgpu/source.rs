@@ -80,7 +80,14 @@ impl Quirks {
         // A few words are kept for `kw_any`. A software adapter is slow to compile copies.
         let (exchange_words, packs) =
             (Some(self.workgroup_bytes / 4 - 16), if self.is_software { 1 } else { 4 });
-        GroupLimits { block: 256, shared_group: 256, largest_group: 256, packs, exchange_words }
+        GroupLimits {
+            block: 256,
+            shared_group: 256,
+            largest_group: 256,
+            packs,
+            words: 56,
+            exchange_words,
+        }
     }
 
     pub fn geometry(self, variant: &Variant, unit: AccessUnit) -> Geometry {
@@ -330,7 +337,7 @@ impl Dialect for Wgsl {
         fours.chain(ones).collect()
     }
 
-    fn prefetch(_: usize, _: &str, _: &str, _: usize) -> Option<String> {
+    fn prefetch(_: usize, _: &str, _: usize) -> Option<String> {
         None
     }
 

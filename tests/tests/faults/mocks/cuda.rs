@@ -25,7 +25,7 @@ macro_rules! functions {
 functions! {
     cuInit cuCtxGetCurrent cuCtxSetCurrent cuStreamCreate cuStreamDestroy_v2 cuDevicePrimaryCtxRetain
     cuDevicePrimaryCtxRelease_v2 cuEventCreate cuEventRecord cuEventDestroy_v2 cuMemFreeAsync
-    cuThreadExchangeStreamCaptureMode
+    cuThreadExchangeStreamCaptureMode cuMemPoolCreate cuMemPoolSetAttribute cuMemPoolDestroy
 }
 
 functions! {
@@ -38,7 +38,7 @@ functions! {
         0
     }
     cuStreamIsCapturing(_stream: usize, status: &mut i32) { *status = 0; 0 }
-    cuMemAllocAsync(address: &mut *mut u8, len: usize) { *address = vec![0; len].leak().as_mut_ptr(); 0 }
+    cuMemAllocFromPoolAsync(address: &mut *mut u8, len: usize) { *address = vec![0; len].leak().as_mut_ptr(); 0 }
     cuMemcpyHtoDAsync_v2(to: usize, from: usize, len: usize) { QUEUED.lock().unwrap().push((to, from, len)); 0 }
     cuMemcpyDtoHAsync_v2(to: usize, from: usize, len: usize) { QUEUED.lock().unwrap().push((to, from, len)); 0 }
     cuEventQuery() { if QUEUED.lock().unwrap().is_empty() { 0 } else { NOT_READY } }

@@ -54,7 +54,7 @@ impl<D: Dialect> Code<'_, D> {
             begin,
         );
         self.run_row(groups, &slices);
-        self.prefetch_row(&slices);
+        self.prefetch_row(groups, &slices);
         let end = self.transfer(groups, &sums, |_| true, true);
         self.on_slices("kw_end_group", &[], None, end);
     }
@@ -115,20 +115,28 @@ impl<D: Dialect> Code<'_, D> {
         );
     }
 
-    /// Defines the function that has the cache fetch the packed inputs of the row `at`.
-    fn prefetch_row(&mut self, slices: &[Slice]) {
-        let packed = slices.iter().filter(|Slice { pattern, .. }| {
-            pattern.is_packed && !pattern.is_strided && !pattern.is_chunked
+    /// Defines the function that has the cache fetch what the row `at` will load into registers.
+    fn prefetch_row(&mut self, groups: &GroupPattern, slices: &[Slice]) {
+        let kept = slices.iter().filter(|Slice { pattern, .. }| {
+            groups.has_sums && pattern.is_in_registers && !pattern.is_strided
         });
-        let inputs = packed
+        let inputs = kept
             .filter_map(|slice| slice.list)
             .filter(|list| !list.access.writes() && list.pack_access == PackAccess::Packed);
-        let mut body =
-            Vec::from_iter(inputs.filter_map(|ListOperand { operand, column, format, .. }| {
-                let [at, count] = ["data.offsets.p", "uniforms.items"]
-                    .map(|it| format!("kw_Size({it}{operand})"));
-                D::prefetch(column, &at, &count, format.size())
-            }));
+        let fetches = inputs.flat_map(|ListOperand { operand, column, format, .. }| {
+            (0..groups.packs).filter_map(move |pack| {
+                let item =
+                    format!("((*slices).lane + {}u) * {}u", pack * groups.group, groups.width);
+                let fetch = D::prefetch(
+                    column,
+                    &format!("kw_Size(data.offsets.p{operand} + {item})"),
+                    format.size(),
+                )?;
+                let is_within = format!("{item} < uniforms.items{operand}");
+                Some(only_if((groups.fit != Fit::Exact).then_some(is_within), vec![fetch]))
+            })
+        });
+        let mut body = Vec::from_iter(fetches.flatten());
         if !body.is_empty() {
             body.splice(..0, self.locate_row());
         }

@@ -43,8 +43,8 @@ pub trait Dialect {
     /// Statements that load `width` elements into `words`, from element `at` of `row`'s list.
     fn load(words: &str, list: usize, at: &str, size: usize, width: usize) -> Vec<String>;
     fn store(words: &str, list: usize, at: &str, size: usize, width: usize) -> Vec<String>;
-    /// A statement that has the cache fetch `count` elements from `at`, if the language has one.
-    fn prefetch(list: usize, at: &str, count: &str, size: usize) -> Option<String>;
+    /// A statement that has the cache fetch the pack at element `at`, if the language has one.
+    fn prefetch(list: usize, at: &str, size: usize) -> Option<String>;
     /// A statement that tells the compiler of a condition that holds, if the language has one.
     fn assume(condition: &str) -> Option<String>;
     /// The length that is in this column of `row`.

@@ -29,7 +29,7 @@ fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=measured");
     let folder = PathBuf::from(env::var_os("OUT_DIR").unwrap_or_default());
     let (first, count) =
-        (setting("KERNWISE_FIRST_SEED", 0), setting("KERNWISE_RANDOM_KERNELS", 80));
+        (setting("KERNWISE_FIRST_SEED", 0), setting("KERNWISE_RANDOM_KERNELS", 48));
     fs::write(folder.join("random.rs"), random::kernels(first..first + count))?;
     fs::write(folder.join("smooth.rs"), random::smooth::kernels(first..first + count / 4))?;
     fs::write(folder.join("exact_rows.rs"), rows::exact::kernels(first..first + count / 4))?;

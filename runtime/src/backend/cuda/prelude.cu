@@ -35,7 +35,13 @@ template <int BYTES> struct kw_Access {
         return memory.words;
     }
     static KW_INLINE void store(kw_Size address, kw_Words<BYTES / 4> words) {
-        *kw_global<Memory>(address) = Memory{words};
+        // Left to itself, the compiler splits the store if a branch lies between the words, as in a square root.
+        if constexpr (BYTES == 16) {
+            asm volatile("st.global.v4.u32 [%0], {%1, %2, %3, %4};"
+                         ::"l"(address), "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3]) : "memory");
+        } else {
+            *kw_global<Memory>(address) = Memory{words};
+        }
     }
 };
 

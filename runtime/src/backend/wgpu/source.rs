@@ -77,11 +77,12 @@ pub struct Quirks {
 
 impl Quirks {
     pub fn group_limits(self) -> GroupLimits {
+        // Barriers are the whole workgroup's, so few rows share one.
         // A few words are kept for `kw_any`. A software adapter is slow to compile copies.
         let (exchange_words, packs) =
             (Some(self.workgroup_bytes / 4 - 16), if self.is_software { 1 } else { 4 });
         GroupLimits {
-            block: 256,
+            block: 32,
             shared_group: 256,
             largest_group: 256,
             packs,

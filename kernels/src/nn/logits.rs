@@ -1,5 +1,7 @@
 //! Layers that take a row of logits. Each subtracts the largest, so that no exponential overflows.
 
+#![allow(clippy::needless_range_loop, reason = "an index reads as the formula does")]
+
 use kernwise::{Float, Unordered, detach, kernel};
 
 /// `exp(x) / Σ exp(x)`. A row that is all −∞ gives NaN, as in PyTorch.

@@ -82,7 +82,7 @@ fn backward_refuses_an_output_that_is_read_beyond_what_was_written() {
     #[kernel(grad)]
     fn scaled(y: &mut [f32], x: &[f32], factor: f32) {
         for i in 0..x.len() {
-            y[i] = x[i];
+            y[i] = 2.0 * x[i];
         }
         y.iter_mut().for_each(|v| *v *= factor);
     }
@@ -90,5 +90,5 @@ fn backward_refuses_an_output_that_is_read_beyond_what_was_written() {
     let (mut dx, x) = ([0.0_f32; 2], [1.0_f32; 2]);
     assert_refused(scaled::backward(&mut dx, Unused, &x, 3.0, &[1.0_f32; 4]), &["`x` has 2 items"]);
     scaled::backward(&mut dx, Unused, &x, 3.0, &[1.0_f32; 2]).unwrap();
-    assert_eq!(dx, [3.0; 2]);
+    assert_eq!(dx, [6.0; 2]);
 }

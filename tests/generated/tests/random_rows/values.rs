@@ -6,12 +6,13 @@ use kernwise_tests::placement::Placement;
 
 use crate::positions;
 
+type Row = fn(&mut [f32], &[f32], &[f32], u32, f32) -> f32;
 type Launch =
     fn(ShapedMut<f32>, Shaped<f32>, View<f32>, &Buffer<u32>, &Buffer<f32>) -> Result<Buffer<f32>>;
 
 struct Case {
     name: &'static str,
-    rust: fn(&mut [f32], &[f32], &[f32], u32, f32) -> f32,
+    rust: Row,
     launch: Launch,
     loops: fn() -> &'static [Loop],
 }

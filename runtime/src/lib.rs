@@ -45,6 +45,7 @@ mod launch;
 mod tensor;
 
 pub use base::{Error, ErrorKind, Float, Holds, Max, Min, Result, Stats, Storage, Sum, Value};
+pub use base::{f8e4m3, f8e5m2};
 /// The version of cudarc that [`Device::from_cuda`] takes.
 #[cfg(feature = "cuda")]
 pub use cudarc;

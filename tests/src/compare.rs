@@ -2,7 +2,7 @@
 
 use std::fmt::Debug;
 
-use kernwise::{ErrorKind, Result, bf16, f16};
+use kernwise::{ErrorKind, Result, bf16, f8e4m3, f8e5m2, f16};
 
 /// Equality of bits, but for a NaN's sign and payload, which no back end promises.
 pub trait Same: Copy + Debug {
@@ -22,6 +22,7 @@ macro_rules! same {
 }
 
 same!(f32, f64, f16, bf16: |a, b| a.to_bits() == b.to_bits() || (a.is_nan() && b.is_nan()));
+same!(f8e4m3, f8e5m2: |a, b| a.to_f32().same(b.to_f32()));
 same!(u8, u16, u32, u64, i8, i16, i32, i64, bool: |a, b| a == b);
 
 /// Panics at the first element that differs.

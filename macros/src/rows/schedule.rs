@@ -231,7 +231,8 @@ pub fn swept(stmt: &StmtKind, slice: usize) -> Option<(LocalId, &For)> {
     Some((*local, each))
 }
 
-/// Also has a slice that is read back round each value as it is stored, as memory would.
+/// Also has a slice that is read back round each value as it is stored, as memory would. A back end does
+/// that itself for what a sweep leaves, so a turn need only round what it reads again.
 fn slice_use(out: &mut IrBuilder, body: &mut Block, slice: usize, is_written: bool) -> ParamUse {
     let usage = Usage::of(body, &|stmt| match swept(stmt, slice) {
         Some((item, each)) => Usage::of_local(&each.body, item),
@@ -253,9 +254,13 @@ fn slice_use(out: &mut IrBuilder, body: &mut Block, slice: usize, is_written: bo
         stmt.loads(slice) || read.into_iter().any(|it| it.reads(&|it| items.contains(&it)))
     };
     let is_read_back = reads_after_writing(body, &reads, &writes, &mut false);
+    let reread = sweeps
+        .iter()
+        .filter(|(_, each)| reads_after_writing(&each.body, &reads, &writes, &mut false));
+    let reread = edit::Locals::from_iter(reread.map(|(item, _)| *item));
     edit::walk_mut(body, &mut |stmt| {
         if is_read_back
-            && writes(stmt)
+            && (stmt.stores() == Some(slice) || stmt.assigns().iter().any(|it| reread.contains(it)))
             && let StmtKind::Assign(_, value) = stmt
         {
             let (zero, ty) = (out.word(0), out.type_of(value));

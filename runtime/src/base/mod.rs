@@ -3,6 +3,7 @@
 mod error;
 mod fieldwise;
 mod float;
+mod fp8;
 mod layout;
 mod stats;
 mod storage;
@@ -14,6 +15,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use error::{Error, ErrorKind, Result};
 pub use fieldwise::{ByField, Fieldwise, Max, Min, Sum};
 pub use float::{Absent, Float};
+pub use fp8::{f8e4m3, f8e5m2};
 pub(crate) use layout::{Layout, element_count};
 pub use stats::Stats;
 pub(crate) use stats::{Counter, Counters};

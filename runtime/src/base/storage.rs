@@ -3,7 +3,7 @@
 use bytemuck::{NoUninit, Pod};
 use half::{bf16, f16};
 
-use super::Value;
+use super::{Value, f8e4m3, f8e5m2};
 
 /// How the elements of a tensor lie in memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -13,6 +13,8 @@ pub enum Format {
     Bf16,
     /// bf16 that is written as an f32's upper half, for a kernel that does its own rounding.
     Bf16Truncated,
+    F8E4M3,
+    F8E5M2,
     U32,
     U16,
     U8,
@@ -35,7 +37,7 @@ impl Format {
     /// The format of the type that a kernel computes with.
     pub(crate) fn computed(self) -> Self {
         match self {
-            Self::F16 | Self::Bf16 | Self::Bf16Truncated => Self::F32,
+            Self::F16 | Self::Bf16 | Self::Bf16Truncated | Self::F8E4M3 | Self::F8E5M2 => Self::F32,
             Self::U16 | Self::U8 => Self::U32,
             Self::I16 | Self::I8 => Self::I32,
             whole => whole,
@@ -49,7 +51,7 @@ impl Format {
             Self::F64 | Self::U64 | Self::I64 => 8,
             Self::F32 | Self::U32 | Self::I32 => 4,
             Self::F16 | Self::Bf16 | Self::Bf16Truncated | Self::U16 | Self::I16 => 2,
-            Self::U8 | Self::I8 | Self::Bool => 1,
+            Self::F8E4M3 | Self::F8E5M2 | Self::U8 | Self::I8 | Self::Bool => 1,
             Self::Words(count) => 4 * count as usize,
         }
     }
@@ -73,13 +75,14 @@ pub trait Storage: sealed::Element {
 ///
 /// | a kernel's | is stored as | and rounded |
 /// | --- | --- | --- |
-/// | `f32` | `f32`, [`f16`](struct@f16), [`bf16`] | to nearest, ties to even; overflow gives infinity |
+/// | `f32` | `f32`, [`f16`](struct@f16), [`bf16`], [`f8e5m2`] | to nearest, ties to even; overflow gives infinity |
+/// | `f32` | [`f8e4m3`] | likewise, but overflow gives ±448 |
 /// | `u32` | `u32`, `u16`, `u8` | by `as`, which keeps the low bits |
 /// | `i32` | `i32`, `i16`, `i8` | likewise |
 /// | `bool`, `f64`, `u64`, `i64` | itself | |
 #[diagnostic::on_unimplemented(
     message = "a buffer of `{Self}` cannot hold a kernel's `{V}`",
-    note = "`f32` is stored as f32, f16 or bf16; `u32` as u32, u16 or u8; `i32` as i32, i16 or i8"
+    note = "`f32` is stored as f32, f16, bf16 or an 8-bit float; `u32` as u32, u16 or u8; `i32` as i32, i16 or i8"
 )]
 pub trait Holds<V>: Storage + sealed::Holds<V> {}
 
@@ -121,6 +124,8 @@ storage! {
     f32: F32 holds f32;
     f16: F16 holds f32;
     bf16: Bf16 holds f32;
+    f8e4m3: F8E4M3 holds f32;
+    f8e5m2: F8E5M2 holds f32;
     u32: U32 holds u32;
     u16: U16 holds u32;
     u8: U8 holds u32;

@@ -24,6 +24,10 @@ pub(crate) struct SliceAxis {
     pub stride: isize,
     /// The operand whose length it has. That is another for a slice that is `Unused`.
     pub as_long_as: usize,
+    /// The first slice that is as long as it in every row.
+    pub like: usize,
+    /// Whether it has no tensor and yet is read after it is written, so that a GPU keeps it in registers.
+    pub is_scratch: bool,
     /// Whether its last row ends early, where its tensor does.
     pub is_chunked: bool,
     /// Whether the kernel overwrites every item before it reads any.
@@ -63,6 +67,13 @@ impl Rows {
 }
 
 impl<'a> Plan<'a> {
+    /// Whether an operand is scratch. One that was given a new tensor after planning no longer is.
+    pub fn is_scratch(&self, operand: usize) -> bool {
+        let axis = self.rows().and_then(|rows| rows.slices[operand]);
+        axis.is_some_and(|axis| axis.is_scratch)
+            && matches!(self.operands[operand], Operand::Unused)
+    }
+
     pub fn rows(&self) -> Option<&'a Rows> {
         if let super::Mode::Rows(rows) = self.mode { Some(rows) } else { None }
     }

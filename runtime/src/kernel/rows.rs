@@ -47,6 +47,13 @@ pub struct LoopDef {
     pub guards: usize,
 }
 
+impl LoopDef {
+    /// The slices whose items or lengths it takes.
+    pub(crate) fn slices(&self) -> impl Iterator<Item = usize> {
+        self.items.iter().map(|(slice, _)| *slice).chain(self.bounds.iter().copied())
+    }
+}
+
 /// A check of lengths that the kernel would fail in every row.
 pub struct LengthFault {
     /// The slice that a loop would run beyond. `None` for an assertion or a range.

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use half::f16;
 
-use crate::base::{Format, Value, round_to_bf16};
+use crate::base::{Format, Value, f8e4m3, f8e5m2, round_to_bf16};
 
 /// The turns of a parallel loop that each have their own share of its totals.
 pub const LANES: usize = 64;
@@ -13,10 +13,12 @@ pub const LANES: usize = 64;
 const RUN: usize = 32 * LANES;
 
 /// The formats that round what is stored. A [`RowShape`] has an index into these.
-const NARROW: [Format; 7] = [
+const NARROW: [Format; 9] = [
     Format::F16,
     Format::Bf16,
     Format::Bf16Truncated,
+    Format::F8E4M3,
+    Format::F8E5M2,
     Format::U16,
     Format::U8,
     Format::I16,
@@ -34,6 +36,7 @@ pub struct RowShape {
 }
 
 impl RowShape {
+    /// A `format` has the kernel round what it stores.
     pub(crate) fn new(len: usize, is_shared: bool, format: Option<Format>) -> Self {
         let format = NARROW.iter().position(|it| Some(*it) == format).unwrap_or(NARROW.len());
         Self {
@@ -146,16 +149,23 @@ impl<V: Value> Slice<&mut [u32], V> {
         &mut found[..count]
     }
 
+    /// Also rounds the items, if the kernel will read them again.
     #[inline(always)]
-    pub fn put_back(&mut self, first: usize, spare: &[u32]) {
+    pub fn put_back(&mut self, turns: Range<usize>, spare: &[u32]) {
         if !spare.is_empty() {
-            self.words
-                .iter_mut()
-                .skip(first * V::WORDS)
-                .zip(spare)
-                .for_each(|(to, from)| *to = *from);
+            let words = self.words.iter_mut().skip(turns.start * V::WORDS);
+            words.zip(spare).for_each(|(to, from)| *to = *from);
+        }
+        if (self.format as usize) < NARROW.len() {
+            round_all(self.words, turns, self.rounding());
         }
     }
+}
+
+/// It is apart, so that each loop does not hold a copy for every format.
+#[inline(never)]
+fn round_all(words: &mut [u32], items: Range<usize>, rounding: Rounding) {
+    words.iter_mut().take(items.end).skip(items.start).for_each(|word| *word = rounding.of(*word));
 }
 
 /// What a trip through a slice's own memory does to a value. A loop can use it while it holds the items.
@@ -172,6 +182,8 @@ impl Rounding {
             Some(Format::F16) => f16::from_f32_const(f32::from_bits(word)).to_f32_const().to_bits(),
             Some(Format::Bf16) => u32::from(round_to_bf16(f32::from_bits(word))) << 16,
             Some(Format::Bf16Truncated) => word & 0xffff_0000,
+            Some(Format::F8E4M3) => f8e4m3::from_f32(f32::from_bits(word)).to_f32().to_bits(),
+            Some(Format::F8E5M2) => f8e5m2::from_f32(f32::from_bits(word)).to_f32().to_bits(),
             Some(Format::U16) => word & 0xffff,
             Some(Format::U8) => word & 0xff,
             Some(Format::I16) => word as i16 as u32,
@@ -220,13 +232,17 @@ pub fn blocks(run: Range<usize>) -> Pieces<LANES> {
     Pieces(run)
 }
 
-/// Combines all lanes into the first. `merge(half)` combines each lane below `half` with the one that
-/// far above it. Each call has a constant, which lets it be a few vector instructions.
+/// Combines the lanes that a `run` of turns has used into the first. `merge(half)` combines each lane below
+/// `half` with the one that far above it. Each call has a constant, which lets it be a few vector instructions.
 #[inline(always)]
-pub fn halve(mut merge: impl FnMut(usize)) {
+pub fn halve(run: Range<usize>, mut merge: impl FnMut(usize)) {
     const { assert!(LANES == 64) };
-    merge(32);
-    merge(16);
+    if run.len() > 32 {
+        merge(32);
+    }
+    if run.len() > 16 {
+        merge(16);
+    }
     merge(8);
     merge(4);
     merge(2);

@@ -55,6 +55,8 @@ pub struct WrappingIndex;
 
 /// Stands in for a tensor that a launch does without: it reads as zero, and what the kernel writes
 /// to it is dropped. It costs no memory traffic. `None` does the same, for a choice at run time.
+///
+/// For a short slice that a kernel writes and then reads, it is scratch that lasts for one row.
 #[derive(Clone, Copy, Debug)]
 pub struct Unused;
 
@@ -141,7 +143,12 @@ impl ArgumentKind<'_> {
     }
 
     pub fn bound(&self) -> Option<&BoundRegions<'_>> {
-        if let Self::Tensors(Regions::Bound(list)) = self { Some(list) } else { None }
+        match self {
+            Self::Tensors(Regions::Bound(list)) | Self::Chunks(Regions::Bound(list), _) => {
+                Some(list)
+            }
+            _ => None,
+        }
     }
 
     pub fn chunk_len(&self) -> Option<usize> {

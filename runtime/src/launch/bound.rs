@@ -8,7 +8,7 @@ use super::ArgumentKind;
 use super::check::NamedArgument;
 use crate::backend;
 use crate::base::lock;
-use crate::device::{Device, Prepared, Region, Summary};
+use crate::device::{IndexSpace, Prepared, Region, Rows, Summary};
 use crate::kernel::Entry;
 
 /// The launches that one list remembers. Each may hold a table on the device.
@@ -28,13 +28,20 @@ pub(crate) struct BoundRegions<'a> {
 struct CheckedLaunch {
     kernel: Entry,
     arguments: Vec<ArgumentKey>,
-    prepared: Arc<Prepared>,
+    known: Arc<KnownLaunch>,
+}
+
+/// What the first run of a launch worked out.
+pub(super) struct KnownLaunch {
+    pub prepared: Prepared,
+    /// For a launch in chunks, its space, its slices, and the number of rows in each tensor.
+    pub chunks: Option<(IndexSpace, Rows, Arc<[usize]>)>,
 }
 
 /// All that the checks of the lists, or a back end's program and tables, depend on in an argument.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum ArgumentKey {
-    List { id: u64 },
+    List { id: u64, chunk_len: Option<usize> },
     PerTensor,
     Scalar,
     Host,
@@ -45,7 +52,7 @@ enum ArgumentKey {
 fn key(arg: &NamedArgument) -> Option<ArgumentKey> {
     Some(match *arg.kind {
         ArgumentKind::Tensors(_) | ArgumentKind::Shaped(..) | ArgumentKind::Chunks(..) => {
-            ArgumentKey::List { id: arg.kind.bound()?.id }
+            ArgumentKey::List { id: arg.kind.bound()?.id, chunk_len: arg.kind.chunk_len() }
         }
         ArgumentKind::PerTensor(_) => ArgumentKey::PerTensor,
         ArgumentKind::Scalar(value) if value.device() != backend::host() => ArgumentKey::Scalar,
@@ -74,7 +81,7 @@ impl<'a> BoundRegions<'a> {
     }
 
     /// The launch's state, if it has passed its checks before.
-    pub(super) fn find(&self, kernel: Entry, args: &[NamedArgument]) -> Option<Arc<Prepared>> {
+    pub(super) fn find(&self, kernel: Entry, args: &[NamedArgument]) -> Option<Arc<KnownLaunch>> {
         let mut launches = lock(&self.launches);
         // The keys' number counts too: `map_into` has one more than the same kernel's `reduce`.
         let keys = args.iter().filter_map(key);
@@ -82,9 +89,9 @@ impl<'a> BoundRegions<'a> {
             launch.kernel == kernel && launch.arguments.iter().copied().eq(keys.clone())
         })?;
         let launch = launches.remove(index)?;
-        let prepared = launch.prepared.clone();
+        let known = launch.known.clone();
         launches.push_front(launch);
-        Some(prepared)
+        Some(known)
     }
 
     /// Records that a launch has passed its checks.
@@ -92,13 +99,12 @@ impl<'a> BoundRegions<'a> {
         &self,
         kernel: Entry,
         args: &[NamedArgument],
-        device: &Device,
-    ) -> Arc<Prepared> {
-        let (arguments, prepared) =
-            (args.iter().filter_map(key).collect(), Arc::new(Prepared::new(device)));
+        known: KnownLaunch,
+    ) -> Arc<KnownLaunch> {
+        let (arguments, known) = (args.iter().filter_map(key).collect(), Arc::new(known));
         let mut launches = lock(&self.launches);
-        launches.push_front(CheckedLaunch { kernel, arguments, prepared: prepared.clone() });
+        launches.push_front(CheckedLaunch { kernel, arguments, known: known.clone() });
         launches.truncate(MOST_LAUNCHES);
-        prepared
+        known
     }
 }

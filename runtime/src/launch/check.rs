@@ -1,6 +1,7 @@
 //! Whether a launch's arguments fit together, and what to say when they do not.
 
-use std::borrow::Cow;
+use std::ops::Deref;
+use std::sync::Arc;
 
 use super::ArgumentKind;
 use super::broadcast::ReducedOutputs;
@@ -28,6 +29,23 @@ pub(super) enum Domain {
     Scalar,
     Tensors,
     Elements,
+}
+
+/// The positions in each tensor. A launch on bound lists copies none of them.
+pub(super) enum Lens<'a> {
+    Bound(&'a [usize]),
+    Counted(Arc<[usize]>),
+}
+
+impl Deref for Lens<'_> {
+    type Target = [usize];
+
+    fn deref(&self) -> &[usize] {
+        match self {
+            Self::Bound(lens) => lens,
+            Self::Counted(lens) => lens,
+        }
+    }
 }
 
 impl ArgumentKind<'_> {
@@ -59,10 +77,10 @@ pub(super) fn count(number: usize, noun: &str) -> String {
 /// `counted` those already.
 pub(super) fn extent<'a>(
     args: &[NamedArgument<'a>],
-    counted: Option<Vec<usize>>,
+    counted: Option<Arc<[usize]>>,
     reduced: ReducedOutputs,
     lists_are_checked: bool,
-) -> Result<(Domain, Cow<'a, [usize]>)> {
+) -> Result<(Domain, Lens<'a>)> {
     let finest = args.iter().rev().max_by_key(|arg| arg.kind.domain());
     let Some((lead, domain)) = finest.and_then(|arg| Some((arg, arg.kind.domain()?))) else {
         return Err(Error::invalid(
@@ -71,10 +89,10 @@ pub(super) fn extent<'a>(
         ));
     };
     let is_counted = counted.is_some();
-    let lens: Cow<[usize]> = match (counted, lead.kind.bound()) {
-        (Some(lens), _) => lens.into(),
-        (None, Some(list)) => list.lens[..].into(),
-        (None, None) => lead.kind.regions().iter().map(Region::len).collect(),
+    let lens = match (counted, lead.kind.bound()) {
+        (Some(lens), _) => Lens::Counted(lens),
+        (None, Some(list)) => Lens::Bound(&list.lens),
+        (None, None) => Lens::Counted(lead.kind.regions().iter().map(Region::len).collect()),
     };
     for arg in args {
         let (name, leader) = (arg.name, lead.name);

@@ -4,7 +4,7 @@ use super::ArgumentKind;
 use super::broadcast::{LastAxes, ReducedOutputs};
 use super::check::{NamedArgument, count};
 use crate::base::{Error, Result};
-use crate::device::{IndexSpace, Strides};
+use crate::device::{IndexSpace, Region, Strides};
 
 /// The space of one tensor's rows, and the number of rows in each tensor. `lead` is in chunks.
 pub(super) fn space(
@@ -56,10 +56,19 @@ fn rows(arg: &NamedArgument) -> Result<Vec<usize>> {
 }
 
 fn same_rows(arg: &NamedArgument, lead: &NamedArgument, expected: &[usize]) -> Result<()> {
-    let own = rows(arg)?;
-    if matches!(arg.kind, ArgumentKind::Index { .. }) || own == expected {
+    // This spares a long list a division for each tensor.
+    let (len, regions) = (arg.kind.chunk_len().unwrap_or(1), arg.kind.regions());
+    let fits = |(region, &rows): (&Region, &usize)| {
+        rows.checked_mul(len)
+            .and_then(|room| room.checked_sub(region.len()))
+            .is_some_and(|spare| spare < len)
+    };
+    if matches!(arg.kind, ArgumentKind::Index { .. })
+        || (regions.len() == expected.len() && regions.iter().zip(expected).all(fits))
+    {
         return Ok(());
     }
+    let own = rows(arg)?;
     let noun = if arg.is_slice { "chunk" } else { "element" };
     Err(Error::invalid(match own.iter().zip(expected).position(|(a, b)| a != b) {
         Some(at) if own.len() == expected.len() => format!(

@@ -3,8 +3,9 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use super::bound::KnownLaunch;
 use super::broadcast::{self, ReducedOutputs};
-use super::check::{self, Domain, NamedArgument};
+use super::check::{self, Domain, Lens, NamedArgument};
 use super::{Argument, ArgumentKind, BoundRegions, chunks, rows, signature};
 use crate::base::Result;
 use crate::device::{
@@ -19,13 +20,13 @@ pub(crate) struct Planner<'a> {
     pub device: &'a Device,
     pub(super) domain: Domain,
     pub(super) operands: Vec<Operand<'a>>,
-    pub(super) lens: Cow<'a, [usize]>,
+    pub(super) lens: Lens<'a>,
     /// What the tensors broadcast to, if any has a shape.
     pub(super) space: Option<IndexSpace>,
     /// The slices of a row kernel, which always has a space too.
     pub(super) rows: Option<Rows>,
     summary: Summary<'a>,
-    prepared: Option<Arc<Prepared>>,
+    known: Option<Arc<KnownLaunch>>,
 }
 
 impl<'a> Planner<'a> {
@@ -45,22 +46,30 @@ impl<'a> Planner<'a> {
         let args = Vec::from_iter(args);
         let has_rows = kernel.def().rows.is_some();
         let has_shapes = args.iter().any(|arg| arg.kind.is_shaped());
-        let (space, last_axes, counted) =
-            match args.iter().find(|arg| has_rows && arg.kind.chunk_len().is_some()) {
-                Some(lead) => {
-                    chunks::space(&args, lead, reduced).map(|it| (Some(it.0), it.1, Some(it.2)))?
-                }
-                None if has_shapes || has_rows => {
-                    let (space, last_axes) = broadcast::space(&args, reduced)?;
-                    let positions = space.shape.iter().product();
-                    (Some(space), last_axes, Some(vec![positions]))
-                }
-                None => Default::default(),
-            };
+        let chunked = args.iter().find(|arg| has_rows && arg.kind.chunk_len().is_some());
         // Bound lists that have passed their checks once are not gone through again.
-        let cache = BoundRegions::newest(&args).filter(|_| !has_rows);
+        let cache = BoundRegions::newest(&args)
+            .filter(|_| !has_rows || (chunked.is_some() && reduced == ReducedOutputs::None));
         let known = cache.and_then(|cache| cache.find(kernel, &args));
-        let (domain, lens) = check::extent(&args, counted, reduced, known.is_some())?;
+        let known_chunks = known.as_ref().and_then(|known| known.chunks.clone());
+        let (mut rows, mut last_axes) = (None, Vec::new());
+        let (space, counted) = if let Some((space, known_rows, lens)) = known_chunks {
+            rows = Some(known_rows);
+            Some((space, lens))
+        } else if let Some(lead) = chunked {
+            let (space, axes, lens) = chunks::space(&args, lead, reduced)?;
+            last_axes = axes;
+            Some((space, lens.into()))
+        } else if has_shapes || has_rows {
+            let (space, axes) = broadcast::space(&args, reduced)?;
+            last_axes = axes;
+            let positions = space.shape.iter().product();
+            Some((space, [positions].into()))
+        } else {
+            None
+        }
+        .unzip();
+        let (domain, lens) = check::extent(&args, counted.clone(), reduced, known.is_some())?;
         let device = check::device(&args)?;
         let summary = args.iter().fold(Summary::default(), |all, arg| all.merge(arg.summary));
         if summary.has_borrows && known.is_none() {
@@ -68,11 +77,16 @@ impl<'a> Planner<'a> {
         }
         let operands = args.iter().map(|arg| operand(arg.kind, domain, device));
         let operands = operands.collect::<Result<Vec<_>>>()?;
-        let rows = has_rows
-            .then(|| rows::slices(kernel.def(), (&args, &operands), &last_axes, reduced, &lens));
-        let rows = rows.transpose()?;
-        let prepared = known.or_else(|| Some(cache?.insert(kernel, &args, device)));
-        Ok(Self { kernel, device, domain, operands, lens, space, rows, summary, prepared })
+        if has_rows && rows.is_none() {
+            rows =
+                Some(rows::slices(kernel.def(), (&args, &operands), &last_axes, reduced, &lens)?);
+        }
+        let remember = |cache: &BoundRegions| {
+            let chunks = counted.and_then(|lens| Some((space.clone()?, rows.clone()?, lens)));
+            cache.insert(kernel, &args, KnownLaunch { prepared: Prepared::new(device), chunks })
+        };
+        let known = known.or_else(|| cache.map(remember));
+        Ok(Self { kernel, device, domain, operands, lens, space, rows, summary, known })
     }
 
     /// The shape of the launch, unless it is over lists or values.
@@ -120,13 +134,13 @@ impl<'a> Planner<'a> {
         self.operands.resize(count, Operand::Unused);
         self.operands[operand] = Operand::List(out.kind.regions());
         let summary = self.summary.merge(Summary::of(out.kind.regions()));
-        Self { summary, prepared: None, ..self }
+        Self { summary, known: None, ..self }
     }
 
     /// The plan for one pass, with these operands in place of the planner's own and no strides.
     pub(super) fn pass<'p>(&'p self, operands: Vec<Operand<'p>>, mode: Mode<'p>) -> Plan<'p> {
         let Self { kernel, device, ref lens, summary, .. } = *self;
-        let prepared = self.prepared.as_deref();
+        let prepared = self.known.as_ref().map(|known| &known.prepared);
         Plan { kernel, device, mode, operands, lens, strides: None, summary, prepared }
     }
 
@@ -146,12 +160,14 @@ impl<'a> Planner<'a> {
     }
 
     /// Runs the kernel, and combines its results into a `Scalar` or a `PerTensor`.
-    pub(super) fn reduce(self, combiner: &Combiner, out: &Argument) -> Result<()> {
+    pub(super) fn reduce(mut self, combiner: &Combiner, out: &Argument) -> Result<()> {
         let result = &self.kernel.def().result;
         signature::output(self.kernel.def(), out)?;
         signature::combiner(combiner, result)?;
         let (given, (out, each)) = (out, check::totals(&self, &out.kind)?);
         if let (Some(rows), Some(space), false) = (&self.rows, &self.space, self.lens.is_empty()) {
+            // The rows' results go to new memory on each run, so no table can be kept.
+            self.known = None;
             return rows::reduce(&self, rows, space, combiner, given);
         }
         let into = |out| Mode::Reduce(ListReduction { combiner, each, out });

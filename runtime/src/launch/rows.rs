@@ -8,8 +8,11 @@ use super::planner::Planner;
 use super::{Argument, ArgumentKind};
 use crate::base::{Error, Format, Result};
 use crate::device::{Allocation, Contents, IndexSpace, MOST_ITEMS, Mode, Operand, Plan, Rows};
-use crate::device::{SliceAxis, Strides};
-use crate::kernel::{Access, Combiner, Def, LengthFault};
+use crate::device::{Region, SliceAxis, Strides};
+use crate::kernel::{Access, Combiner, Def, LengthFault, LoopDef};
+
+/// The most items in a slice that is `Unused` and yet read back.
+const MOST_SCRATCH_ITEMS: usize = 256;
 
 /// Gives every slice its axis, and checks the lengths. `lens` has the rows of each tensor.
 pub(super) fn slices(
@@ -38,12 +41,17 @@ pub(super) fn slices(
             len,
             stride,
             as_long_as,
+            like: operand,
+            // A gradient is read back only to be added to, so nothing needs what is dropped.
+            is_scratch: !has_tensor(&operand)
+                && def.slice(operand).is_some_and(|it| it.is_read_back && !it.is_summable),
             is_chunked,
             is_filled: false,
             is_summed: false,
         })
     });
     let mut rows = Rows { slices: slices.collect(), span: 1, parts: 1 };
+    find_alike(&mut rows, operands);
     if let Some((operand, axis)) = rows.axes().find(|(_, axis)| axis.len > MOST_ITEMS) {
         return Err(Error::invalid(format!(
             "`{}` has rows of {}, and a slice holds at most {MOST_ITEMS}; give it a shape with shorter ones",
@@ -53,13 +61,16 @@ pub(super) fn slices(
 
     let mut is_filled =
         Vec::from_iter((0..args.len()).map(|at| def.operand(at).1 == Access::Write));
-    let mut known = Vec::new();
+    let (mut known, distinct) = (
+        Vec::new(),
+        Vec::from_iter(rows.axes().filter(|(at, axis)| axis.like == *at).map(|it| it.0)),
+    );
     // Only the last row of a tensor can differ from the first.
     for (tensor, &count) in lens.iter().enumerate().filter(|(_, count)| **count > 0) {
         for row in [0, count - 1] {
-            let lens = (0..args.len()).map(|at| rows.len_in(operands, at, tensor, row) as u32);
-            if !lens.clone().eq(known.iter().copied()) {
-                known = lens.collect();
+            let len = |at| rows.len_in(operands, at, tensor, row) as u32;
+            if known.is_empty() || distinct.iter().any(|&at| known[at] != len(at)) {
+                known = (0..args.len()).map(len).collect();
                 check_lengths(def, &known)?;
                 for (at, slice) in (0..args.len()).filter_map(|at| Some((at, def.slice(at)?))) {
                     is_filled[at] &= slice.filled_by.iter().all(|&bound| known[bound] >= known[at]);
@@ -71,6 +82,34 @@ pub(super) fn slices(
         axis.iter_mut().for_each(|axis| axis.is_filled = is_filled);
     }
     Ok(rows)
+}
+
+/// Sets each slice's `like`.
+fn find_alike(rows: &mut Rows, operands: &[Operand]) {
+    let lens = |axis: SliceAxis| operands[axis.as_long_as].regions().iter().map(Region::len);
+    for operand in 0..rows.slices.len() {
+        let Some(own) = rows.slices[operand] else { continue };
+        let is_alike = |&(_, other): &(usize, SliceAxis)| {
+            (own.len, own.is_chunked) == (other.len, other.is_chunked)
+                && (!own.is_chunked
+                    || own.as_long_as == other.as_long_as
+                    || lens(own).eq(lens(other)))
+        };
+        let like = rows.axes().find(is_alike).map_or(operand, |(first, _)| first);
+        rows.slices[operand] = Some(SliceAxis { like, ..own });
+    }
+}
+
+/// Whether each of a GPU's threads would come back to just its own few items of the scratch `operand`.
+fn fits_registers(def: &Def, rows: &Rows, operand: usize) -> bool {
+    let (loops, like) = (def.rows.map_or(&[][..], |rows| rows.parallel), |at: usize| {
+        rows.slices[at].map(|axis| axis.like)
+    });
+    rows.slices[operand].is_some_and(|axis| axis.len <= MOST_SCRATCH_ITEMS)
+        && rows.span == 1
+        && def.slice(operand).is_some_and(|slice| !slice.is_indexed)
+        && loops.iter().all(|each| each.items.is_empty() || !each.bounds.is_empty())
+        && loops.iter().flat_map(LoopDef::slices).all(|at| like(at) == like(operand))
 }
 
 fn check_lengths(def: &'static Def, lens: &[u32]) -> Result<()> {
@@ -121,15 +160,12 @@ pub(super) fn long_axes(space: &IndexSpace) -> Vec<usize> {
 
 pub(super) fn run_plan(plan: Plan) -> Result<()> {
     let def = plan.kernel.def();
-    let is_lost = |at: &usize| {
-        matches!(plan.operands[*at], Operand::Unused)
-            && def.slice(*at).is_some_and(|it| it.is_read_back)
-    };
     let mut written = (0..plan.operands.len()).filter(|&at| def.operand(at).1.writes());
-    let is_gradient = |at: &usize| def.slice(*at).is_some_and(|it| it.is_summable);
-    if let Some(lost) = written.clone().filter(|at| !is_gradient(at)).find(is_lost) {
+    let fits = |at: usize| plan.rows().is_some_and(|rows| fits_registers(def, rows, at));
+    if let Some(lost) = written.clone().find(|&at| plan.is_scratch(at) && !fits(at)) {
         return Err(Error::invalid(format!(
-            "the kernel reads `{}` after writing it, so that cannot be `Unused`; pass a tensor",
+            "the kernel reads `{}` after writing it, so that cannot be `Unused` unless it is used only \
+             in parallel loops over slices of one length, at most {MOST_SCRATCH_ITEMS}; pass a tensor",
             def.params[lost].name
         )));
     }

@@ -13,7 +13,8 @@ use crate::launch::{Argument, BoundRegions, Input, Output};
 /// If all of a launch's tensors are in bound lists, its first run checks them and builds its table,
 /// and the lists keep both. Host values, [`Scalar`](crate::Scalar)s and
 /// [`PerTensor`](crate::PerTensor)s may differ from run to run. On a GPU, later runs do no host work
-/// for each tensor, except in a graph capture or `record_wgpu` and to lock candle's tensors.
+/// for each tensor, except in a graph capture or `record_wgpu`, to lock candle's tensors, and to
+/// reduce the results of [`chunks`](crate::chunks).
 /// A list remembers only its latest launches, and prepares an older one again.
 ///
 /// ```
@@ -42,9 +43,18 @@ pub struct BoundList<'a, V> {
 }
 
 /// Like [`BoundList`], but exclusive, so that a kernel can write to its tensors.
-pub struct BoundListMut<'a, V> {
-    list: BoundRegions<'a>,
-    value: PhantomData<V>,
+pub struct BoundListMut<'a, V>(BoundList<'a, V>);
+
+impl<'a, V> From<Vec<View<'a, V>>> for BoundList<'a, V> {
+    fn from(views: Vec<View<'a, V>>) -> Self {
+        Self { list: BoundRegions::new(View::peel_vec(views)), value: PhantomData }
+    }
+}
+
+impl<'a, V> From<Vec<ViewMut<'a, V>>> for BoundListMut<'a, V> {
+    fn from(views: Vec<ViewMut<'a, V>>) -> Self {
+        Self(BoundList { list: BoundRegions::new(ViewMut::peel_vec(views)), value: PhantomData })
+    }
 }
 
 macro_rules! shared_methods {
@@ -52,7 +62,7 @@ macro_rules! shared_methods {
         impl<V> $bound<'_, V> {
             /// The number of tensors.
             pub fn len(&self) -> usize {
-                self.list.regions.len()
+                self.bound().regions.len()
             }
 
             /// Whether there are no tensors.
@@ -64,12 +74,6 @@ macro_rules! shared_methods {
         impl<'a, V> FromIterator<$view<'a, V>> for $bound<'a, V> {
             fn from_iter<I: IntoIterator<Item = $view<'a, V>>>(views: I) -> Self {
                 Vec::from_iter(views).into()
-            }
-        }
-
-        impl<'a, V> From<Vec<$view<'a, V>>> for $bound<'a, V> {
-            fn from(views: Vec<$view<'a, V>>) -> Self {
-                Self { list: BoundRegions::new($view::peel_vec(views)), value: PhantomData }
             }
         }
 
@@ -91,17 +95,35 @@ impl<'a, V> BoundList<'a, V> {
     pub fn get(&self, index: usize) -> Option<View<'a, V>> {
         self.list.regions.get(index).copied().map(View::new)
     }
+
+    fn bound(&self) -> &BoundRegions<'_> {
+        &self.list
+    }
 }
 
 impl<V> BoundListMut<'_, V> {
+    /// Lends the whole list for reading.
+    pub fn as_list(&self) -> &BoundList<'_, V> {
+        &self.0
+    }
+
     /// Lends the tensor at `index` for reading, or gives `None` beyond the end.
     pub fn get(&self, index: usize) -> Option<View<'_, V>> {
-        self.list.regions.get(index).copied().map(View::new)
+        self.as_list().get(index)
     }
 
     /// Lends the tensor at `index` for writing, or gives `None` beyond the end.
     pub fn get_mut(&mut self, index: usize) -> Option<ViewMut<'_, V>> {
-        self.list.regions.get(index).copied().map(ViewMut::new)
+        self.bound().regions.get(index).copied().map(ViewMut::new)
+    }
+
+    /// Lends all the tensors for writing.
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = ViewMut<'_, V>> {
+        self.bound().regions.iter().copied().map(ViewMut::new)
+    }
+
+    fn bound(&self) -> &BoundRegions<'_> {
+        &self.0.list
     }
 }
 
@@ -110,14 +132,14 @@ macro_rules! inputs {
         #[diagnostic::do_not_recommend]
         impl<V> Input<V> for $ty {
             fn input(&self) -> Argument<'_> {
-                Argument::of_bound(&self.list)
+                Argument::of_bound(self.bound())
             }
         }
 
         #[diagnostic::do_not_recommend]
         impl<V> Tensors<V> for $ty {
             fn views(&self) -> Vec<View<'_, V>> {
-                self.list.regions.iter().copied().map(View::new).collect()
+                self.bound().regions.iter().copied().map(View::new).collect()
             }
         }
     )*};
@@ -128,13 +150,13 @@ inputs!(&BoundList<'_, V>, &BoundListMut<'_, V>, &mut BoundListMut<'_, V>);
 #[diagnostic::do_not_recommend]
 impl<V> Output<V> for &mut BoundListMut<'_, V> {
     fn output(&mut self) -> Argument<'_> {
-        Argument::of_bound(&self.list).exclusive()
+        Argument::of_bound(self.bound()).exclusive()
     }
 }
 
 #[diagnostic::do_not_recommend]
 impl<V> TensorsMut<V> for &mut BoundListMut<'_, V> {
     fn views_mut(&mut self) -> Vec<ViewMut<'_, V>> {
-        self.list.regions.iter().copied().map(ViewMut::new).collect()
+        self.iter_mut().collect()
     }
 }

@@ -4,7 +4,7 @@ use bytemuck::TransparentWrapper;
 use half::{bf16, f16};
 
 use super::{Borrowed, BorrowedMut, Buffer, View, ViewMut};
-use crate::base::Holds;
+use crate::base::{Holds, f8e4m3, f8e5m2};
 use crate::launch::Argument;
 
 /// What a list can hold.
@@ -146,7 +146,7 @@ macro_rules! elements {
 }
 
 elements! {
-    f32: f32 f16 bf16;
+    f32: f32 f16 bf16 f8e4m3 f8e5m2;
     u32: u32 u16 u8;
     i32: i32 i16 i8;
     f64: f64;

@@ -109,6 +109,11 @@ impl<V> ViewMut<'_, V> {
     pub fn slice_mut(&mut self, range: impl RangeBounds<usize>) -> Result<ViewMut<'_, V>> {
         self.region.slice(range).map(ViewMut::new)
     }
+
+    /// Cuts the view in two, before the element `mid`, so that one list can hold both parts.
+    pub fn split_at(self, mid: usize) -> Result<(Self, Self)> {
+        Ok((Self::new(self.region.slice(..mid)?), Self::new(self.region.slice(mid..)?)))
+    }
 }
 
 impl ViewMut<'_, f32> {

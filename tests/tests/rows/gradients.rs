@@ -289,3 +289,19 @@ fn a_scan_takes_a_backward_kernel_by_hand() {
         Ok(())
     });
 }
+
+#[test]
+fn a_gradient_that_is_added_to_twice_may_be_unused() {
+    #[kernel(grad)]
+    fn stencil(y: &mut [f32], x: &[f32], w: f32) {
+        for i in 1..x.len() {
+            y[i] = w * (x[i] + x[i - 1]);
+        }
+    }
+    each_device(|device| {
+        let (x, mut dw) = (device.upload(&[1.0_f32; 300])?, device.zeros::<f32>(1)?);
+        stencil::backward(kernwise::Unused, &mut dw, &x, 2.0, &x)?;
+        assert_eq!(dw.to_vec()?, [598.0]);
+        Ok(())
+    });
+}

@@ -1,6 +1,6 @@
 //! Rows in memory that is strided, misaligned, narrow, or cut into chunks.
 
-use kernwise::{Buffer, Sum, Unused, chunks, kernel};
+use kernwise::{BoundList, BoundListMut, Buffer, Sum, Unused, chunks, kernel};
 use kernwise::{bf16, f16};
 use kernwise_tests::placement::Placement;
 use kernwise_tests::{assert_same, each_device, each_real_device};
@@ -133,5 +133,49 @@ fn a_reduction_along_axes_gives_a_buffer_for_each_field() {
             moments::reduce_axes(Sum, &[1], x.shaped(&[2, 2])?)?;
         assert_eq!((squares.to_vec()?, counts.to_vec()?), (vec![5.0, 25.0], vec![0, 2]));
         Ok(())
+    });
+}
+
+#[test]
+fn bound_chunks_run_again_with_scratch() {
+    /// Only some items of the scratch are written, so the others must read as zero in every row.
+    #[kernel]
+    fn add_shortfall(y: &mut [f32], x: &[f32], squares: &mut [f32]) {
+        for i in 0..x.len() {
+            if x[i] > 0.0 {
+                squares[i] = x[i] * x[i];
+            }
+        }
+        let total: f32 = squares.iter().sum();
+        for i in 0..x.len() {
+            y[i] += total - squares[i];
+        }
+    }
+    each_device(|device| {
+        // CUDA gives a group several rows only in a long launch.
+        let longest = if device.name().starts_with("cuda") { 40_000_003 } else { 700 };
+        let data = [longest, 0, 19].map(|len| integers(len, 1));
+        let x = data.iter().map(|x| device.upload(x)).collect::<kernwise::Result<Vec<_>>>()?;
+        let mut y = data
+            .iter()
+            .map(|x| device.zeros::<f32>(x.len()))
+            .collect::<kernwise::Result<Vec<_>>>()?;
+        let mut expected = data.clone().map(|x| vec![0.0; x.len()]);
+        let inputs: BoundList<f32> = x.iter().map(Buffer::view).collect();
+        let mut outputs: BoundListMut<f32> = y.iter_mut().map(Buffer::view_mut).collect();
+        for len in [16, 200, 16] {
+            add_shortfall::launch(chunks(&mut outputs, len), chunks(&inputs, len), Unused)?;
+            for (y, x) in expected
+                .iter_mut()
+                .zip(&data)
+                .flat_map(|(y, x)| y.chunks_mut(len).zip(x.chunks(len)))
+            {
+                add_shortfall(y, x, &mut [0.0; 200][..x.len()]);
+            }
+        }
+        drop(outputs);
+        y.iter()
+            .zip(expected)
+            .try_for_each(|(y, expected)| y.to_vec().map(|y| assert_same(&y, &expected)))
     });
 }

@@ -13,6 +13,14 @@ fn normalized(y: &mut [f32], x: &[f32]) -> f32 {
     y.iter().sum()
 }
 
+#[kernel]
+fn reversed(y: &mut [f32], scratch: &mut [f32]) {
+    scratch.copy_from_slice(y);
+    for i in 0..y.len() {
+        y[i] = scratch[y.len() - 1 - i];
+    }
+}
+
 #[test]
 fn lengths_that_cannot_fit_are_refused() {
     each_device(|device| {
@@ -27,7 +35,11 @@ fn lengths_that_cannot_fit_are_refused() {
         assert_refused(rms_norm::launch(&mut y, rows()?, &w, 0.0), &["`y`"]);
         assert_refused(rms_norm::launch(y.shaped_mut(&[2, 6])?, rows()?, &w, 0.0), &["`y`"]);
         assert_refused(normalized::map::<f32>(&mut y, &w), &["mistakes.rs"]);
-        assert_refused(normalized::map::<f32>(Unused, &w), &["cannot be `Unused`"]);
+        assert_refused(
+            normalized::map::<f32>(Unused, &device.zeros::<f32>(257)?),
+            &["cannot be `Unused`"],
+        );
+        assert_refused(reversed::launch(&mut y, Unused), &["`scratch`", "cannot be `Unused`"]);
         assert_refused(normalized::map::<f32>(y.chunks_mut(0), x.chunks(0)), &["chunks of 0"]);
         assert_refused(normalized::map::<f32>(y.chunks_mut(4), x.chunks(3)), &["`y`", "`x`"]);
         assert_eq!(y.to_vec()?, [7.0; 12]);

@@ -1,7 +1,8 @@
-//! Conversions to and from each storage type, against the `half` crate and `as`.
+//! Conversions to and from each storage type, against the `half` crate, PyTorch and `as`.
 
-use kernwise::{Holds, bf16, f16, kernel};
+use kernwise::{Holds, bf16, f8e4m3, f8e5m2, f16, kernel};
 use kernwise_tests::{Same, assert_same, each_device};
+use safetensors::SafeTensors;
 
 #[kernel]
 fn copy(x: f32) -> f32 {
@@ -41,6 +42,43 @@ fn every_bf16() {
     let mut wide = around(all.iter().map(|x| x.to_f32()));
     wide.extend([f32::MAX, f32::from_bits(0x7f80_0001), f32::from_bits(u32::MAX)]);
     assert_converts(&wide, bf16::from_f32);
+}
+
+#[test]
+fn every_fp8() {
+    #[kernel]
+    fn store_and_read(narrow: &mut [f32], wide: &mut [f32]) {
+        narrow.copy_from_slice(wide);
+        wide.copy_from_slice(narrow);
+    }
+
+    fn check<S: Holds<f32> + Same + Into<f32>>(
+        name: &str,
+        from_bits: fn(u8) -> S,
+        round: fn(f32) -> S,
+    ) {
+        let file =
+            SafeTensors::deserialize(include_bytes!("../../fixtures/fp8.safetensors")).unwrap();
+        let bytes = |part| file.tensor(&format!("{name}.{part}")).unwrap().data();
+        let [values, inputs] =
+            ["values", "inputs"].map(|part| bytemuck::pod_collect_to_vec::<_, f32>(bytes(part)));
+        let all = Vec::from_iter((0..=u8::MAX).map(from_bits));
+        assert_same(&Vec::from_iter(all.iter().map(|&x| x.into())), &values);
+        assert_converts(&all, S::into);
+        let rounded = Vec::from_iter(bytes("rounded").iter().copied().map(from_bits));
+        assert_same(&Vec::from_iter(inputs.iter().copied().map(round)), &rounded);
+        assert_converts(&inputs, round);
+        each_device(|device| {
+            let (mut narrow, mut wide) =
+                (device.zeros::<S>(inputs.len() + 1)?, device.upload(&inputs)?);
+            store_and_read::launch(narrow.slice_mut(1..)?, &mut wide)?;
+            assert_same(&narrow.to_vec()?[1..], &rounded);
+            assert_same(&wide.to_vec()?, &Vec::from_iter(rounded.iter().map(|&x| x.into())));
+            Ok(())
+        });
+    }
+    check("e4m3", f8e4m3::from_bits, f8e4m3::from_f32);
+    check("e5m2", f8e5m2::from_bits, f8e5m2::from_f32);
 }
 
 #[test]

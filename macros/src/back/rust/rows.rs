@@ -67,8 +67,8 @@ impl Printer<'_> {
             for #run in #runtime::runs(#count) {
                 let (#(#lanes,)*) = #first;
                 #(let mut #lanes = [#lanes; #runtime::LANES];)*
-                for #turns in #runtime::blocks(#run) { #block }
-                #runtime::halve(#[inline(always)] |#half| {
+                for #turns in #runtime::blocks(#run.clone()) { #block }
+                #runtime::halve(#run, #[inline(always)] |#half| {
                     for #lane in 0..#half {
                         #load_totals
                         #(let #others = #lanes[#lane + #half];)*
@@ -105,7 +105,7 @@ impl Printer<'_> {
             loads.extend(quote!(let mut #item = <#ty as #runtime::Value>::load(#words, 1, #lane);));
             if !is_read_only {
                 stores.extend(quote!(#runtime::Value::store(#item, #words, 1, #lane);));
-                after.extend(quote!(#slice.put_back(#turns.start, &#spare);));
+                after.extend(quote!(#slice.put_back(#turns.clone(), &#spare);));
             }
         }
         let (turn, body) = (local(each.turn), self.block(&each.body));

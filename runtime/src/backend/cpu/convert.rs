@@ -8,7 +8,7 @@ use half::slice::HalfFloatSliceExt;
 use multiversion::multiversion;
 
 use super::memory::CACHE_LINE;
-use crate::base::{Format, round_to_bf16};
+use crate::base::{Format, f8e4m3, f8e5m2, round_to_bf16};
 use crate::kernel::{TILE, TypeLayout};
 
 /// The words of a column. See `Value::load` for the layout.
@@ -110,6 +110,8 @@ pub fn widen(format: Format, bytes: &[u8], column: &mut [u32]) {
         Format::Bf16 | Format::Bf16Truncated => {
             each(bytes, column, |bits: u16| u32::from(bits) << 16)
         }
+        Format::F8E4M3 => each(bytes, column, f8e4m3::to_f32),
+        Format::F8E5M2 => each(bytes, column, f8e5m2::to_f32),
         Format::U16 => each(bytes, column, |x: u16| u32::from(x)),
         Format::U8 | Format::Bool => each(bytes, column, |x: u8| u32::from(x)),
         Format::I16 => each(bytes, column, |x: i16| i32::from(x)),
@@ -127,6 +129,8 @@ pub fn narrow(format: Format, column: &[u32], bytes: &mut [u8]) {
         }
         Format::Bf16 => each(column, bytes, round_to_bf16),
         Format::Bf16Truncated => each(column, bytes, |word: u32| (word >> 16) as u16),
+        Format::F8E4M3 => each(column, bytes, f8e4m3::from_f32),
+        Format::F8E5M2 => each(column, bytes, f8e5m2::from_f32),
         Format::U16 | Format::I16 => each(column, bytes, |word: u32| word as u16),
         Format::U8 | Format::I8 => each(column, bytes, |word: u32| word as u8),
         // Any other byte would be an invalid `bool` in the caller's slice.

@@ -101,7 +101,9 @@ impl<'a> SliceColumn<'a> {
     pub fn load(&mut self, tile: Chunk, group: usize) -> (Column<'_>, RowShape) {
         let (place, format) =
             (self.place(tile, group), self.region(tile.tensor).map(|it| it.format()));
-        let shape = RowShape::new(place.len, place.rows == 1, format);
+        let is_read_back =
+            self.plan.kernel.def().slice(self.operand).is_some_and(|it| it.is_read_back);
+        let shape = RowShape::new(place.len, place.rows == 1, format.filter(|_| is_read_back));
         if let Some(region) = self.in_place(place) {
             // SAFETY: an item that is written is in no other operand, and these rows are ours alone.
             let column = unsafe {

@@ -11,7 +11,7 @@ use super::nvrtc::Nvrtc;
 use super::source::{self, Launch, Row};
 use super::stream::Stream;
 use super::workspace::{Table, Workspace};
-use crate::backend::gpu::{self, Geometry, Variant, Variants};
+use crate::backend::gpu::{self, Geometry, GroupPattern, Variant, Variants};
 use crate::base::{Error, Result};
 use crate::device::{Device, ListReduction, Operand, Plan};
 
@@ -19,6 +19,10 @@ use crate::device::{Device, ListReduction, Operand, Plan};
 const PARAMETER_BYTES: usize = 4096;
 /// A table's columns before its addresses: the first blocks, and the fields of a [`Row`].
 const FIXED_COLUMNS: usize = 1 + Row::FIELDS.len();
+
+/// A launch in chunks gives a block several rounds only if it still fills the GPU this many times.
+const LEAST_WAVES: usize = 4;
+const MOST_ROUNDS_OF_CHUNKS: usize = 8;
 
 pub struct Launcher {
     stream: Stream,
@@ -132,7 +136,7 @@ impl Launcher {
         let Launches { groups, first_rows, chunks } = launches;
         let (variants, lens) = (Variants::of_plan(plan, source::GROUP_LIMITS), plan.lens);
         let (reduces, columns) = (plan.reduction().is_some(), FIXED_COLUMNS + columns(plan));
-        let elements = if reduces { lens.iter().sum() } else { 0 };
+        let elements = if reduces || plan.rows().is_some() { lens.iter().sum() } else { 0 };
         // One tensor can be cut to fill the GPU just once. A list's chunks are uneven.
         let blocks = self.resident_blocks * lens.len().min(2);
         let mut start = 0;
@@ -140,7 +144,11 @@ impl Launcher {
             let runs = variants.runs(lens.len()).filter(|run| run.0 == index);
             let (compiled, rows) =
                 (self.compile(variant, plan.device)?, runs.map(|run| run.1.len()).sum());
-            let rounds = compiled.geometry.rounds(elements, reduces, blocks);
+            let rounds = match variant.groups().is_some_and(GroupPattern::is_in_chunks) {
+                true => (elements / (compiled.geometry.round() * blocks * LEAST_WAVES))
+                    .clamp(1, MOST_ROUNDS_OF_CHUNKS),
+                false => compiled.geometry.rounds(elements, reduces, blocks),
+            };
             groups.push(Group { compiled, rounds, start, rows, filled: 0, blocks: 0, table: None });
             start += rows * columns;
         }

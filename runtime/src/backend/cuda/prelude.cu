@@ -53,11 +53,14 @@ template <class Memory> struct kw_NarrowAccess {
 template <> struct kw_Access<1> : kw_NarrowAccess<unsigned char> {};
 template <> struct kw_Access<2> : kw_NarrowAccess<unsigned short> {};
 
+// A byte moves in one instruction, which the compiler does not find from shifts and masks.
 KW_INLINE unsigned kw_bits(unsigned word, unsigned shift, unsigned bits) {
+    if (bits == 8) return __byte_perm(word, 0, 0x4440 + shift / 8);
     return word >> shift & 0xffffffffu >> (32 - bits);
 }
 
 KW_INLINE unsigned kw_with_bits(unsigned word, unsigned value, unsigned shift, unsigned bits) {
+    if (bits == 8) return __byte_perm(word, value, 0x3210 + ((4 - shift / 8) << shift / 2));
     const unsigned mask = 0xffffffffu >> (32 - bits) << shift;
     return (word & ~mask) | (value << shift & mask);
 }

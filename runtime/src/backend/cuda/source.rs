@@ -86,7 +86,9 @@ pub fn program(variant: &Variant) -> Result<String> {
     ];
     let exchange_words = gpu::exchanged_words(variant.def());
     let of_groups = variant.groups().into_iter().flat_map(|it| it.constants(exchange_words));
-    let of_groups = of_groups.chain(variant.groups().map(|it| ("LEAST_BLOCKS", least_blocks(it))));
+    let of_groups = of_groups.chain(variant.groups().into_iter().flat_map(|it| {
+        [("LEAST_BLOCKS", least_blocks(it)), ("IN_CHUNKS", it.is_in_chunks().into())]
+    }));
     let of_trees =
         variant.tree().into_iter().flat_map(|it| [("TREE", it), ("TURNS", geometry.turns)]);
     let constants = constants.into_iter().chain(of_groups).chain(of_trees);
@@ -98,6 +100,9 @@ pub fn program(variant: &Variant) -> Result<String> {
     let records = declare::<CudaC>("kw_Row", Row::FIELDS, &[("address[KW_LISTS]", "kw_Size")])
         + &declare::<CudaC>("kw_Launch", Launch::FIELDS, &tail);
     text += &include_str!("prelude.cu").replace("$records$", &records);
+    if variant.has_fp8() {
+        text += include_str!("fp8.cu");
+    }
     text += include_str!("table.cu");
     text += &gpu::generate::<CudaC>(variant, geometry)
         .replace(gpu::GROUP_FUNCTIONS, include_str!("group.cu"));
@@ -116,8 +121,14 @@ pub fn program(variant: &Variant) -> Result<String> {
 /// decoded copies of the packs, and leave too few threads to hide the waits between loops.
 fn least_blocks(groups: &GroupPattern) -> usize {
     const REGISTERS: usize = 64 << 10;
-    let each = if groups.kept_words <= 56 { 128 } else { 168 };
-    if groups.has_sums { (REGISTERS / each / groups.block).max(1) } else { 0 }
+    let has_scratch = groups.slices.iter().flatten().any(|slice| slice.is_scratch);
+    let each = match groups.kept_words {
+        ..=gpu::WANTED_WORDS if groups.has_sums => 128,
+        _ if groups.has_sums => 168,
+        ..=gpu::WANTED_WORDS if has_scratch => 80,
+        _ => return 0,
+    };
+    (REGISTERS / each / groups.block).max(1)
 }
 
 /// The length of `kw_Launch::arguments`: not 0, and whole 64-bit words.

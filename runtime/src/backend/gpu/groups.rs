@@ -11,7 +11,7 @@ use crate::kernel::{Def, LoopDef};
 const VECTOR_BYTES: usize = 16;
 const WIDEST_PACK: usize = 8;
 /// The registers that a thread should spend on a row's packs.
-const WANTED_WORDS: usize = 56;
+pub const WANTED_WORDS: usize = 56;
 /// The most registers that a whole group may spend on them.
 const MOST_GROUP_WORDS: usize = 48 << 10;
 /// A thread's packs in a row that is read once for each loop. With more, fewer threads hide the waits
@@ -77,6 +77,8 @@ pub struct SlicePattern {
     /// Whether a packed loop takes its items or its length.
     pub is_packed: bool,
     pub is_in_registers: bool,
+    /// Whether it is nowhere else.
+    pub is_scratch: bool,
 }
 
 /// The words of the largest value that a group's threads exchange.
@@ -86,10 +88,6 @@ pub fn exchanged_words(def: &Def) -> usize {
         .iter()
         .flat_map(|rows| rows.parallel.iter().map(|it| &it.totals).chain(rows.broadcasts));
     totals.map(|layout| layout.words()).max().unwrap_or(1)
-}
-
-fn slices_of(each: &LoopDef) -> impl Iterator<Item = usize> {
-    each.items.iter().map(|(slice, _)| *slice).chain(each.bounds.iter().copied())
 }
 
 /// The facts about a plan's slices from which the pattern is chosen.
@@ -110,6 +108,8 @@ impl<'a> SliceFacts<'a> {
             len: 0,
             stride: 1,
             as_long_as: 0,
+            like: usize::MAX,
+            is_scratch: false,
             is_chunked: false,
             is_filled: false,
             is_summed: false,
@@ -118,22 +118,17 @@ impl<'a> SliceFacts<'a> {
         let loops = plan.kernel.def().rows.map_or(&[][..], |rows| rows.parallel);
         let counted =
             loops.iter().filter_map(|each| each.bounds.iter().min_by_key(|&&at| axes[at].len));
-        let lead = counted.max_by_key(|&&at| axes[at].len).map(|&at| axes[at]);
-        let lens =
-            |axis: SliceAxis| plan.operands[axis.as_long_as].regions().iter().map(Region::len);
-        let is_like = |lead: SliceAxis, axis: SliceAxis| {
-            (axis.len, axis.is_chunked) == (lead.len, lead.is_chunked)
-                && (!axis.is_chunked || lens(axis).eq(lens(lead)))
-        };
+        let lead = counted.max_by_key(|&&at| axes[at].len).copied();
         let is_packed = |each: &LoopDef| {
             !each.bounds.is_empty()
                 && lead.is_some_and(|lead| {
-                    lead.len > 0 && slices_of(each).all(|at| is_like(lead, axes[at]))
+                    axes[lead].len > 0 && each.slices().all(|at| axes[at].like == axes[lead].like)
                 })
         };
         let packed_loops = Vec::from_iter(loops.iter().map(is_packed));
         let longest = axes.iter().map(|axis| axis.len).max().unwrap_or(0);
-        let len = lead.filter(|_| packed_loops.contains(&true)).map_or(longest, |lead| lead.len);
+        let len =
+            lead.filter(|_| packed_loops.contains(&true)).map_or(longest, |lead| axes[lead].len);
         let mut facts = Self { plan, axes, loops, len, packed_loops, packed: Vec::new() };
         let regions = (0..plan.operands.len()).filter(|&at| facts.uses(at, true) > 0);
         facts.packed = regions
@@ -160,7 +155,7 @@ impl<'a> SliceFacts<'a> {
         let first = self.plan.operands[slice]
             .regions()
             .iter()
-            .map(move |it| it.address() as usize / it.format().size() + origin);
+            .map(move |it| (it.address() as usize >> it.format().size().ilog2()) + origin);
         let distances =
             strides.into_iter().flat_map(|(space, it)| space.shape.iter().zip(&it.strides));
         let distances = distances.map(|(&len, &stride)| if len > 1 { stride as usize } else { 0 });
@@ -177,12 +172,12 @@ impl<'a> SliceFacts<'a> {
         let mut widths =
             (1..=widest.ilog2()).rev().map(|power| 1 << power).filter(|&width| width <= self.len);
         let fit = |width: usize| {
-            let phases = |slice| self.starts(slice).map(move |start| start % width);
+            let phases = |slice| self.starts(slice).map(move |start| start & (width - 1));
             if self.packed.iter().all(|(at, _)| phases(*at).all(|phase| phase == 0)) {
                 let chunked = self.packed.iter().filter(|(at, _)| self.axes[*at].is_chunked);
                 let ends =
                     chunked.flat_map(|(at, _)| self.plan.operands[*at].regions()).map(Region::len);
-                let is_whole = ends.chain([self.len]).all(|end| end.is_multiple_of(width));
+                let is_whole = ends.chain([self.len]).all(|end| end & (width - 1) == 0);
                 return Some(if is_whole { Fit::WholePacks } else { Fit::Ragged });
             }
             let is_alike = |&(at, _): &(usize, _)| {
@@ -196,6 +191,15 @@ impl<'a> SliceFacts<'a> {
         widths.find_map(|width| Some((width, fit(width)?))).unwrap_or((1, Fit::WholePacks))
     }
 
+    /// Whether no tensor that is in chunks ends with a shorter one.
+    fn has_even_rows(&self) -> bool {
+        let distinct =
+            self.axes.iter().enumerate().filter(|&(at, axis)| axis.is_chunked && axis.like == at);
+        let mut regions =
+            distinct.map(|(_, axis)| (self.plan.operands[axis.as_long_as].regions(), axis.len));
+        regions.all(|(regions, len)| regions.iter().all(|region| region.len().is_multiple_of(len)))
+    }
+
     /// Whether a packed slice is worth keeping in registers, and can be kept there.
     fn suits_registers(&self, slice: usize) -> bool {
         let (def, uses) = (self.plan.kernel.def(), self.uses(slice, true));
@@ -205,7 +209,8 @@ impl<'a> SliceFacts<'a> {
         }
         let is_own =
             self.uses(slice, false) == 0 && def.slice(slice).is_some_and(|it| !it.is_indexed);
-        is_own && (uses > 1 || self.axes[slice].is_summed)
+        // One that is updated is loaded with the others, so that a thread waits for memory only once.
+        is_own && (uses > 1 || self.axes[slice].is_summed || def.operand(slice).1.reads())
     }
 }
 
@@ -217,8 +222,14 @@ impl GroupPattern {
         let all_packs =
             (facts.len + if fit == Fit::Shifted { width - 1 } else { 0 }).div_ceil(width);
         let kept = Vec::from_iter(facts.packed.iter().filter(|(at, _)| facts.suits_registers(*at)));
+        let is_scratch = |at: usize| plan.is_scratch(at) && facts.uses(at, true) > 0;
+        let scratch = (0..plan.operands.len()).filter(|&at| is_scratch(at));
+        let scratch_words: usize =
+            scratch.map(|at| plan.kernel.def().operand(at).2.words() * width).sum();
         let words: usize =
             kept.iter().map(|(_, region)| (region.format().size() * width).div_ceil(4)).sum();
+        // Scratch partly takes over the registers of the packs that it is computed from.
+        let words = words + scratch_words / 2;
 
         let room = limits
             .exchange_words
@@ -226,7 +237,7 @@ impl GroupPattern {
         let [block, largest] =
             [limits.block, limits.largest_group].map(|it| 1 << it.min(room).max(1).ilog2());
         let largest = if facts.loops.is_empty() { 1 } else { largest };
-        let most_packs = limits.packs.min(plan.kernel.def().most_unroll());
+        let most_packs = limits.packs;
         let wanted = (WANTED_WORDS / words.max(1)).clamp(1, most_packs);
         let packs_in = |group: usize| all_packs.div_ceil(group).max(1);
         let fits = |&group: &usize| {
@@ -235,24 +246,29 @@ impl GroupPattern {
         };
         // Half the threads are better if fewer of their packs lie beyond the row.
         let group = all_packs.div_ceil(wanted).next_power_of_two().min(largest);
-        let group =
+        let best =
             [group, group.div_ceil(2)].into_iter().filter(fits).min_by_key(|&it| it * packs_in(it));
+        let group = best.or((scratch_words > 0).then_some(group));
         let is_one_round = group.is_some();
         let streaming =
             all_packs.div_ceil(STREAMED_PACKS).next_power_of_two().max(LEAST_STREAMING_GROUP);
         let (group, packs) =
             group.map_or((streaming.min(largest), most_packs), |it| (it, packs_in(it)));
-        let is_chunked = facts.axes.iter().any(|axis| axis.is_chunked);
-        if is_one_round && fit == Fit::WholePacks && !is_chunked && all_packs == group * packs {
+        if is_one_round
+            && fit == Fit::WholePacks
+            && all_packs == group * packs
+            && facts.has_even_rows()
+        {
             fit = Fit::Exact;
         }
 
         let packed_loops =
             facts.loops.iter().zip(&facts.packed_loops).filter(|(_, is_packed)| **is_packed);
-        let packed = Vec::from_iter(packed_loops.flat_map(|(each, _)| slices_of(each)));
+        let packed = Vec::from_iter(packed_loops.flat_map(|(each, _)| each.slices()));
         let slices = rows.slices.iter().enumerate().map(|(at, axis)| {
             let SliceAxis { as_long_as, stride, is_chunked, is_filled, is_summed, .. } = (*axis)?;
-            let is_in_registers = is_one_round && kept.iter().any(|it| it.0 == at);
+            let is_scratch = is_scratch(at);
+            let is_in_registers = is_scratch || (is_one_round && kept.iter().any(|it| it.0 == at));
             let (is_strided, is_packed) = (stride != 1, packed.contains(&at));
             let is_summed = is_summed && matches!(plan.operands[at], Operand::List(_));
             Some(SlicePattern {
@@ -263,6 +279,7 @@ impl GroupPattern {
                 is_summed,
                 is_packed,
                 is_in_registers,
+                is_scratch,
             })
         });
         let block = if group > limits.shared_group { group } else { block.max(group) };
@@ -299,6 +316,10 @@ impl GroupPattern {
             ("HAS_SUMS", self.has_sums.into()),
             ("EXCHANGE_WORDS", exchange_words),
         ]
+    }
+
+    pub fn is_in_chunks(&self) -> bool {
+        self.slices.iter().flatten().any(|slice| slice.is_chunked)
     }
 
     /// Whether a row's first or last pack may be partly beyond it.

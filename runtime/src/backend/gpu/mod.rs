@@ -16,6 +16,8 @@ mod variant;
 pub use access::MOST_NARROW_POSITIONS;
 pub use access::PackAccess;
 pub use dump::dump;
+#[cfg(feature = "cuda")]
+pub use groups::WANTED_WORDS;
 pub use groups::{GroupLimits, GroupPattern, exchanged_words};
 pub(super) use record::record;
 pub use record::{Field, declare};

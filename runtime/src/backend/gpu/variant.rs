@@ -173,6 +173,11 @@ impl Variant {
         if let Epilogue::Rows(groups) = &self.epilogue { Some(groups) } else { None }
     }
 
+    /// Whether the program needs the conversions of the 8-bit floats.
+    pub fn has_fp8(&self) -> bool {
+        self.all_lists().any(|list| matches!(list.format, Format::F8E4M3 | Format::F8E5M2))
+    }
+
     /// Every operand that is a list, those for slices included.
     pub fn all_lists(&self) -> impl Iterator<Item = ListOperand> {
         let lists = self.operands.iter().enumerate().filter_map(|(operand, kind)| match *kind {

@@ -131,6 +131,9 @@ impl Program {
         text += &self.windows();
         text += &include_str!("prelude.wgsl").replace("$records$", &records(lists));
         text += include_str!("half.wgsl");
+        if variant.has_fp8() {
+            text += include_str!("fp8.wgsl");
+        }
         text += include_str!("table.wgsl");
         text += &gpu::generate::<Wgsl>(variant, geometry)
             .replace(gpu::GROUP_FUNCTIONS, include_str!("group.wgsl"));

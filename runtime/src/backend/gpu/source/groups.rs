@@ -179,7 +179,9 @@ impl<D: Dialect> Code<'_, D> {
         wanted: impl Fn(&Slice) -> bool,
         stores: bool,
     ) -> Vec<String> {
-        let kept = slices.iter().filter(|slice| slice.pattern.is_in_registers && wanted(slice));
+        let kept = slices
+            .iter()
+            .filter(|it| it.pattern.is_in_registers && it.list.is_some() && wanted(it));
         let moves = kept.flat_map(|Slice { operand, .. }| {
             (0..groups.packs).flat_map(move |pack| {
                 let (at, is_within) =

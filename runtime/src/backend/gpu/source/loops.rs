@@ -17,10 +17,10 @@ pub(super) struct Loop<'a> {
 }
 
 impl Loop<'_> {
-    /// The items that are in memory, each with the access of this loop.
+    /// The items that are kept anywhere, each with the access of this loop.
     pub fn lists(&self) -> impl Iterator<Item = (&Slice, ListOperand)> {
         self.items.iter().filter_map(|(slice, access)| {
-            Some((slice, ListOperand { access: *access, ..slice.list? }))
+            Some((slice, ListOperand { access: *access, ..slice.packs? }))
         })
     }
 
@@ -175,7 +175,7 @@ impl<D: Dialect> Code<'_, D> {
         let unused = each
             .items
             .iter()
-            .filter(|(slice, access)| slice.list.is_none() && *access == Access::Update);
+            .filter(|(slice, access)| slice.packs.is_none() && *access == Access::Update);
         let zeros = unused.flat_map(|(Slice { operand, .. }, _)| {
             decode(&format!("p{operand}"), self.variant.operand(*operand).1, None, |_| "0u".into())
         });

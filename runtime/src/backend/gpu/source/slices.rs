@@ -5,8 +5,10 @@
 use super::codec::{decode, encode};
 use super::pack::place;
 use super::{Code, Dialect};
+use crate::backend::gpu::PackAccess;
 use crate::backend::gpu::groups::{GroupPattern, SlicePattern};
 use crate::backend::gpu::variant::ListOperand;
+use crate::base::Format;
 use crate::kernel::TypeLayout;
 
 /// A slice parameter, and its list unless it is `Unused`.
@@ -15,6 +17,8 @@ pub(super) struct Slice {
     pub operand: usize,
     pub pattern: SlicePattern,
     pub list: Option<ListOperand>,
+    /// What its packs are like: its list, or for scratch one that is never loaded or stored.
+    pub packs: Option<ListOperand>,
 }
 
 impl Slice {
@@ -45,7 +49,15 @@ impl<D: Dialect> Code<'_, D> {
     pub(super) fn slices(&self, groups: &GroupPattern) -> Vec<Slice> {
         let slices = groups.slices.iter().enumerate().filter_map(|(operand, pattern)| {
             let list = self.variant.all_lists().find(|list| list.operand == operand);
-            Some(Slice { operand, pattern: (*pattern)?, list })
+            let (pattern, (access, layout)) = ((*pattern)?, self.variant.operand(operand));
+            let (format, pack_access) = (Format::Words(layout.words() as u32), PackAccess::Packed);
+            let scratch = ListOperand { operand, column: 0, format, access, pack_access };
+            Some(Slice {
+                operand,
+                pattern,
+                list,
+                packs: list.or(pattern.is_scratch.then_some(scratch)),
+            })
         });
         slices.collect()
     }
@@ -76,10 +88,10 @@ impl<D: Dialect> Code<'_, D> {
             ("is_first", "bool"),
         ];
         let mut fields = Vec::from(fixed.map(|(name, ty)| (name.to_owned(), ty.to_owned())));
-        for Slice { operand, pattern, list } in self.slices(groups) {
+        for Slice { operand, pattern, packs, .. } in self.slices(groups) {
             let own = [("start", "kw_Offset"), ("step", "kw_Offset"), ("len", D::WORD)];
             fields.extend(own.map(|(name, ty)| (format!("{name}{operand}"), ty.to_owned())));
-            if let Some(list) = list.filter(|_| pattern.is_in_registers) {
+            if let Some(list) = packs.filter(|_| pattern.is_in_registers) {
                 let words = D::words(pack_words(&list, groups.width));
                 fields.extend(
                     (0..groups.packs).map(|pack| (format!("kept{operand}_{pack}"), words.clone())),

@@ -33,6 +33,9 @@ impl Peers {
                     command
                 };
                 collect(script("lists").arg(&names), on, results)?;
+                if on == "gpu" && !lists.is_empty() {
+                    collect(script("low_memory").arg(&names), on, results)?;
+                }
                 for name in singles {
                     collect(&mut script(name), on, results)?;
                 }

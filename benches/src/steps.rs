@@ -83,6 +83,10 @@ pub fn time<S: Element>(bench: &mut Bench, workload: &Workload) -> Result<()> {
 
     if size_of::<S>() == 2 {
         steps.time("clip+adamw exact", 14, Optimizer::new(adamw).clip_norm(1.0), clipped, one)?;
+        let quantized = || Optimizer::new(adamw).quantized(0);
+        // Each moment takes 17 bytes for 16 parameters, which is counted here as half of a bf16.
+        steps.time("clip+adamw 8-bit", 6, quantized().clip_norm(1.0), clipped, one)?;
+        steps.time("adamw 8-bit", 5, quantized(), unclipped, one)?;
     } else if workload.name == "many" {
         steps.time(MOVING, 8, Optimizer::new(adamw).clip_norm(1.0), clipped, one)?;
         steps.time_separate(Optimizer::new(adamw), unclipped)?;
@@ -124,13 +128,14 @@ impl<'a, S: Element> Steps<'a, '_, S> {
             let rate = LR * factor(tensor.len());
             check_tensor::<S>(job, tensor.view(), |w, g| w - rate * direction(w, g))?;
         }
-        bench.time(case, job == "clip+adamw", || call(weights))?;
+        let also_queued = matches!(job, "clip+adamw" | "clip+adamw 8-bit");
+        bench.time(case, also_queued, || call(weights))?;
         if job == MOVING || !bench.wants_bound(workload) {
             return Ok(());
         }
         let params = names.iter().zip(weights).zip(&*grads);
         let mut bound = optimizer.bind(params.map(|((name, w), g)| Param::new(name, w, g)))?;
-        bench.time_bound(case, job == "clip+adamw", || bound.step().map(drop))
+        bench.time_bound(case, also_queued, || bound.step().map(drop))
     }
 
     /// Each tensor of weights or gradients is a wgpu buffer of the caller's.

@@ -4,6 +4,7 @@ mod child;
 mod compare;
 mod devices;
 pub mod library;
+mod matmul;
 pub mod meter;
 pub mod placement;
 
@@ -12,6 +13,7 @@ pub use compare::{Same, assert_close, assert_fails, assert_refused, assert_same,
 pub use devices::{
     SMALL_BINDING, capture, each_device, each_real_device, is_software, is_wgpu, on_device,
 };
+pub use matmul::HostMatMul;
 
 /// Seeded values in -1..1.
 pub fn noise(len: usize, seed: u64) -> Vec<f32> {

@@ -3,15 +3,16 @@
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
-use kernwise_kernels::optim::{AdamW, LossScale, Optimizer};
+use kernwise_kernels::optim::{Adafactor, AdamW, LossScale, Muon, Optimizer, ScheduleFreeAdamW};
 use kernwise_tests::meter::Meter;
 
 #[global_allocator]
 static METER: Meter = Meter::new();
 
-const FILES: [&[u8]; 2] = [
+const FILES: [&[u8]; 3] = [
     include_bytes!("../fixtures/checkpoint-v1.safetensors"),
     include_bytes!("../fixtures/checkpoint-v1-compact.safetensors"),
+    include_bytes!("../fixtures/checkpoint-v2.safetensors"),
 ];
 
 const WORDS: &str = r#"0 1 -1 0.5 1e400 4294967296 1099511627776 4611686018427387904
@@ -58,11 +59,18 @@ fn a_file_loads_or_is_refused_in_little_memory() {
     let (folder, mut outcomes) = (tempfile::tempdir().unwrap(), [0; 2]);
     let path = folder.path().join("damaged");
     for seed in (0..).take_while(|&seed| seed < 3000 || Instant::now() < end) {
-        let is_compact = seed % 2 == 1;
-        let file = damage(FILES[usize::from(is_compact)], &mut Rng::with_seed(seed));
+        let file = damage(FILES[seed as usize % 3], &mut Rng::with_seed(seed));
         std::fs::write(&path, &file).unwrap();
         let optimizer = Optimizer::new(AdamW::default()).loss_scale(LossScale::dynamic(1.0));
-        let mut optimizer = if is_compact { optimizer.compact(0) } else { optimizer };
+        let mut optimizer = match seed % 3 {
+            0 => optimizer,
+            1 => optimizer.compact(0),
+            _ => optimizer
+                .quantized(0)
+                .group_with(|_| false, |_| Muon::default())
+                .group_with(|_| false, |_| Adafactor::default())
+                .group_with(|_| false, |_| ScheduleFreeAdamW::default()),
+        };
         let peak = METER.host_peak(|| {
             outcomes[usize::from(optimizer.load(&path).is_ok())] += 1;
             Ok(())

@@ -84,8 +84,9 @@ fn assert_bound_steps(
     grads: &[Buffer<f32>],
 ) -> Result<()> {
     let device = grads[0].device();
-    let check = |launches: u64, params: Vec<Param>| {
-        let mut optimizer = Optimizer::new(AdamW::default())
+    let check = |launches: u64, is_quantized: bool, params: Vec<Param>| {
+        let optimizer = Optimizer::new(AdamW::default());
+        let mut optimizer = if is_quantized { optimizer.quantized(1) } else { optimizer }
             .group(|name| name.ends_with('7'), |rule| rule.weight_decay = 0.0)
             .clip_norm(1.0);
         let mut bound = optimizer.bind(params)?;
@@ -103,11 +104,17 @@ fn assert_bound_steps(
         }
         Ok(())
     };
-    let params = names.iter().zip(&mut *halves).zip(&mut *singles);
-    check(4, params.map(|((name, w), g)| Param::writable(name, w, g)).collect())?;
+    for is_quantized in [false, true] {
+        let params = names.iter().zip(&mut *halves).zip(&mut *singles);
+        check(4, is_quantized, params.map(|((name, w), g)| Param::writable(name, w, g)).collect())?;
+    }
     let weights = singles[..1000].iter_mut().map(Buffer::view_mut::<f32>);
     let weights = weights.chain(halves[1000..].iter_mut().map(Buffer::view_mut));
-    check(5, names.iter().zip(weights).zip(grads).map(|((n, w), g)| Param::new(n, w, g)).collect())
+    check(
+        5,
+        false,
+        names.iter().zip(weights).zip(grads).map(|((n, w), g)| Param::new(n, w, g)).collect(),
+    )
 }
 
 /// Each step but the first leaves some other parameter out, and none may allocate a buffer.

@@ -21,7 +21,7 @@ use candle_core::DType;
 
 use crate::checkpoints::Checkpoints;
 use crate::model::Llama;
-use crate::options::Options;
+use crate::options::{Moments, Options};
 use crate::pretrained::Pretrained;
 use crate::ranks::Ranks;
 use crate::text::Text;
@@ -29,10 +29,13 @@ use crate::training::Training;
 
 fn run(options: &Options, ranks: Ranks) -> Result<()> {
     let Options { model: name, out, device, dtype, length, accumulate, average, .. } = options;
-    let is_plain = !options.resumes && average.is_none() && *dtype != DType::F16;
+    let is_plain = !options.resumes
+        && average.is_none()
+        && *dtype != DType::F16
+        && options.moments == Moments::F32;
     ensure!(
         !options.is_candle_alone || (is_plain && *accumulate == 1 && ranks.count() == 1),
-        "`--candle-alone` takes one batch a step on one rank, with no `--resume`, `--average` or f16"
+        "`--candle-alone` takes one batch a step on one rank, with no `--resume`, `--average`, `--moments` or f16"
     );
     let text = text::read(&options.text)?;
     let pretrained = Pretrained::open(name)?;

@@ -26,8 +26,16 @@ usage: finetune TEXT [options]
   --lr X           the peak learning rate (default: 1e-4)
   --schedule NAME  cosine (default), linear or constant
   --warm-up N      the steps in which the rate rises (default: a twentieth of them)
+  --moments TYPE   how the optimizer stores its moments: f32 (default), bf16 or 8bit
   --average DECAY  save a moving average of the weights as the model, such as with 0.99
   --candle-alone   use candle's own layers and AdamW, to compare";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Moments {
+    F32,
+    Compact,
+    Quantized,
+}
 
 pub struct Options {
     pub text: PathBuf,
@@ -42,6 +50,7 @@ pub struct Options {
     pub batch: usize,
     pub accumulate: u64,
     pub schedule: Schedule,
+    pub moments: Moments,
     pub average: Option<f64>,
     pub is_candle_alone: bool,
     /// The options that a resumed run must repeat, as they would be typed.
@@ -53,7 +62,7 @@ impl Options {
         use lexopt::prelude::*;
 
         let (mut text, mut model, mut out) = (None, None, None);
-        let (mut device, mut dtype, mut schedule) = (None, None, None);
+        let (mut device, mut dtype, mut schedule, mut moments) = (None, None, None, None);
         let [mut steps, mut stop_at, mut save_every, mut accumulate] = [None::<NonZeroU64>; 4];
         let [mut length, mut batch] = [None::<NonZeroUsize>; 2];
         let (mut lr, mut warm_up, mut average) = (1e-4_f64, None, None);
@@ -76,6 +85,7 @@ impl Options {
                 Long("lr") => lr = parser.value()?.parse()?,
                 Long("schedule") => schedule = Some(parser.value()?.string()?),
                 Long("warm-up") => warm_up = Some(parser.value()?.parse()?),
+                Long("moments") => moments = Some(parser.value()?.string()?),
                 Long("average") => average = Some(parser.value()?.parse()?),
                 Long("candle-alone") => is_candle_alone = true,
                 Long("help") | Short('h') => {
@@ -102,6 +112,12 @@ impl Options {
             }
             (Some(other), _) => bail!("there is no dtype `{other}`; choose f32, bf16 or f16"),
         };
+        let moments = match moments.as_deref() {
+            None | Some("f32") => Moments::F32,
+            Some("bf16") => Moments::Compact,
+            Some("8bit") => Moments::Quantized,
+            Some(other) => bail!("there are no moments of `{other}`; choose f32, bf16 or 8bit"),
+        };
         let steps = steps.map_or(200, u64::from);
         let (decay, warm_up) =
             (schedule.as_deref().unwrap_or("cosine"), warm_up.unwrap_or(steps / 20));
@@ -124,8 +140,9 @@ impl Options {
         let accumulate = accumulate.map_or(1, u64::from);
         let settings = format!(
             "--model {model} --dtype {} --steps {steps} --length {length} --batch {batch} --accumulate \
-             {accumulate} --lr {lr} --schedule {decay} --warm-up {warm_up}{}",
+             {accumulate} --lr {lr} --schedule {decay} --warm-up {warm_up}{}{}",
             dtype.as_str(),
+            ["", " --moments bf16", " --moments 8bit"][moments as usize],
             average.map_or(String::new(), |decay| format!(" --average {decay}"))
         );
         Ok(Self {
@@ -141,6 +158,7 @@ impl Options {
             resumes,
             device,
             dtype,
+            moments,
             average,
             is_candle_alone,
             settings,

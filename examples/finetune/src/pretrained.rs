@@ -44,6 +44,10 @@ impl Pretrained {
             for file in [WEIGHTS].into_iter().chain(COMPANIONS) {
                 hub::download(name, file, draft.path())?;
             }
+            // An incomplete model is not kept, so that the hub is asked again.
+            [WEIGHTS, "tokenizer.json"]
+                .iter()
+                .try_for_each(|file| in_folder(draft.path()).read(file, |_| Ok(())))?;
             // Another rank may have been quicker.
             fs::rename(&draft, &folder)
                 .or_else(|error| if folder.exists() { Ok(()) } else { Err(error) })?;

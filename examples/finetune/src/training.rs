@@ -14,7 +14,7 @@ use kernwise_kernels::optim::{AdamW, LossScale, Optimizer};
 
 use crate::checkpoints::Checkpoints;
 use crate::model::Llama;
-use crate::options::Options;
+use crate::options::{Moments, Options};
 use crate::pretrained::save_tensors;
 use crate::progress::Progress;
 use crate::ranks::Ranks;
@@ -45,6 +45,11 @@ impl Training<'_> {
         let (options, ranks) = (self.options, self.ranks);
         keep_freed_memory(&options.device)?;
         let mut config = Optimizer::new(AdamW::default()).clip_norm(1.0);
+        config = match options.moments {
+            Moments::F32 => config,
+            Moments::Compact => config.compact(0),
+            Moments::Quantized => config.quantized(0),
+        };
         if options.dtype == DType::F16 {
             config = config.loss_scale(LossScale::dynamic(65536.0));
         }

@@ -1,18 +1,19 @@
 //! An optimizer over candle's variables.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt;
 use std::path::Path;
 
 use candle_core::backprop::GradStore;
 use candle_core::{DType, Tensor, Var};
 use candle_nn::VarMap;
-use kernwise::candle::{borrow, borrow_mut, device};
+use kernwise::candle::{borrow, borrow_mut, device, map_like};
 use kernwise::{Borrowed, BorrowedMut, Result};
 
 use crate::collective::Collective;
 use crate::collective::exchange::with_exchange;
 use crate::math::cast;
+use crate::optim::schedule_free::evaluation_weights;
 use crate::optim::{LearningRate, LossScale, Optimizer, Param, Rule, Step};
 use crate::{invalid, prefixed, require};
 
@@ -20,7 +21,7 @@ use crate::{invalid, prefixed, require};
 ///
 /// Variables may be any mix of f32, f16 and bf16. Those of an integer type are left out, as candle
 /// does, and so in each step are those with no gradient. Tied weights, which are one `Var` given
-/// twice, are updated once.
+/// twice, are updated once. Each has its shape, and Muon gets candle's matrix product.
 pub struct Fused<R: Rule> {
     optimizer: Optimizer<R>,
     variables: Vec<Variable>,
@@ -45,7 +46,7 @@ impl<R: Rule> Fused<R> {
     /// Takes variables with their names. One that is given twice has its first name.
     pub fn from_named(
         vars: impl IntoIterator<Item = (String, Var)>,
-        optimizer: Optimizer<R>,
+        mut optimizer: Optimizer<R>,
     ) -> Result<Self> {
         let mut seen = HashSet::new();
         let vars =
@@ -54,7 +55,10 @@ impl<R: Rule> Fused<R> {
             Ok(weights) => Ok(Variable { name, var, weights, is_replicated: false }),
             Err(error) => Err(prefixed(format_args!("cannot train `{name}`"), error)),
         });
-        let variables = variables.collect::<Result<_>>()?;
+        let variables = variables.collect::<Result<Vec<_>>>()?;
+        if let Some(first) = variables.first().filter(|_| !optimizer.has_matmul()) {
+            optimizer = optimizer.matmul(first.var.device().clone());
+        }
         Ok(Self { optimizer, variables, has_lasting_names: true })
     }
 
@@ -92,6 +96,27 @@ impl<R: Rule> Fused<R> {
     /// The optimizer, as for [`rule_mut`](Optimizer::rule_mut).
     pub fn optimizer_mut(&mut self) -> &mut Optimizer<R> {
         &mut self.optimizer
+    }
+
+    /// New tensors with the [weights to evaluate and publish](evaluation_weights), by name. Only under a
+    /// schedule-free rule do they differ from the variables. `VarBuilder::from_tensors` takes them.
+    pub fn evaluation_weights(&self) -> Result<HashMap<String, Tensor>> {
+        require(
+            !self.optimizer.was_loaded_with_other_names(self.variables.iter().map(|it| &*it.name)),
+            || {
+                "the checkpoint has other names than the variables; use the names that it was saved with".into()
+            },
+        )?;
+        let tensors = self.variables.iter().map(|Variable { name, var, weights, .. }| {
+            let tensor = map_like(var, |mut out| match self.optimizer.state_names(name) {
+                Some(_) => {
+                    evaluation_weights(&self.optimizer, name, weights.view(), out.view_mut())
+                }
+                None => cast::map_into(out, weights.view()),
+            });
+            Ok((name.clone(), tensor?))
+        });
+        tensors.collect()
     }
 
     /// The loss in f32, times the [current scale](Optimizer::current_scale), with no wait.
@@ -168,7 +193,10 @@ fn params<'a>(
 ) -> impl Iterator<Item = Param<'a>> {
     let pairs = variables.iter_mut().zip(grads);
     pairs.filter_map(|(variable, grad)| {
-        Some(Param::new(&variable.name, &mut variable.weights, grad.as_ref()?))
+        Some(
+            Param::new(&variable.name, &mut variable.weights, grad.as_ref()?)
+                .shaped(variable.var.dims()),
+        )
     })
 }
 

@@ -20,6 +20,7 @@
 //! ```
 
 mod fused;
+mod matmul;
 pub mod ops;
 mod running;
 

@@ -39,6 +39,12 @@ pub fn scaled_squares<F: Float>(grads: F) -> [F; 3] {
     [raised * raised, grads * grads, lowered * lowered]
 }
 
+/// Whether the sum is of any elements, since even a 0 adds to its last part.
+#[kernel]
+pub fn has_terms(squares: Squares) -> bool {
+    squares[2] != 0.0
+}
+
 #[kernel]
 pub fn root<F: Float>(squares: [F; 3]) -> F {
     let [root, scale] = scaled_root(squares);

@@ -4,17 +4,18 @@ use std::fmt;
 
 use kernwise::{Buffer, Device, Result, Scalar, View, ViewMut};
 
-use super::bound_params::{BoundParams, GradList, ParamList};
+use super::bound_params::BoundParams;
 use super::groups::{GroupSettings, Groups};
 use super::guard::Guard;
 use super::launches::queue_step;
 use super::lifecycle::Lifecycle;
-use super::param::Placement;
+use super::matmul::MatMul;
+use super::param_list::{GradList, ParamList};
 use super::report::Step;
 use super::rule::Rule;
 use crate::collective::Collective;
 use crate::collective::exchange::{RankExchange, RankStatus, with_exchange};
-use crate::{invalid, prefixed, require};
+use crate::{invalid, prefixed};
 
 /// An [`Optimizer`](super::Optimizer) and the parameters that it was [bound](super::Optimizer::bind)
 /// to, which it steps without checking them again.
@@ -52,7 +53,8 @@ pub struct BoundOptimizer<'a, R: Rule> {
     pub(super) guard: &'a Guard,
     pub(super) skips_next: &'a mut bool,
     pub(super) was_scale_read: &'a mut bool,
-    pub(super) lifecycle: &'a mut Lifecycle<R::Settings>,
+    pub(super) lifecycle: &'a mut Lifecycle,
+    pub(super) matmul: Option<&'a dyn MatMul>,
     pub(super) exchange_slots: &'a mut Option<Buffer<f32>>,
 }
 
@@ -60,7 +62,8 @@ impl<R: Rule> BoundOptimizer<'_, R> {
     /// Queues an update of the bound parameters, and returns without waiting for it.
     ///
     /// On a GPU the host's cost does not depend on the number of tensors, after the first step. The
-    /// one exception is the norm of writable gradients, which is gathered at each step if the
+    /// exceptions are Muon, Adafactor, a first pass over 8-bit moments, and the norm of writable
+    /// gradients. That is gathered at each step if the
     /// parameters differ in storage type, constructor or placement, or if the optimizer also has
     /// state for parameters that are not bound.
     ///
@@ -82,9 +85,8 @@ impl<R: Rule> BoundOptimizer<'_, R> {
             let groups = self.groups.resolve()?;
             self.lifecycle.move_to(collective.device(), "use a collective on that device")?;
             let BoundParams { lists, kinds, registry, .. } = &self.params;
-            // The lists are few, so looking there first spares a search of all the parameters.
-            if lists.iter().any(|list| list.kind.placement == Placement::Split) {
-                R::UPDATE.check_whole(R::NAME, kinds, |index| registry.name(index))?;
+            for list in lists {
+                list.kind.check_sharded(&self.groups.rules, kinds, |index| registry.name(index))?;
             }
             self.run(&groups, Some(exchange))
         });
@@ -95,17 +97,21 @@ impl<R: Rule> BoundOptimizer<'_, R> {
     /// Uploads the hyperparameters in `groups` if they have changed, and queues the launches.
     pub(super) fn run(
         &mut self,
-        groups: &[GroupSettings<R::Settings>],
+        groups: &[GroupSettings],
         exchange: Option<&mut RankExchange>,
     ) -> Result<Step> {
         let (params, assignment) = (&mut self.params, &self.groups.assignment);
         let (guard, uses) = (self.guard.config()?, assignment.used_moments(groups));
-        let unbound = uses & !params.moments;
-        require(unbound == 0, || {
-            let moment = R::UPDATE.moments[unbound.trailing_zeros() as usize];
-            format!("the new settings need `{moment}`, which is not bound; call `bind` again")
-        })?;
-        params.select_moments(uses);
+        for ((rule, needed), bound) in self.groups.rules.iter().zip(&uses).zip(&params.uses) {
+            if let Some((moment, _)) =
+                rule.tensors().nth((needed & !bound).trailing_zeros() as usize)
+            {
+                return Err(invalid(format!(
+                    "the new settings need `{moment}`, which is not bound; call `bind` again"
+                )));
+            }
+        }
+        params.select_moments(&uses);
         let status = match params.lists[..] {
             _ if *self.skips_next => RankStatus::Skipping,
             [] => RankStatus::Empty,
@@ -116,11 +122,12 @@ impl<R: Rule> BoundOptimizer<'_, R> {
             if state.table.kinds.is_none() {
                 // An optimizer that is bound to no parameters has moved to its device since.
                 self.guard.check_device(&state.device)?;
-                state.prepare(&params.kinds, uses, groups[0].settings, &R::UPDATE, |_| Ok(()))?;
+                state.prepare(&params.kinds, (groups, &uses), false, |_| Ok(()))?;
             }
             state.table.uses = uses;
-            state.table.upload(groups, assignment, params.registry, &R::UPDATE)?;
-            queue_step(state, params, &R::UPDATE, (guard, status), exchange, has_begun)
+            state.table.upload(groups, assignment, params.registry)?;
+            let host = (&assignment.group_of[..], self.matmul);
+            queue_step(state, params, host, (guard, status), exchange, has_begun)
         })?;
         *self.skips_next = false;
         let (has_norm, reports_errors) = (guard.needs_norm, self.guard.reports_errors);
@@ -147,11 +154,23 @@ impl<R: Rule> BoundOptimizer<'_, R> {
         self.groups.set(index, Box::new(adjust))
     }
 
+    /// As [`Optimizer::set_group_with`](super::Optimizer::set_group_with).
+    pub fn set_group_with<Q: Rule + 'static>(
+        &mut self,
+        index: usize,
+        derive: impl Fn(&R) -> Q + Send + Sync + 'static,
+    ) -> Result<()>
+    where
+        R: 'static,
+    {
+        self.groups.set_with(index, derive)
+    }
+
     /// As [`Optimizer::upload_settings`](super::Optimizer::upload_settings).
     pub fn upload_settings(&mut self) -> Result<()> {
         let groups = self.groups.resolve()?;
         let Ok(state) = self.lifecycle.state_mut() else { return Ok(()) };
-        state.table.upload(&groups, &self.groups.assignment, self.params.registry, &R::UPDATE)
+        state.table.upload_for_replay(&groups, &self.groups.assignment, self.params.registry)
     }
 
     /// As [`Optimizer::skip_next_step`](super::Optimizer::skip_next_step).
@@ -183,7 +202,7 @@ impl<R: Rule> BoundOptimizer<'_, R> {
     /// If no parameter of that name is bound.
     pub fn grads(&self, name: &str) -> Result<View<'_, f32>> {
         let (list, index) = self.params.find(name)?;
-        Ok(self.params.lists[list].grads.get(index).expect(LISTS_ARE_PADDED))
+        Ok(self.params.lists[list].grads.as_input().get(index).expect(LISTS_ARE_PADDED))
     }
 
     /// The gradient of the parameter `name`, to write before the next step.

@@ -1,18 +1,14 @@
 //! A step's parameters and their state, in bound lists whose launches are prepared only once.
 
-#![allow(missing_docs, reason = "public only for the expansion of `fuse!`")]
+use kernwise::{BoundList, BoundListMut, Buffer, Device, Holds, Result, Scalar, Sum, ViewMut};
 
-use std::mem;
-
-use kernwise::{
-    BoundList, BoundListMut, Buffer, Device, Holds, Result, Scalar, Sum, View, ViewMut,
-};
-
-use super::param::{Dtype, GradAccess, ParamKind, Placement};
-use super::param_state::{Moment, ParamState};
+use super::moment::Moment;
+use super::param::{GradAccess, ParamKind, Placement};
+use super::param_list::{GradList, MomentList, ParamList};
+use super::param_state::ParamState;
 use super::registry::ParamRegistry;
-use super::rounding::Mode;
-use super::step_params::{ParamViews, StepParams};
+use super::rounding::Precision;
+use super::step_params::StepParams;
 use crate::invalid;
 use crate::norm::euclidean::{Squares, scaled_squares};
 
@@ -20,33 +16,14 @@ pub struct BoundParams<'a> {
     pub registry: &'a ParamRegistry,
     /// The kind of the parameter at each index of the registry, or `None` if it is not bound.
     pub kinds: Vec<Option<ParamKind>>,
-    /// One list for each kind that occurs.
+    /// One list for each kind that occurs, in the order of their rules.
     pub lists: Vec<ParamList<'a>>,
-    /// A bit for each moment that is bound.
-    pub moments: u32,
+    /// For each rule, a bit for each moment that is bound.
+    pub uses: Vec<u32>,
     /// Whether every registered parameter is bound.
     is_complete: bool,
     /// The read-only gradients of each [`Subset`], gathered when their norm is first taken.
     gathered: [Option<BoundList<'a, f32>>; 3],
-}
-
-/// The tensors of one update launch: those of the parameters of one kind. Other parameters' indices
-/// hold empty views, so that each tensor lines up with its values in a `PerTensor`.
-pub struct ParamList<'a> {
-    pub kind: ParamKind,
-    pub weights: BoundListMut<'a, f32>,
-    pub grads: GradList<'a>,
-    /// The low parts and each of the rule's moments, or `None` where the launch does without.
-    pub low: Option<BoundListMut<'a, i32>>,
-    pub moments: Vec<Option<BoundListMut<'a, f32>>>,
-    /// The moments that are bound, but that the present settings do not use.
-    pub(super) unused_moments: Vec<Option<BoundListMut<'a, f32>>>,
-}
-
-pub enum GradList<'a> {
-    ReadOnly(BoundList<'a, f32>),
-    Writable(BoundListMut<'a, f32>),
-    Zeroed(BoundListMut<'a, f32>),
 }
 
 /// The parameters that a norm is taken over.
@@ -67,75 +44,57 @@ impl Subset {
     }
 }
 
-impl<'a> GradList<'a> {
-    /// The list in the first place if it is read-only, and otherwise in the second.
-    pub fn as_inputs(&self) -> (Option<&BoundList<'a, f32>>, Option<&BoundListMut<'a, f32>>) {
-        match self {
-            Self::ReadOnly(list) => (Some(list), None),
-            Self::Writable(list) | Self::Zeroed(list) => (None, Some(list)),
-        }
-    }
-
-    #[inline]
-    pub fn get(&self, index: usize) -> Option<View<'_, f32>> {
-        match self {
-            Self::ReadOnly(list) => list.get(index),
-            Self::Writable(list) | Self::Zeroed(list) => list.get(index),
-        }
-    }
-}
-
-impl<'a> ParamList<'a> {
-    /// Binds the weights and gradients, with no state yet.
-    pub(super) fn new(views: ParamViews<'a>) -> Self {
-        let ParamViews { kind, mut weights, grads, grads_mut } = views;
-        // The update kernel rounds to bf16 itself.
-        if kind.dtype == Dtype::Bf16 {
-            weights.iter_mut().for_each(ViewMut::truncate_bf16);
-        }
-        let grads = match kind.access {
-            GradAccess::ReadOnly => GradList::ReadOnly(grads.into()),
-            GradAccess::Writable => GradList::Writable(grads_mut.into()),
-            GradAccess::Zeroed => GradList::Zeroed(grads_mut.into()),
-        };
-        let (low, moments, unused_moments) = Default::default();
-        Self { kind, weights: weights.into(), grads, low, moments, unused_moments }
-    }
-}
-
 impl<'a> BoundParams<'a> {
-    /// Binds `params` with their low parts and the `moments` that have a bit. Those must have been
-    /// allocated in `state`.
+    /// Binds `params` with their low parts, and the moments that have a bit in their rule's `uses`.
+    /// Those must have been allocated in `state`.
     pub fn new(
         params: StepParams<'a>,
         state: &'a mut ParamState,
-        (mode, moments): (Mode, u32),
+        uses: Vec<u32>,
         device: &'a Device,
     ) -> Self {
         let StepParams { kinds, lists, count, .. } = params;
         let mut lists = Vec::from_iter(lists.into_iter().map(ParamList::new));
-        let has_low = lists.iter_mut().filter(|list| mode.has_low_part(list.kind.dtype));
-        let targets = has_low.map(|list| (list.kind, &mut list.low));
-        bind_by_kind(&mut state.low, Buffer::view_mut, &kinds, targets, device);
-        lists.iter_mut().for_each(|list| list.moments.resize_with(state.moments.len(), || None));
-        for (bit, buffers) in state.moments.iter_mut().enumerate() {
-            let is_used = lists.iter_mut().filter(|_| moments >> bit & 1 == 1);
-            let targets = is_used.map(|list| (list.kind, &mut list.moments[bit]));
-            bind_by_kind(buffers, Moment::view_mut, &kinds, targets, device);
+        let has_low = |kind: ParamKind| kind.treatment.precision.has_low_part(kind.dtype);
+        let targets = lists.iter_mut().filter(|list| has_low(list.kind));
+        let low = state.low.iter_mut().map(|low| low.as_mut().map(Buffer::view_mut));
+        bind_by_kind(low, &kinds, targets.map(|list| (list.kind, &mut list.low)), device);
+
+        lists
+            .iter_mut()
+            .for_each(|list| list.moments.resize_with(state.moments.len(), MomentList::default));
+        let is_quantized = |list: &ParamList| list.kind.treatment.precision == Precision::Quantized;
+        let has_codes = lists.iter().any(is_quantized);
+        for (bit, moments) in state.moments.iter_mut().enumerate() {
+            let is_used = |list: &&mut ParamList| uses[list.kind.rule()] >> bit & 1 == 1;
+            let (mut floats, mut codes, mut scales) = (Vec::new(), Vec::new(), Vec::new());
+            for list in lists.iter_mut().filter(is_used) {
+                let (kind, is_quantized) = (list.kind, is_quantized(list));
+                let moment = &mut list.moments[bit];
+                floats.push((kind, &mut moment.floats));
+                codes.extend(is_quantized.then_some((kind, &mut moment.codes)));
+                scales.extend(is_quantized.then_some((kind, &mut moment.scales)));
+            }
+            let mut bytes = (Vec::new(), Vec::new());
+            let views = moments.iter_mut().map(|moment| {
+                let (values, pair) = moment.as_mut().map(Moment::views_mut).unwrap_or_default();
+                bytes.extend(has_codes.then(|| <(_, _)>::from(pair)));
+                values
+            });
+            bind_by_kind(views, &kinds, floats, device);
+            bind_by_kind(bytes.0, &kinds, codes, device);
+            bind_by_kind(bytes.1, &kinds, scales, device);
         }
         let is_complete = count == kinds.len();
         let (registry, gathered) = (&state.registry, Default::default());
-        Self { registry, kinds, lists, moments, is_complete, gathered }
+        Self { registry, kinds, lists, uses, is_complete, gathered }
     }
 
-    /// Sets aside the bound moments that have no bit in `uses`, and brings back those that have.
-    pub fn select_moments(&mut self, uses: u32) {
-        for ParamList { moments, unused_moments, .. } in &mut self.lists {
+    /// Sets aside the bound moments that have no bit in their rule's `uses`, and brings back the others.
+    pub fn select_moments(&mut self, uses: &[u32]) {
+        for ParamList { kind, moments, .. } in &mut self.lists {
             for (bit, moment) in moments.iter_mut().enumerate() {
-                if moment.is_some() != (uses >> bit & 1 == 1) {
-                    unused_moments.resize_with(unused_moments.len().max(bit + 1), || None);
-                    mem::swap(moment, &mut unused_moments[bit]);
-                }
+                moment.is_idle = uses[kind.rule()] >> bit & 1 == 0;
             }
         }
     }
@@ -162,12 +121,7 @@ impl<'a> BoundParams<'a> {
             && self.is_complete
             && subset.contains(list.kind)
         {
-            return match &list.grads {
-                GradList::ReadOnly(grads) => scaled_squares::reduce_into(out, Sum, grads),
-                GradList::Writable(grads) | GradList::Zeroed(grads) => {
-                    scaled_squares::reduce_into(out, Sum, grads)
-                }
-            };
+            return scaled_squares::reduce_into(out, Sum, list.grads.as_input());
         }
         let lists = self.lists.iter().filter(|list| subset.contains(list.kind));
         let members = self.kinds.iter().enumerate().filter_map(|(index, &kind)| {
@@ -175,26 +129,28 @@ impl<'a> BoundParams<'a> {
         });
         if lists.clone().any(|list| list.kind.access != GradAccess::ReadOnly) {
             // A writable tensor can be in only one bound list, so these are gathered at each step.
-            let grads = Vec::from_iter(members.filter_map(|(grads, index)| grads.get(index)));
+            let grads =
+                Vec::from_iter(members.filter_map(|(grads, index)| grads.as_input().get(index)));
             return scaled_squares::reduce_into(out, Sum, &grads);
         }
-        let read_only = members.filter_map(|(grads, index)| grads.as_inputs().0?.get(index));
+        let read_only = members.filter_map(|(grads, index)| match grads {
+            GradList::ReadOnly(list) => list.get(index),
+            _ => None,
+        });
         let grads = self.gathered[subset as usize].get_or_insert_with(|| read_only.collect());
         scaled_squares::reduce_into(out, Sum, &*grads)
     }
 }
 
-/// Fills each target with a list of its kind's buffers, which has empty views between them.
-fn bind_by_kind<'a: 't, 't, T, V: Holds<V> + 't>(
-    buffers: &'a mut [Option<T>],
-    view: impl Fn(&'a mut T) -> ViewMut<'a, V>,
+/// Fills each target with a list of its kind's tensors, which has empty views between them.
+fn bind_by_kind<'a: 't, 't, V: Holds<V> + 't>(
+    tensors: impl IntoIterator<Item = Option<ViewMut<'a, V>>>,
     kinds: &[Option<ParamKind>],
-    targets: impl Iterator<Item = (ParamKind, &'t mut Option<BoundListMut<'a, V>>)>,
+    targets: impl IntoIterator<Item = (ParamKind, &'t mut Option<BoundListMut<'a, V>>)>,
     device: &'a Device,
 ) {
-    let view = |buffer: Option<&'a mut T>| buffer.map_or_else(|| ViewMut::empty(device), &view);
-    let (buffers, mut targets) =
-        (buffers.iter_mut().map(Option::as_mut).zip(kinds), targets.peekable());
+    let view = |tensor: Option<_>| tensor.unwrap_or_else(|| ViewMut::empty(device));
+    let (buffers, mut targets) = (tensors.into_iter().zip(kinds), targets.into_iter().peekable());
     let Some((first, target)) = targets.next() else { return };
     // Most models have one kind, which needs no inner loop and no further allocation.
     if targets.peek().is_none() {

@@ -16,8 +16,20 @@ pub struct Context {
     pub weight_norm: f32,
     /// For a kernel with a result, the L2 norm of its results over the tensor.
     pub result_norm: f32,
-    /// The relative precision that moments are stored with: the `EPSILON` of f32 or of bf16.
+    /// The relative precision that moments are stored with: the `EPSILON` of f32 or of bf16, or 1/16.
     pub moment_epsilon: f32,
+    /// The number of weights in the tensor.
+    pub len: usize,
+    /// The number of axes in its [shape](super::Param::shaped), which is 1 if it was given none.
+    pub rank: usize,
+    /// The length of each axis, followed by ones. Any axes after the fourth are merged into that.
+    pub shape: [usize; 4],
+    /// For a kernel that returns an array, the sum of each of its elements over the tensor.
+    pub sums: [f32; 4],
+    /// Those sums, added over all the tensors that the rule updates in this step.
+    pub totals: [f32; 4],
+    /// The numbers that the rule [keeps for the tensor](super::fuse), as its last step left them.
+    pub scalars: [f32; 4],
     /// `√debias[1]`, which spares each weight a square root.
     pub(super) root_debias: f32,
     /// A bit for each moment that is used for the first time.
@@ -65,6 +77,12 @@ pub(super) fn context(
         weight_norm: 0.0,
         result_norm: 0.0,
         moment_epsilon,
+        len: 0,
+        rank: 0,
+        shape: [0; 4],
+        sums: [0.0; 4],
+        totals: [0.0; 4],
+        scalars: [0.0; 4],
         root_debias: debias[1].sqrt(),
         first_uses,
         rate: f32::INFINITY,

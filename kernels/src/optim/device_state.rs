@@ -3,15 +3,16 @@
 
 use std::sync::Arc;
 
-use kernwise::{Device, PerTensor, Result, Scalar, Value};
+use kernwise::{Device, PerTensor, Result, Scalar};
 
-use super::fuse::Update;
+use super::groups::GroupSettings;
 use super::guard::GuardDecision;
 use super::hyperparams::HyperparamTable;
 use super::loss_scale::LossScale;
 use super::param::ParamKind;
-use super::param_step::{LayerSquares, ParamStep};
-use super::rounding::Mode;
+use super::param_step::{FirstPassSums, ParamStep};
+use super::rounding::{Mode, Precision};
+use super::update::Workspace;
 use crate::collective::exchange::RankStatus;
 use crate::norm::euclidean::Squares;
 use crate::require;
@@ -19,36 +20,38 @@ use crate::require;
 /// The size of the pool of decisions: enough for a caller who reads each report a few steps late.
 pub const POOLED_DECISIONS: usize = 8;
 
-/// `S` is the rule's settings. Each `PerTensor` is in the registry's order.
-pub struct DeviceState<S> {
+/// Each `PerTensor` is in the registry's order.
+pub struct DeviceState {
     pub device: Device,
     pub mode: Mode,
-    pub steps: PerTensor<ParamStep>,
+    pub workspace: Workspace,
     /// The schedule that `scale` and `clean_steps` have followed.
     pub schedule: LossScale,
     pub scale: Scalar<f32>,
     pub clean_steps: Scalar<u32>,
-    pub table: HyperparamTable<S>,
+    pub table: HyperparamTable,
     pub squares: Scalar<Squares>,
-    pub layer_squares: PerTensor<LayerSquares>,
     /// A step reuses a decision that no `Step` holds any more, so that it allocates nothing.
     pub decisions: Vec<Arc<Scalar<GuardDecision>>>,
 }
 
-impl<S: Value + PartialEq> DeviceState<S> {
+impl DeviceState {
     /// Makes the state of an optimizer with no parameters, on the CPU if `device` is `None`.
     pub fn new(device: Option<&Device>, mode: Mode, schedule: LossScale) -> Result<Self> {
         let device = device.cloned().map_or_else(|| Device::open("cpu"), Ok)?;
         let decision = |_| device.scalar(GuardDecision::unguarded(RankStatus::Empty)).map(Arc::new);
         Ok(Self {
             mode,
-            steps: device.per_tensor(&[])?,
+            workspace: Workspace {
+                steps: device.per_tensor(&[])?,
+                first_pass_sums: device.per_tensor(&[])?,
+                totals: device.scalar([0.0; 4])?,
+            },
             schedule,
             scale: device.scalar(schedule.initial())?,
             clean_steps: device.scalar(0)?,
             table: HyperparamTable::new(&device)?,
             squares: device.scalar(Squares::default())?,
-            layer_squares: device.per_tensor(&[])?,
             decisions: (0..POOLED_DECISIONS).map(decision).collect::<Result<_>>()?,
             device,
         })
@@ -59,17 +62,23 @@ impl<S: Value + PartialEq> DeviceState<S> {
         if self.device == *device {
             return Ok(None);
         }
+        let new = Self::new(Some(device), self.mode, self.schedule)?;
+        let steps = device.per_tensor(&self.workspace.steps.to_vec()?)?;
         Ok(Some(Self {
-            steps: device.per_tensor(&self.steps.to_vec()?)?,
+            workspace: Workspace { steps, ..new.workspace },
             scale: device.scalar(self.scale.read()?)?,
             clean_steps: device.scalar(self.clean_steps.read()?)?,
-            ..Self::new(Some(device), self.mode, self.schedule)?
+            ..new
         }))
     }
 
     pub fn check_mode(&self, mode: Mode) -> Result<()> {
-        require(self.mode == mode || self.steps.is_empty(), || {
-            "the optimizer already has state; call `compact` before the first step or load".into()
+        require(self.mode == mode || self.workspace.steps.is_empty(), || {
+            let method =
+                if mode.precision == Precision::Quantized { "quantized" } else { "compact" };
+            format!(
+                "the optimizer already has state; call `{method}` before the first step or load"
+            )
         })
     }
 
@@ -85,28 +94,28 @@ impl<S: Value + PartialEq> DeviceState<S> {
         Ok(())
     }
 
-    /// Makes room for parameters of these `kinds` that use these moments, and has `allocate` make
+    /// Makes room for parameters of these `kinds` whose rules use these moments, and has `allocate` make
     /// their buffers, unless the last step had the same. An error leaves the step counts as they were.
     pub fn prepare(
         &mut self,
         kinds: &[Option<ParamKind>],
-        uses: u32,
-        settings: S,
-        update: &Update<S>,
+        (groups, uses): (&[GroupSettings], &[u32]),
+        has_first_pass: bool,
         allocate: impl FnOnce(&mut PerTensor<ParamStep>) -> Result<()>,
     ) -> Result<()> {
         if self.table.kinds.as_deref() == Some(kinds) && self.table.uses == uses {
             return Ok(());
         }
+        let Workspace { steps, first_pass_sums, .. } = &mut self.workspace;
         self.device.batch(|| {
-            self.table.reset(kinds.len(), settings)?;
-            if update.sum_squares.is_some() && self.layer_squares.len() != kinds.len() {
-                let zeros = vec![LayerSquares::default(); kinds.len()];
-                self.layer_squares = self.device.per_tensor(&zeros)?;
+            self.table.reset(kinds.len(), groups)?;
+            if has_first_pass && first_pass_sums.len() != kinds.len() {
+                *first_pass_sums =
+                    self.device.per_tensor(&vec![FirstPassSums::default(); kinds.len()])?;
             }
-            allocate(&mut self.steps)
+            allocate(steps)
         })?;
-        (self.table.kinds, self.table.uses) = (Some(kinds.to_vec()), uses);
+        (self.table.kinds, self.table.uses) = (Some(kinds.to_vec()), uses.to_vec());
         Ok(())
     }
 }

@@ -2,80 +2,91 @@
 
 use std::mem;
 
-use kernwise::{Device, PerTensor, Result, Scalar, Value};
+use kernwise::{Device, PerTensor, Result};
 
-use super::fuse::Update;
 use super::groups::{Assignment, GroupSettings};
 use super::param::ParamKind;
-use super::param_step::Hyperparams;
+use super::param_step::{Hyperparams, four_axes};
 use super::registry::ParamRegistry;
+use super::rule_table::RuleTable;
 use crate::require;
 
 /// Above this many tensors for each group, a launch that copies a group's values to its tensors
 /// costs the host less than an upload of every tensor's values.
 const MOST_UPLOADED_PER_GROUP: usize = 512;
 
-/// Each `PerTensor` is in the registry's order. `S` is the rule's settings.
-pub struct HyperparamTable<S> {
+/// Each `PerTensor` is in the registry's order.
+pub struct HyperparamTable {
     pub hyperparams: PerTensor<Hyperparams>,
-    pub settings: PerTensor<S>,
+    /// The settings of each of the optimizer's rules.
+    pub rules: Vec<Box<dyn RuleTable>>,
     /// The kinds of the parameters that the table is for, or `None` while it is being prepared.
     pub kinds: Option<Vec<Option<ParamKind>>>,
-    /// A bit for each moment that the latest step's update was given.
-    pub uses: u32,
+    /// For each rule, a bit for each moment that the latest step's update was given.
+    pub uses: Vec<u32>,
     /// Whether `kinds` has changed since `hyperparams` was uploaded.
     has_new_kinds: bool,
+    may_spread: bool,
     /// Each group's values as the device has them, so that only a change is uploaded.
-    uploaded: Vec<GroupSettings<S>>,
-    /// One group's settings on their way to its tensors. A CUDA graph would capture a launch's
-    /// host value and so undo `upload_settings` at each replay, whereas it refuses an upload.
-    staging: Option<Scalar<S>>,
+    uploaded: Vec<GroupSettings>,
 }
 
-impl<S: Value + PartialEq> HyperparamTable<S> {
+impl HyperparamTable {
     pub fn new(device: &Device) -> Result<Self> {
-        Ok(Self {
-            hyperparams: device.per_tensor(&[])?,
-            settings: device.per_tensor(&[])?,
-            kinds: None,
-            uses: 0,
-            has_new_kinds: false,
-            uploaded: Vec::new(),
-            staging: None,
-        })
+        let (rules, kinds, uses, has_new_kinds, may_spread, uploaded) = Default::default();
+        let hyperparams = device.per_tensor(&[])?;
+        Ok(Self { hyperparams, rules, kinds, uses, has_new_kinds, may_spread, uploaded })
     }
 
-    /// Makes room for `len` tensors, and forgets their kinds. `filler` is any valid settings.
-    pub fn reset(&mut self, len: usize, filler: S) -> Result<()> {
+    /// Makes room for `len` tensors under the rules of `groups`, and forgets the tensors' kinds.
+    pub fn reset(&mut self, len: usize, groups: &[GroupSettings]) -> Result<()> {
         (self.kinds, self.has_new_kinds) = (None, true);
-        if self.settings.len() != len {
-            let device = self.settings.device();
+        let rules = (0..).map_while(|rule| groups.iter().find(|group| group.rule == rule));
+        if (self.hyperparams.len(), self.rules.len()) != (len, rules.clone().count()) {
+            let device = self.hyperparams.device();
             // On the CPU a launch is the host's work too, and costs more than the upload.
             let may_spread = len > MOST_UPLOADED_PER_GROUP && device.name() != "cpu";
+            let tables = rules.map(|group| group.settings.new_table(device, len, may_spread));
             self.uploaded.clear();
-            (self.staging, self.hyperparams, self.settings) = (
-                may_spread.then(|| device.scalar(filler)).transpose()?,
+            (self.rules, self.hyperparams, self.may_spread) = (
+                tables.collect::<Result<_>>()?,
                 device.per_tensor(&vec![Hyperparams::default(); len])?,
-                device.per_tensor(&vec![filler; len])?,
+                may_spread,
             );
         }
         Ok(())
+    }
+
+    /// As [`Self::upload`], for a step that has been captured.
+    pub fn upload_for_replay(
+        &mut self,
+        groups: &[GroupSettings],
+        assignment: &Assignment,
+        registry: &ParamRegistry,
+    ) -> Result<()> {
+        let mut pairs = self.uploaded.iter().zip(groups);
+        require(pairs.all(|(old, new)| old.settings.has_same_launches(&*new.settings)), || {
+            "the new settings change a step's launches; take a step with them, and capture again"
+                .into()
+        })?;
+        self.upload(groups, assignment, registry)
     }
 
     /// Sends the device what has changed in `groups`. If only their values have, the host's cost
     /// on a GPU is bounded by the number of groups.
     pub fn upload(
         &mut self,
-        groups: &[GroupSettings<S>],
+        groups: &[GroupSettings],
         assignment: &Assignment,
         registry: &ParamRegistry,
-        update: &Update<S>,
     ) -> Result<()> {
         let Some(kinds) = &self.kinds else { return Ok(()) };
         if self.uploaded == groups && !self.has_new_kinds {
             return Ok(());
         }
-        require(assignment.used_moments(groups) & !self.uses == 0, || {
+        let uses = assignment.used_moments(groups);
+        let is_covered = uses.iter().zip(&self.uses).all(|(new, old)| new & !old == 0);
+        require(is_covered && uses.len() == self.uses.len(), || {
             "the new settings need another moment; take a step with them, and capture again".into()
         })?;
         // If an upload below fails, the next call finds no record and sends everything.
@@ -84,33 +95,41 @@ impl<S: Value + PartialEq> HyperparamTable<S> {
             old.clear();
         }
         let of_group = |group: usize| {
-            let GroupSettings { uses, one_minus_betas, .. } = groups[group];
-            Hyperparams { group: group as u32, uses, one_minus_betas, ..Hyperparams::default() }
+            let GroupSettings { rule, uses, one_minus_betas, .. } = groups[group];
+            let (group, rule) = (group as u32, rule as u32);
+            Hyperparams { group, rule, uses, one_minus_betas, ..Hyperparams::default() }
         };
-        let is_long = kinds.len() > MOST_UPLOADED_PER_GROUP * assignment.occupied.len();
-        let staging = self.staging.as_mut().filter(|_| is_long);
+        let spreads =
+            self.may_spread && kinds.len() > MOST_UPLOADED_PER_GROUP * assignment.occupied.len();
 
-        let key = |group: &GroupSettings<S>| (group.uses, group.one_minus_betas);
+        let key = |group: &GroupSettings| (group.uses, group.one_minus_betas);
         let has_new_betas = || !old.iter().map(key).eq(groups.iter().map(key));
-        if self.has_new_kinds || old.is_empty() || (staging.is_none() && has_new_betas()) {
+        if self.has_new_kinds || old.is_empty() || (!spreads && has_new_betas()) {
             let params = registry.params().iter().zip(kinds).zip(&assignment.group_of);
             self.hyperparams.write(&Vec::from_iter(params.map(|((param, kind), &group)| {
-                Hyperparams { has_grad: kind.is_some(), stream: param.stream, ..of_group(group) }
+                Hyperparams {
+                    has_grad: kind.is_some(),
+                    stream: param.stream,
+                    moment_epsilon: param.layout.treatment.precision.epsilon(),
+                    rank: param.dims().len(),
+                    shape: four_axes(param.dims()),
+                    ..of_group(group)
+                }
             })))?;
         }
-        if let Some(staging) = staging {
-            for &group in assignment.occupied.iter().filter(|&&it| old.get(it) != groups.get(it)) {
-                staging.write(groups[group].settings)?;
-                (update.spread)(
-                    &mut self.settings,
-                    &mut self.hyperparams,
-                    staging,
-                    of_group(group),
-                )?;
+        for (rule, table) in self.rules.iter_mut().enumerate() {
+            table.set_groups(
+                &mut groups.iter().map(|it| (it.rule == rule).then_some(&*it.settings)),
+            );
+            let has_changed =
+                |&group: &usize| groups[group].rule == rule && old.get(group) != groups.get(group);
+            if spreads {
+                for group in assignment.occupied.iter().copied().filter(has_changed) {
+                    table.spread(&mut self.hyperparams, of_group(group))?;
+                }
+            } else if (0..groups.len()).any(|group| has_changed(&group)) {
+                table.upload(&assignment.group_of)?;
             }
-        } else if old != groups {
-            let each = assignment.group_of.iter().map(|&group| groups[group].settings);
-            self.settings.write(&Vec::from_iter(each))?;
         }
         (self.uploaded, self.has_new_kinds) = (groups.to_vec(), false);
         Ok(())

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use kernwise::{Result, Scalar, Sum, Value};
+use kernwise::{Result, Scalar, Sum};
 
 use super::bound_params::{BoundParams, Subset};
 use super::device_state::{DeviceState, POOLED_DECISIONS};
-use super::fuse::Update;
 use super::guard::{GuardConfig, GuardDecision, decide, unscaled_norm};
+use super::matmul::MatMul;
 use super::param_step::advance;
 use crate::collective::exchange::{RankExchange, RankStatus};
 use crate::norm::euclidean::{Squares, scaled_squares};
@@ -15,10 +15,10 @@ use crate::norm::euclidean::{Squares, scaled_squares};
 /// Queues a step that has been prepared, and returns the guard's decision if the device makes one.
 ///
 /// It sets `has_begun` at the point after which an error leaves the state half updated.
-pub fn queue_step<S: Value>(
-    state: &mut DeviceState<S>,
+pub fn queue_step(
+    state: &mut DeviceState,
     params: &mut BoundParams,
-    update: &Update<S>,
+    (group_of, matmul): (&[usize], Option<&dyn MatMul>),
     (guard, status): (GuardConfig, RankStatus),
     mut exchange: Option<&mut RankExchange>,
     has_begun: &mut bool,
@@ -30,21 +30,27 @@ pub fn queue_step<S: Value>(
     *has_begun = reduced.is_ok() || exchange.is_some_and(|exchange| exchange.has_sent);
     let common_status = reduced?;
 
-    let DeviceState { steps, scale, clean_steps, table, squares, .. } = state;
-    let (hyperparams, settings) = (&table.hyperparams, &table.settings);
-    let (squares, rounding) = (&*squares, state.mode.rounding());
+    let DeviceState { workspace, scale, clean_steps, table, squares, .. } = state;
+    let (hyperparams, steps) = (&table.hyperparams, &mut workspace.steps);
+    let (squares, seed) = (&*squares, state.mode.key());
     if let Some(out) = &mut decision {
         match &common_status {
             Some(all) => decide::map_into(&mut *out, scale, clean_steps, squares, true, guard, all),
             None => decide::map_into(&mut *out, scale, clean_steps, squares, false, guard, status),
         }?;
-        advance::launch(&mut *steps, hyperparams, &*out, rounding)?;
+        advance::launch(steps, hyperparams, &*out, seed)?;
     } else {
-        advance::launch(&mut *steps, hyperparams, GuardDecision::unguarded(status), rounding)?;
+        advance::launch(steps, hyperparams, GuardDecision::unguarded(status), seed)?;
     }
-    for list in &mut params.lists {
-        update.find_norms(list, steps, settings, &mut state.layer_squares)?;
-        update.apply(state.mode, list, steps, settings)?;
+    for lists in params.lists.chunk_by_mut(|a, b| a.kind.rule() == b.kind.rule()) {
+        let rule = lists[0].kind.rule();
+        table.rules[rule].queue(
+            (rule as u32, lists),
+            (params.registry, group_of),
+            hyperparams,
+            matmul,
+            workspace,
+        )?;
     }
     let decision = decision.map(Arc::new);
     state.decisions.extend(decision.clone().filter(|_| state.decisions.len() < POOLED_DECISIONS));
@@ -53,8 +59,8 @@ pub fn queue_step<S: Value>(
 
 /// Sums the gradients' squares into the state, if the guard needs them. In a sharded step the sum
 /// is over all ranks and already unscaled, and this returns the ranks' common status.
-fn reduce_grads<S>(
-    state: &mut DeviceState<S>,
+fn reduce_grads(
+    state: &mut DeviceState,
     params: &mut BoundParams,
     guard: GuardConfig,
     status: RankStatus,
@@ -81,7 +87,7 @@ fn reduce_grads<S>(
 }
 
 /// Takes a decision that no `Step` holds out of the pool, or else allocates one.
-fn take_decision<S>(state: &mut DeviceState<S>) -> Result<Scalar<GuardDecision>> {
+fn take_decision(state: &mut DeviceState) -> Result<Scalar<GuardDecision>> {
     let free = state.decisions.iter().position(|decision| Arc::strong_count(decision) == 1);
     let reused = free.and_then(|index| Arc::into_inner(state.decisions.swap_remove(index)));
     reused.map_or_else(|| state.device.scalar(GuardDecision::unguarded(RankStatus::Empty)), Ok)

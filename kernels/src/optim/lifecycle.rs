@@ -2,28 +2,27 @@
 
 use std::mem;
 
-use kernwise::{Device, Error, Result, Value};
+use kernwise::{Device, Error, Result};
 
 use super::device_state::DeviceState;
 use super::loss_scale::LossScale;
-use super::registry::ParamRegistry;
+use super::registry::Unverified;
 use super::rounding::Mode;
 use crate::{invalid, require};
 
-/// `before_load` is `Some` from a strict load until a step has shown that the checkpoint is of
-/// this model. It holds the parameters from before the load, to compare another checkpoint with.
-pub enum Lifecycle<S> {
+/// `unverified` is `Some` from a load that checks the model until the next step.
+pub enum Lifecycle {
     /// It has no parameters and no device. An empty state is made on the CPU on first use.
-    New(Option<DeviceState<S>>),
+    New(Option<DeviceState>),
     /// It has a checkpoint's state, which waits on the CPU until the device is known.
-    Loaded { state: DeviceState<S>, is_strict: bool },
+    Loaded { state: DeviceState, unverified: Option<Unverified> },
     /// It is on the device that it stays on.
-    OnDevice { state: DeviceState<S>, before_load: Option<ParamRegistry> },
+    OnDevice { state: DeviceState, unverified: Option<Unverified> },
     /// A step stopped after it had begun to change the state. Only a load leads on from here.
-    Failed { device: Device, before_load: Option<ParamRegistry> },
+    Failed { device: Device, unverified: Option<Unverified> },
 }
 
-impl<S: Value + PartialEq> Lifecycle<S> {
+impl Lifecycle {
     /// The optimizer's device, once it is known.
     pub fn device(&self) -> Option<&Device> {
         match self {
@@ -33,18 +32,17 @@ impl<S: Value + PartialEq> Lifecycle<S> {
         }
     }
 
-    /// The parameters from before a strict load that no step has verified yet.
-    pub fn before_load(&self) -> Option<ParamRegistry> {
+    pub fn unverified(&self) -> Option<&Unverified> {
         match self {
             Self::New(_) => None,
-            Self::Loaded { is_strict, .. } => is_strict.then(ParamRegistry::default),
-            Self::OnDevice { before_load, .. } => before_load.clone(),
-            Self::Failed { before_load, .. } => before_load.clone(),
+            Self::Loaded { unverified, .. }
+            | Self::OnDevice { unverified, .. }
+            | Self::Failed { unverified, .. } => unverified.as_ref(),
         }
     }
 
     /// Returns the device state, or `None` if it has not been allocated yet.
-    pub fn state(&self) -> Result<Option<&DeviceState<S>>> {
+    pub fn state(&self) -> Result<Option<&DeviceState>> {
         match self {
             Self::New(state) => Ok(state.as_ref()),
             Self::Loaded { state, .. } | Self::OnDevice { state, .. } => Ok(Some(state)),
@@ -53,7 +51,7 @@ impl<S: Value + PartialEq> Lifecycle<S> {
     }
 
     /// Returns the device state, which must have been allocated.
-    pub fn state_mut(&mut self) -> Result<&mut DeviceState<S>> {
+    pub fn state_mut(&mut self) -> Result<&mut DeviceState> {
         match self {
             Self::New(Some(state)) => Ok(state),
             Self::Loaded { state, .. } | Self::OnDevice { state, .. } => Ok(state),
@@ -77,15 +75,15 @@ impl<S: Value + PartialEq> Lifecycle<S> {
             });
         }
         let moved = self.state_mut()?.copy_to(device)?;
-        self.enter_device(moved, self.before_load());
+        self.enter_device(moved, self.unverified().cloned());
         Ok(())
     }
 
     /// Moves to `OnDevice`, with `moved` in place of the present state if it is `Some`.
-    pub fn enter_device(&mut self, moved: Option<DeviceState<S>>, before: Option<ParamRegistry>) {
+    pub fn enter_device(&mut self, moved: Option<DeviceState>, unverified: Option<Unverified>) {
         *self = match mem::replace(self, Self::New(None)) {
             Self::New(Some(state)) | Self::Loaded { state, .. } | Self::OnDevice { state, .. } => {
-                Self::OnDevice { state: moved.unwrap_or(state), before_load: before }
+                Self::OnDevice { state: moved.unwrap_or(state), unverified }
             }
             stateless => stateless,
         };
@@ -95,10 +93,11 @@ impl<S: Value + PartialEq> Lifecycle<S> {
     /// begun to change the state, the optimizer is left `Failed`.
     pub fn run_step<T>(
         &mut self,
-        step: impl FnOnce(&mut DeviceState<S>, &mut bool) -> Result<T>,
+        step: impl FnOnce(&mut DeviceState, &mut bool) -> Result<T>,
     ) -> Result<T> {
         let (device, mut has_begun) = (self.state_mut()?.device.clone(), false);
-        let failed = Self::Failed { device: device.clone(), before_load: self.before_load() };
+        let failed =
+            Self::Failed { device: device.clone(), unverified: self.unverified().cloned() };
         let mut stage = mem::replace(self, failed);
         let outcome = device.batch(|| step(stage.state_mut()?, &mut has_begun));
         if outcome.is_ok() || !has_begun {

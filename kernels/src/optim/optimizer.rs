@@ -1,33 +1,31 @@
 //! The optimizer's public methods, and the checks and allocations that bind its parameters.
 
 use std::fmt;
-use std::path::Path;
 
 use kernwise::{Buffer, Device, Result, Scalar};
 
 use super::bound::BoundOptimizer;
 use super::bound_params::BoundParams;
-use super::checkpoint;
-use super::device_state::DeviceState;
-use super::groups::{Assignment, GroupSettings, Groups};
+use super::groups::{GroupSettings, Groups};
 use super::guard::Guard;
 use super::lifecycle::Lifecycle;
 use super::loss_scale::LossScale;
+use super::matmul::MatMul;
 use super::param::Param;
 use super::param_state::ParamState;
 use super::report::Step;
-use super::rounding::Mode;
+use super::rounding::{Mode, Precision};
 use super::rule::Rule;
 use super::step_params::StepParams;
 use crate::collective::Collective;
 use crate::collective::exchange::{RankExchange, with_exchange};
-use crate::prefixed;
+use crate::{invalid, prefixed};
 
 /// Applies a [`Rule`] to named parameters, and keeps its state.
 ///
 /// It lives on the device of its first step. Beside each f16 or bf16 weight it keeps the low bits
 /// that rounding dropped, so that training follows the path of f32 weights; or see
-/// [`compact`](Self::compact).
+/// [`compact`](Self::compact) and [`quantized`](Self::quantized).
 ///
 /// ```
 /// use kernwise_kernels::optim::{AdamW, LossScale, Optimizer};
@@ -38,15 +36,16 @@ use crate::prefixed;
 ///     .loss_scale(LossScale::dynamic(65536.0));
 /// ```
 pub struct Optimizer<R: Rule> {
-    groups: Groups<R>,
-    guard: Guard,
-    mode: Mode,
+    pub(super) groups: Groups<R>,
+    pub(super) guard: Guard,
+    pub(super) mode: Mode,
+    matmul: Option<Box<dyn MatMul>>,
     skips_next: bool,
     /// Whether `current_scale` has been called since the loss scale was chosen.
     was_scale_read: bool,
-    lifecycle: Lifecycle<R::Settings>,
+    pub(super) lifecycle: Lifecycle,
     /// The moments are outside `lifecycle`, since bound lists borrow them while that changes.
-    param_state: ParamState,
+    pub(super) param_state: ParamState,
     /// The device of the latest `bind`, for the empty views in its lists to borrow.
     bound_device: Option<Device>,
     /// The all-reduce's buffer is kept, since a step cannot allocate during a CUDA graph capture.
@@ -59,11 +58,12 @@ impl<R: Rule> Optimizer<R> {
         Self {
             groups: Groups::new(rule),
             guard: Guard::default(),
-            mode: Mode::Exact,
+            mode: Mode::EXACT,
+            matmul: None,
             skips_next: false,
             was_scale_read: false,
             lifecycle: Lifecycle::New(None),
-            param_state: ParamState::new(R::UPDATE.moments.len()),
+            param_state: ParamState::default(),
             bound_device: None,
             exchange_slots: None,
         }
@@ -111,7 +111,37 @@ impl<R: Rule> Optimizer<R> {
     /// Choose this before the first step or [`load`](Self::load).
     #[must_use]
     pub fn compact(mut self, seed: u64) -> Self {
-        self.mode = Mode::Compact { seed };
+        self.mode = Mode { precision: Precision::Compact, seed };
+        self
+    }
+
+    /// Like [`compact`](Self::compact), but keeps each moment in 8 bits, with a scale for each block
+    /// of 16. AdamW's state is then 2.125 bytes a parameter.
+    ///
+    /// A moment is stored to within about 6%, and is right on average. Where one is hundreds of times
+    /// smaller than another in its block, its weight learns more slowly. See
+    /// [`full_precision`](Self::full_precision) for tensors that are like that.
+    #[must_use]
+    pub fn quantized(mut self, seed: u64) -> Self {
+        self.mode = Mode { precision: Precision::Quantized, seed };
+        self
+    }
+
+    /// Has the parameters whose names `matches` accepts, such as embeddings, keep f32 moments and low
+    /// bits although the optimizer is compact or quantized. They stay in their [groups](Self::group).
+    #[must_use]
+    pub fn full_precision(
+        mut self,
+        matches: impl Fn(&str) -> bool + Send + Sync + 'static,
+    ) -> Self {
+        self.groups.add_full_precision(Box::new(matches));
+        self
+    }
+
+    /// Gives [`Muon`](super::Muon) its matrix products.
+    #[must_use]
+    pub fn matmul(mut self, matmul: impl MatMul + 'static) -> Self {
+        self.matmul = Some(Box::new(matmul));
         self
     }
 
@@ -132,11 +162,50 @@ impl<R: Rule> Optimizer<R> {
         self
     }
 
+    /// Adds a [group](Self::group) with another type of rule, which `derive` makes from the main rule at
+    /// each step. All rules share one norm, loss scale, skip and checkpoint.
+    ///
+    /// ```
+    /// use kernwise_kernels::optim::{AdamW, Muon, Optimizer};
+    ///
+    /// let optimizer = Optimizer::new(AdamW { lr: 3e-4, ..AdamW::default() })
+    ///     .group_with(|name| name.ends_with("proj.weight"), |adamw| Muon { lr: 50.0 * adamw.lr, ..Muon::default() })
+    ///     .clip_norm(1.0);
+    /// ```
+    #[must_use]
+    pub fn group_with<Q: Rule + 'static>(
+        mut self,
+        matches: impl Fn(&str) -> bool + Send + Sync + 'static,
+        derive: impl Fn(&R) -> Q + Send + Sync + 'static,
+    ) -> Self
+    where
+        R: 'static,
+    {
+        self.groups.add_with(Box::new(matches), derive);
+        self
+    }
+
+    /// Replaces the `derive` of a [group with a rule of its own](Self::group_with).
+    ///
+    /// # Errors
+    ///
+    /// If there is no such group, or it has another type of rule.
+    pub fn set_group_with<Q: Rule + 'static>(
+        &mut self,
+        index: usize,
+        derive: impl Fn(&R) -> Q + Send + Sync + 'static,
+    ) -> Result<()>
+    where
+        R: 'static,
+    {
+        self.groups.set_with(index, derive)
+    }
+
     /// Replaces the `adjust` of a [group](Self::group), for one with a schedule of its own.
     ///
     /// # Errors
     ///
-    /// If there is no such group. They are numbered from 0, in the order that they were added.
+    /// If there is no such group, or it has another rule. They are numbered from 0, in the order that they were added.
     pub fn set_group(
         &mut self,
         index: usize,
@@ -173,12 +242,13 @@ impl<R: Rule> Optimizer<R> {
     ///
     /// # Errors
     ///
-    /// If a setting is out of range, or needs a moment that the last step did not.
+    /// If a setting is out of range, or needs a moment or launches that the last step did not.
+    /// Muon's `ns_steps` and `ns_coefficients`, and Adafactor's first `eps`, are part of the launches.
     pub fn upload_settings(&mut self) -> Result<()> {
         let groups = self.groups.resolve()?;
         let Ok(state) = self.lifecycle.state_mut() else { return Ok(()) };
-        self.groups.assign(&self.param_state.registry, &[]);
-        state.table.upload(&groups, &self.groups.assignment, &self.param_state.registry, &R::UPDATE)
+        self.groups.assign(&self.param_state.registry);
+        state.table.upload_for_replay(&groups, &self.groups.assignment, &self.param_state.registry)
     }
 
     /// Has the next step change nothing, not even the loss scale. It still reports the norm, and
@@ -205,11 +275,11 @@ impl<R: Rule> Optimizer<R> {
     ///
     /// # Errors
     ///
-    /// If a setting is out of range, a name or memory appears twice, a tensor's length or device is not what
+    /// If a setting is out of range, a name or memory appears twice, a tensor's length, shape or device is not what
     /// it should be, or there is no room for the state. If a loss scale or a skip depends on NaNs that the
     /// device [loses](Device::propagates_non_finite). Nothing has changed then.
     ///
-    /// If the device fails part of the way through, every later step and save is an error, until a
+    /// If the device fails part of the way through, or has no room for Muon's or Adafactor's scratch, every later step and save is an error, until a
     /// [`load`](Self::load).
     pub fn step<'a>(&mut self, params: impl IntoIterator<Item = Param<'a>>) -> Result<Step> {
         self.try_step(params.into_iter(), None).map_err(|error| prefixed("cannot step", error))
@@ -270,7 +340,7 @@ impl<R: Rule> Optimizer<R> {
     fn try_bind<'a, 'p: 'a>(
         &'a mut self,
         params: impl Iterator<Item = Param<'p>>,
-        groups: &[GroupSettings<R::Settings>],
+        groups: &[GroupSettings],
         collective: Option<&dyn Collective>,
     ) -> Result<BoundOptimizer<'a, R>> {
         let Self { lifecycle, param_state, guard, mode, .. } = self;
@@ -283,30 +353,44 @@ impl<R: Rule> Optimizer<R> {
         let device = &*self.bound_device.insert(device.map_or_else(|| Device::open("cpu"), Ok)?);
         guard.check_device(device)?;
 
-        let (registry, is_unverified) = (&param_state.registry, lifecycle.before_load().is_some());
-        let params = StepParams::new(params, registry, is_unverified, device)?;
-        if collective.is_some() {
-            R::UPDATE.check_whole(R::NAME, &params.kinds, |index| params.name(index, registry))?;
+        let (registry, rules) = (&param_state.registry, &self.groups.rules.clone());
+        self.groups.assign(registry);
+        let treatment = |index, name: &str| self.groups.treatment(index, name, mode.precision);
+        let params =
+            StepParams::new(params, (registry, lifecycle.unverified()), rules, treatment, device)?;
+        for kind in params.lists.iter().map(|list| list.kind) {
+            if collective.is_some() {
+                kind.check_sharded(rules, &params.kinds, |index| params.name(index, registry))?;
+            }
+            let rule = &rules[kind.rule()];
+            if rule.transform.is_some_and(|transform| transform.multiplies) {
+                let lack = || {
+                    invalid(format!(
+                        "{} needs matrix products; give the optimizer a `MatMul` with `matmul`",
+                        rule.name
+                    ))
+                };
+                self.matmul.as_ref().ok_or_else(lack)?.check_device(device)?;
+            }
         }
-        self.groups.assign(registry, &params.new_names);
-        let (uses, settings) = (self.groups.assignment.used_moments(groups), groups[0].settings);
+        let uses = self.groups.assignment.used_moments(groups);
 
         // The state moves to the parameters' device only if all of it fits there.
         let state = lifecycle.state_mut()?;
         let mut moved = state.copy_to(device)?;
-        let allocate = |steps: &mut _| param_state.allocate(&params, steps, *mode, uses);
-        moved.as_mut().unwrap_or(state).prepare(
-            &params.kinds,
-            uses,
-            settings,
-            &R::UPDATE,
-            allocate,
-        )?;
+        let state = moved.as_mut().unwrap_or(state);
+        if !params.new_shapes.is_empty() {
+            state.table.kinds = None;
+        }
+        let has_first_pass = rules.iter().any(|rule| rule.first_pass.is_some());
+        let allocate = |steps: &mut _| param_state.allocate(&params, steps, rules, &uses);
+        state.prepare(&params.kinds, (groups, &uses), has_first_pass, allocate)?;
         if params.count > 0 {
             lifecycle.enter_device(moved, None);
         }
         Ok(BoundOptimizer {
-            params: BoundParams::new(params, param_state, (*mode, uses), device),
+            params: BoundParams::new(params, param_state, uses, device),
+            matmul: self.matmul.as_deref(),
             groups: &mut self.groups,
             guard,
             skips_next: &mut self.skips_next,
@@ -316,65 +400,22 @@ impl<R: Rule> Optimizer<R> {
         })
     }
 
-    /// Waits for the device, and writes the state to a safetensors file: the moments, low bits, step
-    /// counts, loss scale and seed. It holds no weights or hyperparameters.
-    ///
-    /// A file that is already there is replaced only once the new one is whole and on disk. It
-    /// keeps its mode, and a symbolic link is followed.
-    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        let path = path.as_ref();
-        let write = |state: &DeviceState<R::Settings>| {
-            state.check_mode(self.mode)?;
-            let schedule = self.guard.loss_scale.map(LossScale::checked).transpose()?;
-            checkpoint::save::<R>(state, &self.param_state, self.mode, schedule, path)
-        };
-        let saved = self.lifecycle.state().and_then(|state| match state {
-            Some(state) => write(state),
-            None => write(&DeviceState::new(None, self.mode, self.guard.schedule()?)?),
-        });
-        saved.map_err(|error| prefixed(format_args!("cannot save `{}`", path.display()), error))
+    #[cfg(feature = "candle")]
+    pub(crate) fn has_matmul(&self) -> bool {
+        self.matmul.is_some()
     }
 
-    /// Replaces the state with that of a [saved](Self::save) optimizer, from any device.
-    ///
-    /// # Errors
-    ///
-    /// If the file is cut short, foreign or newer than this release, or is from another rule, mode
-    /// or model. The optimizer is then as it was. If it has not stepped yet, a checkpoint of
-    /// another model is found by the next step, which gives the error.
-    pub fn load(&mut self, path: impl AsRef<Path>) -> Result<()> {
-        self.load_file(path.as_ref(), true)
-    }
-
-    /// Like [`load`](Self::load), for a model that has changed. Parameters that the file lacks
-    /// start afresh, those whose storage type has changed lose their low bits, and a loss scale
-    /// that the optimizer does not use is dropped. A resized parameter still needs a new name.
-    pub fn load_lenient(&mut self, path: impl AsRef<Path>) -> Result<()> {
-        self.load_file(path.as_ref(), false)
-    }
-
-    fn load_file(&mut self, path: &Path, is_strict: bool) -> Result<()> {
-        let (device, before_load) = (self.lifecycle.device(), self.lifecycle.before_load());
-        // Only an optimizer that is on a device has seen the model's parameters.
-        let model =
-            device.map(|_| before_load.unwrap_or_else(|| self.param_state.registry.clone()));
-        let load = || {
-            let mut state = DeviceState::new(device, self.mode, self.guard.schedule()?)?;
-            let takes_scale = self.guard.loss_scale.is_some() || !is_strict;
-            let loaded = checkpoint::load::<R>(&mut state, takes_scale, path)?;
-            let known = model.iter().filter(|_| is_strict).flat_map(|model| model.iter());
-            loaded.registry.check_model(known)?;
-            Ok((state, loaded))
-        };
-        let (state, loaded) = load()
-            .map_err(|error| prefixed(format_args!("cannot load `{}`", path.display()), error))?;
-        (self.mode, self.param_state) = (state.mode, loaded);
-        self.lifecycle = match model {
-            Some(model) => Lifecycle::OnDevice { state, before_load: is_strict.then_some(model) },
-            None => Lifecycle::Loaded { state, is_strict },
-        };
-        self.groups.assignment = Assignment::default();
-        Ok(())
+    /// Whether the model lacks some of a checkpoint's names and has others, where a step would refuse that.
+    #[cfg(feature = "candle")]
+    pub(crate) fn was_loaded_with_other_names<'a>(
+        &self,
+        names: impl Iterator<Item = &'a str> + Clone,
+    ) -> bool {
+        let registry = &self.param_state.registry;
+        let shared = names.clone().filter(|name| registry.index_of(name).is_some()).count();
+        let is_allowed =
+            self.lifecycle.unverified().is_none_or(|it| it.allows_changes && shared > 0);
+        !is_allowed && shared < names.count() && shared < registry.params().len()
     }
 
     /// The loss scale, if there is one and the caller has never asked for its value.

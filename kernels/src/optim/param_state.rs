@@ -1,91 +1,82 @@
 //! The state that an optimizer keeps beside each tensor of weights: its moments and its low part.
 
-use kernwise::{Buffer, Device, PerTensor, Result, Storage, ViewMut, bf16};
+use kernwise::{Buffer, Device, PerTensor, Result};
 
+use super::moment::{Moment, copy_to};
 use super::param_step::ParamStep;
 use super::registry::ParamRegistry;
-use super::rounding::Mode;
+use super::spec::RuleSpec;
 use super::step_params::StepParams;
 
 /// The buffers are in the registry's order, and each is allocated when a step first needs it.
+#[derive(Default)]
 pub struct ParamState {
     pub registry: ParamRegistry,
     pub low: Vec<Option<Buffer<i16>>>,
-    /// A list for each of the rule's moments.
+    /// A list for each position among a rule's moments and factors.
     pub moments: Vec<Vec<Option<Moment>>>,
     /// Where the buffers are. A checkpoint's stay on the CPU until a step needs them elsewhere.
     pub device: Option<Device>,
 }
 
-pub enum Moment {
-    Exact(Buffer<f32>),
-    Compact(Buffer<bf16>),
-}
-
-impl Moment {
-    /// The view for the update kernel, which rounds a bf16 moment itself.
-    #[inline]
-    pub fn view_mut(&mut self) -> ViewMut<'_, f32> {
-        match self {
-            Self::Exact(buffer) => buffer.view_mut(),
-            Self::Compact(buffer) => {
-                let mut view = buffer.view_mut();
-                view.truncate_bf16();
-                view
-            }
-        }
-    }
-}
-
 impl ParamState {
-    pub fn new(moments: usize) -> Self {
-        let moments = (0..moments).map(|_| Vec::new()).collect();
-        Self { registry: ParamRegistry::default(), low: Vec::new(), moments, device: None }
-    }
-
     fn copy_to(&self, device: &Device) -> Result<Self> {
-        fn copy<S: Storage>(buffer: &Buffer<S>, device: &Device) -> Result<Buffer<S>> {
-            device.upload(&buffer.to_vec()?)
-        }
-
-        let moment = |moment: &Moment| match moment {
-            Moment::Exact(buffer) => copy(buffer, device).map(Moment::Exact),
-            Moment::Compact(buffer) => copy(buffer, device).map(Moment::Compact),
-        };
-        let low = self.low.iter().map(|low| low.as_ref().map(|it| copy(it, device)).transpose());
-        let lists = self.moments.iter();
-        let moments =
-            lists.map(|list| list.iter().map(|it| it.as_ref().map(moment).transpose()).collect());
+        let low = self.low.iter().map(|low| low.as_ref().map(|it| copy_to(it, device)).transpose());
+        let moment =
+            |moment: &Option<Moment>| moment.as_ref().map(|it| it.copy_to(device)).transpose();
+        let moments = self.moments.iter().map(|list| list.iter().map(moment).collect());
         let (low, moments) = (low.collect::<Result<_>>()?, moments.collect::<Result<_>>()?);
         Ok(Self { registry: self.registry.clone(), low, moments, device: Some(device.clone()) })
     }
 
+    /// Makes a place for the state of `params` parameters under any of these `rules`.
+    pub fn make_room(&mut self, params: usize, rules: &[RuleSpec]) {
+        let most = rules.iter().map(|rule| rule.tensors().count()).max().unwrap_or(0);
+        self.low.resize_with(params, || None);
+        self.moments.resize_with(most, Vec::new);
+        self.moments.iter_mut().for_each(|list| list.resize_with(params, || None));
+    }
+
+    /// One of the moments or factors of the parameter at `index`, if it has been allocated.
+    pub fn moment(&self, bit: usize, index: usize) -> Option<&Moment> {
+        self.moments.get(bit)?.get(index)?.as_ref()
+    }
+
     /// Registers `params`, and gives each an entry in `steps`, its low part, and the moments that
-    /// have a bit in `uses`, on the device of `steps`. If memory runs out, nothing has changed.
+    /// have a bit in its rule's `uses`, on the device of `steps`. If memory runs out, nothing has changed.
     pub fn allocate(
         &mut self,
         params: &StepParams,
         steps: &mut PerTensor<ParamStep>,
-        mode: Mode,
-        uses: u32,
+        rules: &[RuleSpec],
+        uses: &[u32],
     ) -> Result<()> {
         let device = &steps.device().clone();
         let is_elsewhere = self.device.as_ref() != Some(device);
         let moved = is_elsewhere.then(|| self.copy_to(device)).transpose()?;
-        let zeros = |len| match mode {
-            Mode::Exact => device.zeros(len).map(Moment::Exact),
-            Mode::Compact { .. } => device.zeros(len).map(Moment::Compact),
-        };
         let (mut changed, mut moments) = (Vec::new(), Vec::new());
         for (index, layout) in params.layouts() {
+            let (known, precision) =
+                (self.registry.params().get(index), layout.treatment.precision);
             // A low part means nothing beside weights of another type.
-            if self.registry.params().get(index).is_none_or(|known| known.layout != layout) {
-                let low = mode.has_low_part(layout.dtype).then(|| device.zeros(layout.len));
+            if known.is_none_or(|known| known.layout != layout) {
+                let low = precision.has_low_part(layout.dtype).then(|| device.zeros(layout.len));
                 changed.push((index, layout, low.transpose()?));
             }
-            for (bit, list) in self.moments.iter().enumerate() {
-                if uses >> bit & 1 == 1 && list.get(index).is_none_or(Option::is_none) {
-                    moments.push((bit, index, zeros(layout.len)?));
+            let (rule, flat) = (layout.treatment.rule as usize, [layout.len]);
+            let shape = params.new_shapes.get(&index).map(|shape| &**shape);
+            let shape = shape.or(known.map(|known| known.dims())).unwrap_or(&flat);
+            for (bit, (_, kind)) in rules[rule].tensors().enumerate() {
+                if uses[rule] >> bit & 1 == 1
+                    && self.moment(bit, index).is_none()
+                    && let Some(shape) = rules[rule].shape_of(bit, shape)
+                {
+                    let len = shape.iter().product();
+                    moments.push((
+                        bit,
+                        index,
+                        Moment::zeros(device, len, precision.of_moment(kind))?,
+                    ));
                 }
             }
         }
@@ -94,12 +85,14 @@ impl ParamState {
         if let Some(moved) = moved {
             *self = moved;
         }
-        self.low.resize_with(params.kinds.len(), || None);
-        self.moments.iter_mut().for_each(|list| list.resize_with(params.kinds.len(), || None));
+        self.make_room(params.kinds.len(), rules);
         for (index, layout, low) in changed {
             let name = params.name(index, &self.registry).to_owned();
             self.registry.register(index, &name, layout);
             self.low[index] = low;
+        }
+        for (&index, shape) in &params.new_shapes {
+            self.registry.set_shape(index, shape);
         }
         for (bit, index, moment) in moments {
             self.moments[bit][index] = Some(moment);

@@ -6,29 +6,68 @@
 #![allow(missing_docs, reason = "public only for the expansion of `fuse!`")]
 
 use kernwise::{bf16, kernel};
+use miniserde::{Deserialize, Serialize};
 
-use super::param::Dtype;
+use super::spec::MomentKind;
 
-/// Whether the optimizer is [compact](super::Optimizer::compact).
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mode {
-    Exact,
-    Compact { seed: u64 },
+/// How weights are stored. Checkpoints spell it as safetensors does.
+#[kernel]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Dtype {
+    F32,
+    F16,
+    #[serde(rename = "BF16")]
+    Bf16,
 }
 
-impl Mode {
-    pub fn seed(self) -> Option<u64> {
-        if let Self::Compact { seed } = self { Some(seed) } else { None }
+/// How a parameter's moments are stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Precision {
+    #[serde(rename = "exact")]
+    Exact,
+    #[serde(rename = "compact")]
+    Compact,
+    #[serde(rename = "quantized")]
+    Quantized,
+}
+
+impl Precision {
+    /// For the last two, this is also the name of the optimizer's method that chooses it.
+    pub fn name(self) -> &'static str {
+        ["exact", "compact", "quantized"][self as usize]
     }
 
-    /// The seed as Philox's key, and the relative precision of the moments.
-    pub fn rounding(self) -> ([u32; 2], f32) {
-        let Some(seed) = self.seed() else { return ([0; 2], f32::EPSILON) };
-        ([seed as u32, (seed >> 32) as u32], bf16::EPSILON.into())
+    /// The greatest relative distance between two values that a moment can have.
+    pub fn epsilon(self) -> f32 {
+        [f32::EPSILON, bf16::EPSILON.into(), 1.0 / 16.0][self as usize]
+    }
+
+    pub fn of_moment(self, kind: MomentKind) -> Self {
+        if kind == MomentKind::Exact { Self::Exact } else { self }
+    }
+
+    pub fn format(self) -> StateFormat {
+        if self == Self::Exact { StateFormat::Exact } else { StateFormat::Stochastic }
     }
 
     pub fn has_low_part(self, dtype: Dtype) -> bool {
         self == Self::Exact && dtype != Dtype::F32
+    }
+}
+
+/// The precision of the parameters that have not opted out of it, and the seed of their rounding.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Mode {
+    pub precision: Precision,
+    pub seed: u64,
+}
+
+impl Mode {
+    pub const EXACT: Self = Self { precision: Precision::Exact, seed: 0 };
+
+    /// The seed as Philox's key.
+    pub fn key(self) -> [u32; 2] {
+        [self.seed as u32, (self.seed >> 32) as u32]
     }
 }
 
@@ -96,7 +135,7 @@ pub fn store_weight(
     dtype: Dtype,
     noise: &mut u32,
 ) {
-    let (whole, mask, draw) = (ordinal(exact, dtype), dropped(dtype), draw(noise));
+    let (whole, mask, draw) = (ordinal(exact, dtype), dropped(dtype), draw(noise) >> 16);
     match (format, dtype) {
         (_, Dtype::F32) => *weight = exact,
         (StateFormat::Exact, _) => {
@@ -112,10 +151,18 @@ pub fn store_weight(
     }
 }
 
+/// [`store_weight`] for a weight with no low part.
 #[kernel]
-pub fn store_moment(format: StateFormat, moment: &mut f32, noise: &mut u32) {
-    if let StateFormat::Stochastic = format {
-        *moment = stochastic_bf16(*moment, draw(noise));
+pub fn round_weight(exact: f32, dtype: Dtype, noise: &mut u32) -> f32 {
+    let (mut weight, mut low) = (0.0, 0);
+    store_weight(StateFormat::Stochastic, exact, &mut weight, &mut low, dtype, noise);
+    weight
+}
+
+#[kernel]
+pub fn store_moment(format: StateFormat, kind: MomentKind, moment: &mut f32, noise: &mut u32) {
+    if matches!(format, StateFormat::Stochastic) && kind != MomentKind::Exact {
+        *moment = stochastic_bf16(*moment, draw(noise) >> 16);
     }
 }
 
@@ -136,11 +183,11 @@ pub fn first_noise(key: u32, index: u32) -> u32 {
     bits ^ (bits >> 16)
 }
 
-/// 16 random bits. An odd multiplier keeps the state uniform.
+/// A random word, whose upper bits are the best. An odd multiplier keeps the state uniform.
 #[kernel]
-fn draw(noise: &mut u32) -> u32 {
+pub fn draw(noise: &mut u32) -> u32 {
     *noise = noise.wrapping_mul(0x9e37_79b9);
-    *noise >> 16
+    *noise
 }
 
 #[cfg(test)]
@@ -214,7 +261,7 @@ mod tests {
     fn no_draw_makes_a_finite_moment_infinite() {
         for bits in bf16::MAX.to_f32().to_bits()..=f32::MAX.to_bits() {
             let mut moment = f32::from_bits(bits);
-            store_moment(Stochastic, &mut moment, &mut first_noise(0, bits));
+            store_moment(Stochastic, MomentKind::Any, &mut moment, &mut first_noise(0, bits));
             assert_eq!(moment.to_bits() >> 16, u32::from(bf16::MAX.to_bits()));
         }
     }
@@ -225,7 +272,7 @@ mod tests {
             for format in [Exact, Stochastic] {
                 assert!(GRIDS.iter().all(|&(grid, _)| stored(format, nan, grid, 1).0.is_nan()));
                 let mut moment = nan;
-                store_moment(format, &mut moment, &mut 1);
+                store_moment(format, MomentKind::Any, &mut moment, &mut 1);
                 assert!(moment.is_nan());
             }
         }

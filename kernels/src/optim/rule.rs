@@ -2,7 +2,8 @@
 
 use kernwise::{Result, Value};
 
-use super::fuse::Update;
+use super::spec::RuleSpec;
+use super::update::Update;
 use crate::require;
 
 /// An update rule: a kernel for one weight, and the settings that it takes.
@@ -44,6 +45,10 @@ pub trait LearningRate {
     fn learning_rate(&self) -> f64;
     /// Replaces the learning rate.
     fn set_learning_rate(&mut self, lr: f64);
+}
+
+pub(super) fn spec_of<R: Rule>() -> RuleSpec {
+    RuleSpec { name: R::NAME, ..R::UPDATE.spec }
 }
 
 /// Checks the rule's betas, and returns `1 − β` for each. In f32 the subtraction would lose digits.

@@ -1,20 +1,24 @@
 //! A step's parameters, checked and sorted by kind.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 
 use kernwise::{Device, Result, View, ViewMut, find_overlap};
 
-use super::param::{GradAccess, Grads, Param, ParamKind, ParamLayout};
-use super::registry::ParamRegistry;
+use super::param::{GradAccess, Grads, Param, ParamKind, ParamLayout, Treatment, fills};
+use super::registry::{ParamRegistry, Unverified};
+use super::spec::RuleSpec;
 use crate::{invalid, require};
 
 /// Parameters are numbered as in the registry, and new ones follow the registered ones.
 pub struct StepParams<'a> {
     /// The kind of the parameter at each index, or `None` if this step leaves it out.
     pub kinds: Vec<Option<ParamKind>>,
-    /// One list for each kind that occurs.
+    /// One list for each kind that occurs, in the order of their rules.
     pub lists: Vec<ParamViews<'a>>,
     pub new_names: Vec<&'a str>,
+    /// The shapes that the registry lacks, by index.
+    pub new_shapes: HashMap<usize, Cow<'a, [usize]>>,
     pub count: usize,
 }
 
@@ -70,20 +74,22 @@ impl<'a> ParamViews<'a> {
 }
 
 impl<'a> StepParams<'a> {
-    /// Checks `params` against each other and against the registry. If that `is_unverified`, it
-    /// comes from a checkpoint, which must be of this model.
+    /// Checks `params` against each other and against the registry. If that is `unverified`, it
+    /// comes from a checkpoint, which must be of this model. `treatment` takes an index and a name.
     pub fn new<'p: 'a>(
         params: impl Iterator<Item = Param<'p>>,
-        registry: &ParamRegistry,
-        is_unverified: bool,
+        (registry, unverified): (&ParamRegistry, Option<&Unverified>),
+        rules: &[RuleSpec],
+        mut treatment: impl FnMut(usize, &str) -> Treatment,
         device: &'a Device,
     ) -> Result<Self> {
         let registered = registry.params();
         let kinds = vec![None; registered.len()];
-        let mut all = Self { kinds, lists: Vec::new(), new_names: Vec::new(), count: 0 };
+        let (lists, new_names, new_shapes) = Default::default();
+        let mut all = Self { kinds, lists, new_names, new_shapes, count: 0 };
         let (mut new_indices, mut next) = (HashMap::new(), 0);
-        for param in params {
-            let (name, kind) = (param.name, param.kind());
+        for mut param in params {
+            let name = param.name;
             // The order is usually the registry's, which saves hashing the name.
             let index = match registered.get(next) {
                 Some(_) if registry.name(next) == name => next,
@@ -95,18 +101,30 @@ impl<'a> StepParams<'a> {
                 all.new_names.push(name);
                 all.kinds.push(None);
             }
+            let kind = param.kind(treatment(index, name))?;
             require(all.kinds[index].replace(kind).is_none(), || {
                 format!("two parameters are named `{name}`; give each its own name")
             })?;
-            let before = registered.get(index).filter(|_| !is_unverified);
+            let known = registered.get(index);
+            let before = known.filter(|_| unverified.is_none());
             check(&param, before.map_or(param.weights.len(), |it| it.layout.len), device)?;
+            let (given, kept) = (param.shape.take(), known.and_then(|it| it.shape.as_deref()));
+            known.map_or(Ok(()), |it| {
+                it.check_state(name, (kind.treatment, given.as_deref()), rules)
+            })?;
+            rules[kind.rule()].check_shape(name, kept.or(given.as_deref()))?;
+            if let (Some(shape), None) = (given, kept) {
+                all.new_shapes.insert(index, shape);
+            }
             all.list_for(kind).put(index, param, device);
             (next, all.count) = (index + 1, all.count + 1);
         }
         all.lists.iter_mut().for_each(|list| list.pad(all.kinds.len(), device));
+        all.lists.sort_by_key(|list| list.kind.rule());
         all.check_disjoint(registry)?;
-        if is_unverified {
-            registry.check_model(all.layouts().map(|(at, it)| (all.name(at, registry), it)))?;
+        if let Some(unverified) = unverified {
+            let layouts = all.layouts().map(|(at, it)| (all.name(at, registry), it));
+            registry.check_model(layouts, unverified.allows_changes)?;
         }
         Ok(all)
     }
@@ -125,7 +143,8 @@ impl<'a> StepParams<'a> {
     pub fn layouts(&self) -> impl Iterator<Item = (usize, ParamLayout)> {
         self.kinds.iter().enumerate().filter_map(|(index, &kind)| {
             let list = self.lists.iter().find(|list| Some(list.kind) == kind)?;
-            Some((index, ParamLayout { len: list.weights[index].len(), dtype: list.kind.dtype }))
+            let ParamKind { dtype, treatment, .. } = list.kind;
+            Some((index, ParamLayout { len: list.weights[index].len(), dtype, treatment }))
         })
     }
 
@@ -166,6 +185,13 @@ fn check(param: &Param, before: usize, device: &Device) -> Result<()> {
              new name"
         )
     })?;
+    if let Some(shape) = param.shape.as_deref() {
+        require(fills(len, shape), || {
+            format!(
+                "`{name}` has {len} weights, which do not fill the shape {shape:?}; pass its own shape"
+            )
+        })?;
+    }
     for (part, found) in [("weights", weights.device()), ("gradients", grads.device())] {
         require(found == device, || {
             let (found, own) = (found.name(), device.name());

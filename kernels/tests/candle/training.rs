@@ -9,7 +9,7 @@ use candle_nn::{Init, VarMap};
 use kernwise::Buffer;
 use kernwise_kernels::candle::{Fused, accumulate, keep_freed_memory, update_average};
 use kernwise_kernels::collective::Collective;
-use kernwise_kernels::optim::{Schedule, SkipReason};
+use kernwise_kernels::optim::{Muon, Optimizer, Schedule, ScheduleFreeAdamW, SkipReason};
 
 use crate::{assert_refused, each_device, sgd, values};
 
@@ -20,6 +20,46 @@ fn schedules_have_the_rates_of_transformers() {
     assert_eq!(rates(Schedule::linear(2.0, 16)), [0.0, 0.5, 2.0, 1.5, 0.0, 0.0]);
     let cosine = rates(Schedule::cosine(2.0, 16).floor(1.0));
     assert_eq!(cosine.map(|it| it as f32), [0.0, 0.5, 2.0, 1.853_553_4, 1.0, 1.0]);
+}
+
+#[test]
+fn muon_multiplies_in_candle_beside_a_schedule_free_rule() {
+    // What five Newton–Schulz steps make of a singular value.
+    let orthogonalized =
+        |x: f32| (0..5).fold(x, |x, _| 3.4445 * x - 4.775 * x.powi(3) + 2.0315 * x.powi(5));
+    each_device(|device| {
+        let wide = Tensor::new(&[[0.0_f32, 0.8, 0.0], [0.0, 0.0, -0.6]], device)?;
+        let slopes = [wide.clone(), wide.t()?.contiguous()?, Tensor::ones(1, DType::F32, device)?];
+        let vars =
+            slopes.clone().map(|slope| Var::zeros(slope.shape(), DType::F32, device).unwrap());
+        let config = Optimizer::new(ScheduleFreeAdamW { lr: 1.0, ..Default::default() })
+            .group_with(
+                |name| name != "bias",
+                |_| Muon { lr: 0.5, weight_decay: 0.0, ..Muon::default() },
+            );
+        let mut fused = Fused::from_named(
+            ["wide", "tall", "bias"].map(String::from).into_iter().zip(vars.clone()),
+            config,
+        )?;
+        let terms = vars.iter().zip(&slopes).map(|(var, slope)| var.mul(slope)?.sum_all());
+        let grads = Tensor::stack(&terms.collect::<Result<Vec<_>>>()?, 0)?.sum_all()?.backward()?;
+        (0..2).try_for_each(|_| fused.apply(&grads).map(drop))?;
+
+        let (found, [a, b]) =
+            (fused.evaluation_weights()?, [0.8, -0.6].map(|it| -orthogonalized(it)));
+        let tall = [0.0, 0.0, a, 0.0, 0.0, b].map(|it| it * 1.5_f32.sqrt());
+        let tolerance = if device.is_cpu() { 1e-4 } else { 0.15 };
+        for (name, expected) in
+            [("wide", &[0.0, a, 0.0, 0.0, 0.0, b][..]), ("tall", &tall), ("bias", &[-1.5])]
+        {
+            let found = values(&found[name])?;
+            assert!(
+                found.iter().zip(expected).all(|(x, y)| (x - y).abs() <= tolerance * y.abs()),
+                "{name} is {found:?}"
+            );
+        }
+        Ok(())
+    });
 }
 
 #[test]

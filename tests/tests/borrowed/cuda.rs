@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use kernwise::cudarc::driver::{CudaContext, CudaStream, DevicePtr, result};
 use kernwise::{BoundListMut, Buffer, Device, Result};
-use kernwise_kernels::optim::{Lamb, LossScale, Optimizer, Param, Sgd};
+use kernwise_kernels::optim::{Adafactor, Lamb, LossScale, Optimizer, Param, Sgd};
 use kernwise_kernels::reduce_sum_sq;
 use kernwise_tests::{assert_refused, assert_same, capture, noise, on_device};
 
@@ -115,7 +115,11 @@ fn each_capturable_stream(test: impl Fn(&Arc<CudaStream>, &Device) -> Result<()>
 
 #[test]
 fn a_captured_step_replays_as_if_it_were_called() {
-    fn train(stream: &Arc<CudaStream>, device: &Device, is_captured: bool) -> Result<Vec<f32>> {
+    fn train(
+        stream: &Arc<CudaStream>,
+        device: &Device,
+        (is_captured, is_mixed): (bool, bool),
+    ) -> Result<Vec<f32>> {
         let list = |seed| [9000, 3].map(|len| device.upload(&noise(len, seed)).unwrap());
         let (mut weights, mut grads) = (list(1), list(2));
         let mut optimizer = Optimizer::new(Lamb::default())
@@ -123,9 +127,17 @@ fn a_captured_step_replays_as_if_it_were_called() {
             .loss_scale(LossScale::dynamic(4.0).growth(2.0, 2))
             .clip_norm(1.0)
             .compact(3);
+        if is_mixed {
+            optimizer = optimizer
+                .quantized(3)
+                .group_with(|_| true, |lamb| Adafactor { lr: lamb.lr, ..Adafactor::default() });
+        }
         let mut step = |optimizer: &mut Optimizer<Lamb>, grads: &[Buffer<f32>; 2]| {
             let [a, b] = &mut weights;
-            optimizer.step([Param::new("a", a, &grads[0]), Param::new("b", b, &grads[1])])
+            optimizer.step([
+                Param::new("a", a, &grads[0]).shaped(&[90, 100]),
+                Param::new("b", b, &grads[1]),
+            ])
         };
         step(&mut optimizer, &grads)?;
         let captured =
@@ -151,7 +163,12 @@ fn a_captured_step_replays_as_if_it_were_called() {
         Ok([outcome, weights[0].to_vec()?, weights[1].to_vec()?].concat())
     }
     each_capturable_stream(|stream, device| {
-        assert_same(&train(stream, device, true)?, &train(stream, device, false)?);
+        for is_mixed in [false, true] {
+            assert_same(
+                &train(stream, device, (true, is_mixed))?,
+                &train(stream, device, (false, is_mixed))?,
+            );
+        }
         Ok(())
     });
 }

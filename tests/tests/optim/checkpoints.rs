@@ -3,13 +3,17 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use kernwise::{Device, ErrorKind, Result};
-use kernwise_kernels::optim::{Adam, AdamW, Lamb, LossScale, Optimizer, Param, Rule, Sgd};
+use kernwise::{Device, ErrorKind, Result, bf16};
+use kernwise_kernels::optim::{
+    Adafactor, Adam, AdamW, Lamb, LossScale, Muon, Optimizer, Param, Rule, ScheduleFreeAdamW, Sgd,
+};
 use kernwise_tests::{assert_refused, assert_same, each_device, is_wgpu, relative_error};
-use safetensors::SafeTensors;
+use safetensors::tensor::TensorView;
+use safetensors::{Dtype, SafeTensors};
 use tempfile::TempDir;
 
-use crate::model::Model;
+use crate::model::{Model, widened};
+use crate::shaped::{Replay, with_muon};
 
 fn place() -> (TempDir, PathBuf) {
     let folder = tempfile::tempdir().unwrap();
@@ -51,6 +55,7 @@ fn resuming_gives_the_same_bits() {
     }
     check(|_| adamw().clip_norm(1.0));
     check(|seed| adamw().compact(seed));
+    check(|seed| Optimizer::new(AdamW::default()).quantized(seed));
     check(|_| Optimizer::new(Sgd { momentum: 0.9, dampening: 0.5, ..Sgd::default() }));
     check(|_| Optimizer::new(Lamb::default()));
     check(|_| adamw().group(|name| name == "single", |rule| rule.amsgrad = false));
@@ -114,6 +119,76 @@ fn version_1_always_opens() -> Result<()> {
     Ok(())
 }
 
+/// An optimizer with all that version 2 added.
+fn of_every_kind(seed: u64) -> Optimizer<AdamW> {
+    with_muon(Muon::default())
+        .group_with(|name| name == "cube", |_| Adafactor::default())
+        .group_with(|name| name == "number", |_| ScheduleFreeAdamW::default())
+        .quantized(seed)
+        .full_precision(|name| name == "matrix.row")
+}
+
+/// `of_every_kind(7)` after steps 0..4 of a `Replay`, on the CPU. It must open for good.
+const VERSION_2: &[u8] = include_bytes!("../../fixtures/checkpoint-v2.safetensors");
+
+#[test]
+fn version_2_always_opens() -> Result<()> {
+    let ((_folder, path), cpu) = (place(), Device::open("cpu")?);
+    let (mut replays, mut unbroken) = ([Replay::new(&cpu)?, Replay::new(&cpu)?], of_every_kind(7));
+    replays[0].run(&mut of_every_kind(7), 0..4)?;
+    let expected = replays[1].run(&mut unbroken, 0..9)?;
+    fs::write(&path, VERSION_2).unwrap();
+    let mut loaded = of_every_kind(0);
+    loaded.load(&path)?;
+    assert!(relative_error(&replays[0].run(&mut loaded, 4..9)?, &widened(&expected)) < 1e-6);
+    assert_refused(
+        with_muon(Muon::default()).quantized(0).load(&path),
+        &["`cube` is from Adafactor"],
+    );
+    Ok(())
+}
+
+#[test]
+fn any_flipped_bit_is_found() {
+    let ((_folder, path), mut optimizer) = (place(), of_every_kind(0));
+    for at in 0..VERSION_2.len() {
+        let mut bytes = VERSION_2.to_vec();
+        bytes[at] ^= 1 << (at % 8);
+        fs::write(&path, bytes).unwrap();
+        assert_refused(optimizer.load(&path), &[]);
+    }
+}
+
+#[test]
+fn shapes_are_checked_even_where_parameters_come_and_go() -> Result<()> {
+    let ((_folder, path), g) = (place(), [1.0_f32; 6]);
+    let step = |optimizer: &mut Optimizer<AdamW>, names: [&str; 2], shape: &[usize]| {
+        let (mut a, mut b) = ([0.0_f32; 6], [0.0_f32; 6]);
+        optimizer.step([
+            Param::new(names[0], &mut a, &g).shaped(shape),
+            Param::new(names[1], &mut b, &g),
+        ])
+    };
+    let (mut saved, mut loaded, mut other) = (adamw(), adamw(), adamw());
+    step(&mut saved, ["kept", "removed"], &[2, 3])?;
+    saved.save(&path)?;
+    step(&mut other, ["kept", "removed"], &[3, 2])?;
+    assert_refused(other.load(&path), &["`kept` has the shape [3, 2]", "[2, 3]"]);
+
+    loaded.load(&path)?;
+    assert_refused(step(&mut loaded, ["kept", "added"], &[2, 3]), &["load_partial"]);
+    loaded.load_partial(&path)?;
+    assert_refused(step(&mut loaded, ["kept", "added"], &[3, 2]), &["[3, 2]", "[2, 3]"]);
+    assert_refused(step(&mut loaded, ["all", "renamed"], &[2, 3]), &["has no `all`"]);
+    assert_refused(
+        loaded.step([Param::new("kept", &mut [bf16::ZERO; 6], &g)]),
+        &["stored as Bf16"],
+    );
+    step(&mut loaded, ["kept", "added"], &[2, 3])?;
+    assert_eq!([loaded.step_count("kept")?, loaded.step_count("added")?], [2, 1]);
+    Ok(())
+}
+
 #[test]
 fn settings_chosen_after_the_state_was_made_are_saved() -> Result<()> {
     let ((_folder, path), cpu) = (place(), Device::open("cpu")?);
@@ -147,6 +222,11 @@ fn edited(bytes: &[u8], from: &str, to: &str) -> Vec<u8> {
     [&bytes[..at], to.as_bytes(), &bytes[at + to.len()..]].concat()
 }
 
+fn pytorchs_state() -> Vec<u8> {
+    let tensor = TensorView::new(Dtype::F32, vec![1], &[0; 4]).unwrap();
+    safetensors::serialize([("state.0.exp_avg", tensor)], None).unwrap()
+}
+
 #[test]
 fn a_bad_file_is_named_and_changes_nothing() {
     each_device(|device| {
@@ -174,11 +254,14 @@ fn a_bad_file_is_named_and_changes_nothing() {
             (b"some text that is no checkpoint".to_vec(), "not a safetensors file"),
             ([&u64::MAX.to_le_bytes()[..], b"{}"].concat(), "not a safetensors file"),
             (include_bytes!("../../fixtures/rules.safetensors").to_vec(), "not an optimizer's"),
-            (edited(&good, r#""version":"1""#, r#""version":"2""#), "version 2 is newer"),
+            (edited(&good, r#""version":"2""#, r#""version":"3""#), "version 3 is newer"),
             (edited(&good, "single.exp_avg\"", "single.exp_avh\""), "no `single.exp_avg`"),
             (edited(&good, "\"I16\"", "\"U16\""), "should be I16"),
             (edited(&good, r#"\"max_exp"#, r#"\"min_exp"#), "nothing like"),
             (other(adamw().compact(1), Model::new(device, 10)?)?, "call `compact`"),
+            (other(adamw().quantized(1), Model::new(device, 10)?)?, "call `quantized`"),
+            (b"PK\x03\x04 and so on".to_vec(), "`torch.save`"),
+            (pytorchs_state(), "PyTorch's, such as `state.0.exp_avg`"),
             (other(adamw(), Model::new(device, 11)?)?, "`single` has 10 weights but 11"),
             (other(adamw(), renamed)?, "has no `layer.half`, and its `other`"),
             (other(adamw(), retyped)?, "`layer.half` is stored as F16 but as Bf16"),

@@ -60,3 +60,7 @@ impl Model {
         self.weights()
     }
 }
+
+pub fn widened(values: &[f32]) -> Vec<f64> {
+    values.iter().copied().map(f64::from).collect()
+}

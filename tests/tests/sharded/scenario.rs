@@ -5,7 +5,7 @@ use std::ops::Range;
 use kernwise::{Buffer, Result};
 use kernwise_kernels::collective::Collective;
 use kernwise_kernels::optim::{
-    AdamW, Lamb, LossScale, Optimizer, Param, Report, Rule, Sgd, SkipReason,
+    Adafactor, AdamW, Lamb, LossScale, Optimizer, Param, Report, Rule, Sgd, SkipReason,
 };
 use kernwise_kernels::{Norm, clip_grad_norm_sharded};
 use kernwise_tests::{assert_close, assert_refused, noise};
@@ -17,6 +17,7 @@ pub fn run(group: &dyn Collective) -> Result<()> {
     training_matches_one_process(group)?;
     skips_reach_all_ranks(group)?;
     trust_ratios_are_right_or_refused(group)?;
+    quantized_shards_share_their_guard(group)?;
     clipping_takes_every_norm(group)
 }
 
@@ -95,6 +96,22 @@ fn training_matches_one_process(group: &dyn Collective) -> Result<()> {
     follow(group, AdamW { lr: 0.01, ..AdamW::default() })?;
     // Unlike Adam's, its step shows a wrong clip factor.
     follow(group, Sgd { lr: 1.0, momentum: 0.5, ..Sgd::default() })
+}
+
+fn quantized_shards_share_their_guard(group: &dyn Collective) -> Result<()> {
+    let (device, own, grads) = (group.device(), share(group), noise(LEN, 1));
+    let (mut w, g) = (device.zeros::<f32>(own.len())?, device.upload(&grads[own.clone()])?);
+    let rule = Sgd { lr: 1.0, momentum: 0.5, ..Sgd::default() };
+    let mut optimizer = Optimizer::new(rule).quantized(1).clip_norm(1.0);
+    (0..2)
+        .try_for_each(|_| optimizer.step_sharded([Param::new("w", &mut w, &g)], group).map(drop))?;
+    let norm = grads.iter().map(|g| g * g).sum::<f32>().sqrt();
+    assert!(w.to_vec()?.iter().zip(&grads[own]).all(|(w, g)| (w * norm + 2.5 * g).abs() < 0.04));
+
+    let mut factored = Optimizer::new(Adafactor::default());
+    let piece = Param::new("w", &mut w, &g).shaped(vec![g.len()]);
+    assert_refused(factored.step_sharded([piece], group), &["Adafactor", "whole"]);
+    Ok(())
 }
 
 fn skips_reach_all_ranks(group: &dyn Collective) -> Result<()> {

@@ -12,6 +12,8 @@ use miniserde::{Deserialize, Serialize, json};
 use super::draft::{self, io_error};
 use crate::{invalid, require};
 
+/// The tensor with the CRC-32 of the `params` metadata, and then of each other tensor by name.
+const CHECKSUMS: &str = "checksums";
 /// The longest header that safetensors' own readers take.
 const LONGEST_HEADER: u64 = 100_000_000;
 
@@ -34,7 +36,7 @@ macro_rules! elements {
     )*};
 }
 
-elements!(i64: "I64", f32: "F32", bf16: "BF16", i16: "I16");
+elements!(i64: "I64", f32: "F32", bf16: "BF16", i16: "I16", u8: "U8");
 
 /// A tensor in the header. The fields are optional because `__metadata__` is parsed as one too.
 #[derive(Serialize, Deserialize)]
@@ -50,7 +52,8 @@ struct Annotations {
     metadata: Option<BTreeMap<String, String>>,
 }
 
-type Contents<'a> = Box<dyn FnOnce(&mut dyn Write) -> Result<()> + 'a>;
+/// Writes a tensor's bytes, and returns their checksum.
+type Contents<'a> = Box<dyn FnOnce(&mut dyn Write) -> Result<u32> + 'a>;
 
 /// A tensor to be written.
 pub struct Entry<'a> {
@@ -69,7 +72,8 @@ impl<'a> Entry<'a> {
     ) -> Self {
         let contents = |file: &mut dyn Write| {
             let values = Vec::from_iter(fetch()?.into_iter().map(T::swap_unless_little_endian));
-            file.write_all(bytemuck::cast_slice(&values)).map_err(io_error)
+            let bytes = bytemuck::cast_slice(&values);
+            file.write_all(bytes).map_err(io_error).map(|()| crc32fast::hash(bytes))
         };
         let (dtype, width, shape) = (T::DTYPE, size_of::<T>(), shape.into());
         Self { name, dtype, width, shape, contents: Box::new(contents) }
@@ -84,7 +88,9 @@ pub fn write(path: &Path, metadata: BTreeMap<&str, String>, mut entries: Vec<Ent
     // The widest element types come first, so that every tensor is aligned.
     entries.sort_by_key(|entry| std::cmp::Reverse(entry.width));
     let (mut header, mut end) = (format!(r#"{{"__metadata__":{}"#, json::to_string(&metadata)), 0);
-    for Entry { name, dtype, width, shape, .. } in &entries {
+    // The checksums come last, since they are known only then.
+    let checksums = Entry::new::<u8>(CHECKSUMS.into(), &[1 + entries.len(), 4], || Ok(Vec::new()));
+    for Entry { name, dtype, width, shape, .. } in entries.iter().chain([&checksums]) {
         let start = end;
         end += (shape.iter().product::<usize>() * width) as u64;
         let (dtype, shape) = (Some(dtype.to_string()), Some(shape.clone()));
@@ -100,7 +106,11 @@ pub fn write(path: &Path, metadata: BTreeMap<&str, String>, mut entries: Vec<Ent
     draft::replace(path, |file| {
         file.write_all(&[&(header.len() as u64).to_le_bytes(), &header[..]].concat())
             .map_err(io_error)?;
-        entries.into_iter().try_for_each(|entry| (entry.contents)(file))
+        let sums = entries.into_iter().map(|entry| Ok((entry.name, (entry.contents)(file)?)));
+        let sums = sums.collect::<Result<BTreeMap<_, _>>>()?;
+        let all =
+            [crc32fast::hash(metadata["params"].as_bytes())].into_iter().chain(sums.into_values());
+        file.write_all(&Vec::from_iter(all.flat_map(u32::to_le_bytes))).map_err(io_error)
     })
 }
 
@@ -109,6 +119,8 @@ pub struct Reader {
     data_start: u64,
     metadata: BTreeMap<String, String>,
     unread: BTreeMap<String, Info>,
+    /// Each tensor's checksum, if the file has them.
+    checksums: BTreeMap<String, u32>,
 }
 
 impl Reader {
@@ -124,6 +136,9 @@ impl Reader {
             return Err(cut(&format!("it has only {size} bytes")));
         }
         file.read_exact(&mut start).map_err(io_error)?;
+        require(!start.starts_with(b"PK\x03\x04") || start[8] == b'{', || {
+            "it is a zip file, such as `torch.save` writes; pass a file that `Optimizer::save` wrote".into()
+        })?;
         let [length @ .., opening] = start;
         let length = u64::from_le_bytes(length);
         if opening != b'{' || !(1..=LONGEST_HEADER).contains(&length) {
@@ -153,7 +168,13 @@ impl Reader {
                 Err(cut(&format!("it has {held} of its {listed} bytes of data")))
             }
             held if held > listed => Err(foreign("it goes on after its last tensor")),
-            _ => Ok(Self { file, data_start, metadata: metadata.unwrap_or_default(), unread }),
+            _ => Ok(Self {
+                file,
+                data_start,
+                metadata: metadata.unwrap_or_default(),
+                unread,
+                checksums: BTreeMap::new(),
+            }),
         }
     }
 
@@ -161,7 +182,19 @@ impl Reader {
         self.metadata.get(key).map(String::as_str)
     }
 
-    /// Reads a tensor of at most one dimension, unless it is absent or has been read already.
+    /// Has each tensor checked as it is read from now on. Returns whether the `params` are whole.
+    pub fn read_checksums(&mut self) -> Result<bool> {
+        let sums = self.tensor::<u8>(CHECKSUMS, &[self.unread.len(), 4])?;
+        let sums =
+            sums.ok_or_else(|| invalid(format!("it is damaged: it has no `{CHECKSUMS}`")))?;
+        let mut sums = sums.as_chunks().0.iter().copied().map(u32::from_le_bytes);
+        let are_params_whole =
+            sums.next() == self.metadata("params").map(|it| crc32fast::hash(it.as_bytes()));
+        self.checksums = self.unread.keys().cloned().zip(sums).collect();
+        Ok(are_params_whole)
+    }
+
+    /// Reads a tensor, unless it is absent or has been read already. The shape's product must fit.
     pub fn tensor<T: Element>(&mut self, name: &str, shape: &[usize]) -> Result<Option<Vec<T>>> {
         let Some(info) = self.unread.remove(name) else { return Ok(None) };
         let (len, [start, end]) = (shape.iter().product(), info.data_offsets.unwrap_or_default());
@@ -175,6 +208,10 @@ impl Reader {
         let mut values = bytemuck::try_zeroed_vec(len).map_err(no_room)?;
         self.file.seek(SeekFrom::Start(self.data_start + start)).map_err(io_error)?;
         self.file.read_exact(bytemuck::cast_slice_mut(&mut values)).map_err(io_error)?;
+        let is_whole = |&sum: &u32| sum == crc32fast::hash(bytemuck::cast_slice(&values));
+        require(self.checksums.get(name).is_none_or(is_whole), || {
+            format!("it is damaged: `{name}` does not match its checksum; use another copy")
+        })?;
         Ok(Some(values.into_iter().map(T::swap_unless_little_endian).collect()))
     }
 
@@ -182,8 +219,8 @@ impl Reader {
         Ok(self.tensor(name, &[])?.and_then(|mut values| values.pop()))
     }
 
-    /// The name of a tensor that has not been read, if there is one.
-    pub fn leftover(&self) -> Option<&str> {
-        self.unread.keys().next().map(String::as_str)
+    /// The names of the tensors that have not been read.
+    pub fn unread(&self) -> impl Iterator<Item = &str> {
+        self.unread.keys().map(String::as_str)
     }
 }

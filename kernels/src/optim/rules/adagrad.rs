@@ -5,8 +5,9 @@ use kernwise::{Result, kernel};
 use super::common::{direction, non_negative, with_decay};
 use super::overflow::{SquareDecay, average_square, root};
 use crate::optim::context::{Context, is_first_use};
-use crate::optim::fuse::{Update, fuse};
+use crate::optim::fuse::fuse;
 use crate::optim::rule::Rule;
+use crate::optim::update::Update;
 
 /// Adagrad, with the defaults and arithmetic of PyTorch's.
 ///
@@ -70,7 +71,7 @@ pub fn update(w: &mut f32, grad: f32, sum: &mut f32, s: Settings, context: Conte
 
 impl Rule for Adagrad {
     const NAME: &str = "Adagrad";
-    const UPDATE: Update<Settings> = fuse!(update(sum; Settings));
+    const UPDATE: Update<Settings> = fuse!(update(sum: Square; Settings));
     type Settings = Settings;
 
     fn settings(&self) -> Result<Settings> {

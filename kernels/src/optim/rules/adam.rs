@@ -5,8 +5,9 @@ use kernwise::{Result, kernel};
 use super::common::{Decay, betas, decay_term, decoupled, direction, non_negative, with_decay};
 use super::overflow::{SquareDecay, average_square, root};
 use crate::optim::context::{Context, with_root_debias};
-use crate::optim::fuse::{Update, fuse};
+use crate::optim::fuse::fuse;
 use crate::optim::rule::Rule;
+use crate::optim::update::Update;
 
 /// What [`update`] takes, made by [`Rule::settings`].
 #[kernel]
@@ -51,7 +52,8 @@ fn step(w: &mut f32, g: f32, m: &mut f32, v: &mut f32, peak: &mut f32, s: Settin
     *w -= (s.lr * cx.debias[0]).mul_add(ratio, decay_term(*w, s.shrink));
 }
 
-const UPDATE: Update<Settings> = fuse!(step(exp_avg, exp_avg_sq, max_exp_avg_sq; Settings));
+const UPDATE: Update<Settings> =
+    fuse!(step(exp_avg: Signed, exp_avg_sq: Square, max_exp_avg_sq: Square; Settings));
 
 macro_rules! rule {
     (

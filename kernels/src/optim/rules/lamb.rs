@@ -6,9 +6,10 @@ use super::common::{Decay, betas, decay_term, decoupled, non_negative};
 use super::overflow::{SquareDecay, after_shrunk_step, average_square, root, shrink};
 use super::trust::{Trust, cap, store_rate, times_rate};
 use crate::optim::context::{Context, with_root_debias};
-use crate::optim::fuse::{Update, fuse};
-use crate::optim::param_step::{LayerSquares, ParamStep};
+use crate::optim::fuse::fuse;
+use crate::optim::param_step::{FirstPassSums, ParamStep};
 use crate::optim::rule::Rule;
+use crate::optim::update::Update;
 
 /// LAMB: AdamW's bias-corrected direction, scaled in each tensor to the norm of its weights.
 ///
@@ -76,14 +77,16 @@ fn careful_step(w: f32, direction: f32, trust: Trust, context: Context) -> f32 {
 }
 
 #[kernel]
-fn store_norms(step: &mut ParamStep, squares: LayerSquares, s: Settings) {
+fn store_norms(step: &mut ParamStep, squares: FirstPassSums, s: Settings) {
     store_rate(step, squares, s.trust);
 }
 
 impl Rule for Lamb {
     const NAME: &str = "Lamb";
-    const UPDATE: Update<Settings> = fuse!(step(exp_avg, exp_avg_sq; Settings) -> f32)
-        .with_store_norms(|steps, squares, settings| store_norms::launch(steps, squares, settings));
+    const UPDATE: Update<Settings> =
+        fuse!(step(exp_avg: Signed, exp_avg_sq: Square; Settings) -> f32).with_store_norms(
+            |steps, squares, settings| store_norms::launch(steps, squares, settings),
+        );
     type Settings = Settings;
 
     fn settings(&self) -> Result<Settings> {

@@ -6,9 +6,10 @@ use super::common::{decay_term, non_negative};
 use super::overflow::{after_shrunk_step, grow, shrink};
 use super::trust::{Trust, cap, store_rate, times_rate};
 use crate::optim::context::Context;
-use crate::optim::fuse::{Update, fuse};
-use crate::optim::param_step::{LayerSquares, ParamStep};
+use crate::optim::fuse::fuse;
+use crate::optim::param_step::{FirstPassSums, ParamStep};
 use crate::optim::rule::Rule;
+use crate::optim::update::Update;
 
 /// LARS: SGD with momentum, and a learning rate for each tensor from the norms of its weights and
 /// its gradient.
@@ -81,13 +82,13 @@ fn next_momentum(w: f32, g: f32, buffer: f32, s: Settings, context: Context) -> 
 }
 
 #[kernel]
-fn store_norms(step: &mut ParamStep, squares: LayerSquares, s: Settings) {
+fn store_norms(step: &mut ParamStep, squares: FirstPassSums, s: Settings) {
     store_rate(step, squares, s.trust);
 }
 
 impl Rule for Lars {
     const NAME: &str = "Lars";
-    const UPDATE: Update<Settings> = fuse!(update(momentum_buffer; Settings) -> f32)
+    const UPDATE: Update<Settings> = fuse!(update(momentum_buffer: Signed; Settings) -> f32)
         .with_store_norms(|steps, squares, settings| store_norms::launch(steps, squares, settings));
     type Settings = Settings;
 

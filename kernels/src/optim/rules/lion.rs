@@ -4,8 +4,9 @@ use kernwise::{Result, kernel};
 
 use super::common::{Decay, betas, decay_term, decoupled, non_negative};
 use crate::optim::context::Context;
-use crate::optim::fuse::{Update, fuse};
+use crate::optim::fuse::fuse;
 use crate::optim::rule::Rule;
+use crate::optim::update::Update;
 
 /// Lion, which steps by the sign of a smoothed gradient.
 ///
@@ -49,7 +50,7 @@ pub fn update(w: &mut f32, g: f32, m: &mut f32, s: Settings, _: Context) {
 
 impl Rule for Lion {
     const NAME: &str = "Lion";
-    const UPDATE: Update<Settings> = fuse!(update(exp_avg; Settings));
+    const UPDATE: Update<Settings> = fuse!(update(exp_avg: Signed; Settings));
     type Settings = Settings;
 
     fn settings(&self) -> Result<Settings> {

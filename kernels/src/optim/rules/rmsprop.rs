@@ -5,8 +5,9 @@ use kernwise::{Result, kernel};
 use super::common::{Decay, decay, direction, non_negative, with_decay};
 use super::overflow::{SquareDecay, average_square, root, saturate};
 use crate::optim::context::Context;
-use crate::optim::fuse::{Update, fuse};
+use crate::optim::fuse::fuse;
 use crate::optim::rule::Rule;
+use crate::optim::update::Update;
 
 /// RMSprop, with the defaults and arithmetic of PyTorch's.
 ///
@@ -80,7 +81,8 @@ pub fn update(
 
 impl Rule for RmsProp {
     const NAME: &str = "RmsProp";
-    const UPDATE: Update<Settings> = fuse!(update(square_avg, momentum_buffer, grad_avg; Settings));
+    const UPDATE: Update<Settings> =
+        fuse!(update(square_avg: Square, momentum_buffer: Signed, grad_avg: Signed; Settings));
     type Settings = Settings;
 
     fn settings(&self) -> Result<Settings> {

@@ -5,8 +5,9 @@ use kernwise::{Result, kernel};
 use super::common::{decay, direction, non_negative, with_decay};
 use super::overflow::{after_shrunk_step, grow, shrink};
 use crate::optim::context::{Context, is_first_use};
-use crate::optim::fuse::{Update, fuse};
+use crate::optim::fuse::fuse;
 use crate::optim::rule::Rule;
+use crate::optim::update::Update;
 use crate::require;
 
 /// SGD, with the defaults and arithmetic of PyTorch's. Without momentum it keeps no moment.
@@ -75,7 +76,7 @@ fn descent(w: f32, grad: f32, buffer: &mut f32, s: Settings, context: Context) -
 
 impl Rule for Sgd {
     const NAME: &str = "Sgd";
-    const UPDATE: Update<Settings> = fuse!(update(momentum_buffer; Settings));
+    const UPDATE: Update<Settings> = fuse!(update(momentum_buffer: Signed; Settings));
     type Settings = Settings;
 
     fn settings(&self) -> Result<Settings> {

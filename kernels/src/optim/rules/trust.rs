@@ -4,7 +4,7 @@ use kernwise::{Result, kernel};
 
 use crate::optim::context::Context;
 use crate::optim::extended::{Extended, power_of_two};
-use crate::optim::param_step::{LayerSquares, ParamStep, store_norms};
+use crate::optim::param_step::{FirstPassSums, ParamStep, store_norms};
 use crate::optim::rule::Rule;
 use crate::require;
 
@@ -33,14 +33,14 @@ pub fn times_rate(value: f32, trust: Trust, context: Context) -> f32 {
     let [first, second, third] = if context.has_rate {
         context.rate_factors
     } else {
-        [1.0, 1.0, rate_from_norms(trust, context)]
+        [1.0, 1.0, rate_from_norms(trust, context.weight_norm, context.result_norm)]
     };
     // Each `abs` keeps a WGSL driver from multiplying the factors together.
     (((value * first).abs() * second).abs() * third).copysign(value)
 }
 
 #[kernel]
-fn rate_from_norms(trust: Trust, Context { weight_norm, result_norm, .. }: Context) -> f32 {
+fn rate_from_norms(trust: Trust, weight_norm: f32, result_norm: f32) -> f32 {
     let ratio = trust.coefficient * weight_norm / (result_norm + trust.decay * weight_norm);
     let is_defined = trust.adapt && weight_norm != 0.0 && result_norm != 0.0;
     trust.lr * (if is_defined { ratio } else { 1.0 }).clamp(0.0, trust.cap)
@@ -48,7 +48,7 @@ fn rate_from_norms(trust: Trust, Context { weight_norm, result_norm, .. }: Conte
 
 /// Gives a tensor's context its norms, and its learning rate, which is worked out in a wider range.
 #[kernel]
-pub fn store_rate(step: &mut ParamStep, squares: LayerSquares, trust: Trust) {
+pub fn store_rate(step: &mut ParamStep, squares: FirstPassSums, trust: Trust) {
     store_norms(step, squares);
     let [weights, results] = squares.map(Extended::root);
     let [lr, coefficient, decay, cap] =
@@ -58,12 +58,13 @@ pub fn store_rate(step: &mut ParamStep, squares: LayerSquares, trust: Trust) {
         ratio = coefficient * weights / (results + decay * weights);
     }
     let rate = lr * ratio.lesser(cap);
-    let (near, derived) = (rate.to_f32(), rate_from_norms(trust, step.context));
+    let (near, derived) =
+        (rate.to_f32(), rate_from_norms(trust, step.weight_norm, step.result_norm));
     let (is_known, fits) = (results.fraction.is_finite(), near.is_normal() || rate.fraction == 0.0);
     let is_derivable = fits && (derived - near).abs() <= 1e-6 * near;
-    step.context.rate = if is_known && fits { near } else { f32::INFINITY };
-    step.context.rate_factors = factors(rate);
-    step.context.has_rate = is_known && !is_derivable;
+    step.rate = if is_known && fits { near } else { f32::INFINITY };
+    step.rate_factors = factors(rate);
+    step.has_rate = is_known && !is_derivable;
 }
 
 /// Splits a number into three f32 factors. Applied in turn, they overflow only if the result does.

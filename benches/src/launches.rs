@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use kernwise::cudarc::driver::{LaunchConfig, PushKernelArg};
 use kernwise::cudarc::nvrtc::compile_ptx;
-use kernwise::{Buffer, Device};
+use kernwise::{Buffer, Device, wgpu};
 
 use crate::Result;
 use crate::data::{GRADS, WEIGHTS, Workload, check_tensor};
@@ -23,6 +23,13 @@ const RAW_AXPY: &str = r#"extern "C" __global__ void axpy(float* y, const float*
     const unsigned at = blockIdx.x * blockDim.x + threadIdx.x;
     y[at] += a * x[at];
 }"#;
+
+const RAW_AXPY_WGSL: &str = "
+@group(0) @binding(0) var<storage, read_write> y: array<f32>;
+@group(0) @binding(1) var<storage, read_write> x: array<f32>;
+@compute @workgroup_size(256) fn main(@builtin(global_invocation_id) id: vec3<u32>) {
+    y[id.x] += 0.5 * x[id.x];
+}";
 
 fn case(job: &str) -> Case<'_> {
     Case { workload: "small", dtype: "f32", job, bytes: 0 }
@@ -42,6 +49,9 @@ pub fn time(bench: &mut Bench) -> Result<()> {
     let wait = || Ok(device.synchronize()?);
     let ours =
         |y: &mut Buffer<f32>| median_ms(LAUNCHES, || Ok(axpy::launch(&mut *y, x, 0.5)?), wait);
+    if bench.is("wgpu") {
+        return time_on_wgpu(bench, y, x);
+    }
     if !bench.is("cuda") {
         bench.record(case("launch"), &bench.own_name(), ours(y)?);
         return Ok(());
@@ -64,6 +74,83 @@ pub fn time(bench: &mut Bench) -> Result<()> {
     bench.record(case("launch"), &bench.own_name(), median(ours));
     bench.record(case("launch"), "cudarc", median(theirs));
     time_first_launches(bench)
+}
+
+/// The host's time alone: few enough launches that none waits for the GPU, and the wait is not counted.
+fn host_ms(device: &Device, launches: usize, mut work: impl FnMut() -> Result<()>) -> Result<f64> {
+    let turns = (0..201).map(|_| {
+        device.synchronize()?;
+        let start = Instant::now();
+        work().map(|()| start.elapsed().as_secs_f64() * 1e3 / launches as f64)
+    });
+    turns.collect::<Result<_>>().map(median)
+}
+
+fn time_on_wgpu(bench: &mut Bench, y: &mut Buffer<f32>, x: &Buffer<f32>) -> Result<()> {
+    const COUNT: usize = 50;
+
+    let (device, name) = (bench.device, bench.own_name());
+    let (gpu, queue) = device.wgpu_handles()?;
+    let source = wgpu::ShaderSource::Wgsl(RAW_AXPY_WGSL.into());
+    let pipeline = gpu.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+        label: None,
+        layout: None,
+        module: &gpu.create_shader_module(wgpu::ShaderModuleDescriptor { label: None, source }),
+        entry_point: None,
+        compilation_options: Default::default(),
+        cache: None,
+    });
+    let (size, usage) = (4 * SMALL as u64, wgpu::BufferUsages::STORAGE);
+    let buffers = [0, 1].map(|_| {
+        gpu.create_buffer(&wgpu::BufferDescriptor {
+            label: None,
+            size,
+            usage,
+            mapped_at_creation: false,
+        })
+    });
+    let entries = [0, 1].map(|binding| wgpu::BindGroupEntry {
+        binding,
+        resource: buffers[binding as usize].as_entire_binding(),
+    });
+    let layout = &pipeline.get_bind_group_layout(0);
+    let bindings = gpu.create_bind_group(&wgpu::BindGroupDescriptor {
+        label: None,
+        layout,
+        entries: &entries,
+    });
+    let raw = |dispatches: usize| {
+        let mut encoder = gpu.create_command_encoder(&Default::default());
+        let mut pass = encoder.begin_compute_pass(&Default::default());
+        pass.set_pipeline(&pipeline);
+        pass.set_bind_group(0, &bindings, &[]);
+        (0..dispatches).for_each(|_| pass.dispatch_workgroups(SMALL as u32 / 256, 1, 1));
+        drop(pass);
+        queue.submit([encoder.finish()]);
+    };
+    let mut launches = || (0..COUNT).try_for_each(|_| axpy::launch(&mut *y, x, 0.5));
+    let figures = [
+        ("launch", &*name, host_ms(device, COUNT, || Ok(launches()?))?),
+        (
+            "launch",
+            "raw wgpu",
+            host_ms(device, COUNT, || {
+                (0..COUNT).for_each(|_| raw(1));
+                Ok(())
+            })?,
+        ),
+        ("launch in a batch", &*name, host_ms(device, COUNT, || Ok(device.batch(&mut launches)?))?),
+        (
+            "launch in a batch",
+            "raw wgpu",
+            host_ms(device, COUNT, || {
+                raw(COUNT);
+                Ok(())
+            })?,
+        ),
+    ];
+    figures.into_iter().for_each(|(job, peer, ms)| bench.record(case(job), peer, ms));
+    Ok(())
 }
 
 fn time_first_launches(bench: &mut Bench) -> Result<()> {

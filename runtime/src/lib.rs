@@ -31,7 +31,10 @@
 //! | `candle-cuda` | the same for tensors on CUDA. candle then needs nvcc to build |
 
 // Some shared code has a use only with one of the GPU back ends.
-#![cfg_attr(not(all(feature = "cuda", feature = "wgpu")), allow(dead_code, unused_imports))]
+#![cfg_attr(
+    not(all(feature = "cuda", feature = "wgpu", not(target_family = "wasm"))),
+    allow(dead_code, unused_imports)
+)]
 
 // Generated code says `::kernwise`, in this crate too.
 extern crate self as kernwise;
@@ -47,9 +50,9 @@ mod tensor;
 pub use base::{Error, ErrorKind, Float, Holds, Max, Min, Result, Stats, Storage, Sum, Value};
 pub use base::{f8e4m3, f8e5m2};
 /// The version of cudarc that [`Device::from_cuda`] takes.
-#[cfg(feature = "cuda")]
+#[cfg(all(feature = "cuda", not(target_family = "wasm")))]
 pub use cudarc;
-pub use device::Device;
+pub use device::{Device, Pending};
 pub use half::{bf16, f16};
 #[cfg(feature = "wgpu")]
 pub use interop::WgpuRange;

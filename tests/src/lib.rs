@@ -42,6 +42,8 @@ mod manual {
     struct Checkpoints;
     #[doc = include_str!("../../docs/borrowing.md")]
     struct Borrowing;
+    #[doc = include_str!("../../docs/host.md")]
+    struct Host;
     #[doc = include_str!("../../docs/sharding.md")]
     struct Sharding;
     #[doc = include_str!("../../docs/shapes.md")]

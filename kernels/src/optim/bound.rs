@@ -100,6 +100,8 @@ impl<R: Rule> BoundOptimizer<'_, R> {
         groups: &[GroupSettings],
         exchange: Option<&mut RankExchange>,
     ) -> Result<Step> {
+        #[cfg(feature = "tracing")]
+        let _entered = tracing::debug_span!(target: "kernwise", "step", rule = R::NAME).entered();
         let (params, assignment) = (&mut self.params, &self.groups.assignment);
         let (guard, uses) = (self.guard.config()?, assignment.used_moments(groups));
         for ((rule, needed), bound) in self.groups.rules.iter().zip(&uses).zip(&params.uses) {

@@ -63,13 +63,26 @@ impl DeviceState {
             return Ok(None);
         }
         let new = Self::new(Some(device), self.mode, self.schedule)?;
-        let steps = device.per_tensor(&self.workspace.steps.to_vec()?)?;
-        Ok(Some(Self {
-            workspace: Workspace { steps, ..new.workspace },
-            scale: device.scalar(self.scale.read()?)?,
-            clean_steps: device.scalar(self.clean_steps.read()?)?,
-            ..new
-        }))
+        let (steps, scale) = (self.workspace.steps.to_vec()?, self.scale.read()?);
+        new.with_values(&steps, scale, self.clean_steps.read()?).map(Some)
+    }
+
+    /// Starts a copy to the CPU device.
+    pub fn download(&self) -> impl Future<Output = Result<Self>> + use<> {
+        let new = Self::new(None, self.mode, self.schedule);
+        let (steps, scale) = (self.workspace.steps.to_vec_async(), self.scale.read_async());
+        let clean_steps = self.clean_steps.read_async();
+        async { new?.with_values(&steps.await?, scale.await?, clean_steps.await?) }
+    }
+
+    /// Replaces the values that last from step to step.
+    fn with_values(self, steps: &[ParamStep], scale: f32, clean_steps: u32) -> Result<Self> {
+        Ok(Self {
+            workspace: Workspace { steps: self.device.per_tensor(steps)?, ..self.workspace },
+            scale: self.device.scalar(scale)?,
+            clean_steps: self.device.scalar(clean_steps)?,
+            ..self
+        })
     }
 
     pub fn check_mode(&self, mode: Mode) -> Result<()> {

@@ -1,6 +1,8 @@
 //! One parameter's moment, in each precision.
 
-use kernwise::{Buffer, Device, Max, Result, Storage, ViewMut, bf16};
+use std::pin::Pin;
+
+use kernwise::{Buffer, Device, Max, Pending, Result, Storage, ViewMut, bf16};
 
 use super::quantize::{BLOCK, decode_block, encode_block, lacks_code};
 use super::rounding::Precision;
@@ -14,12 +16,13 @@ pub enum Moment {
     Quantized { codes: Buffer<u8>, scales: Buffer<u8> },
 }
 
-pub fn copy_to<S: Storage>(buffer: &Buffer<S>, device: &Device) -> Result<Buffer<S>> {
-    device.upload(&buffer.to_vec()?)
+/// Starts a copy to the CPU device.
+pub fn download<S: Storage>(buffer: &Buffer<S>) -> Pending<Buffer<S>> {
+    buffer.to_vec_async().and_then(|values| Device::open("cpu")?.upload(&values))
 }
 
 pub fn moved_to(buffer: Buffer<f32>, device: &Device) -> Result<Buffer<f32>> {
-    if buffer.device() == device { Ok(buffer) } else { copy_to(&buffer, device) }
+    if buffer.device() == device { Ok(buffer) } else { buffer.copy_to(device) }
 }
 
 impl Moment {
@@ -36,12 +39,28 @@ impl Moment {
 
     pub fn copy_to(&self, device: &Device) -> Result<Self> {
         Ok(match self {
-            Self::Exact(values) => Self::Exact(copy_to(values, device)?),
-            Self::Compact(values) => Self::Compact(copy_to(values, device)?),
+            Self::Exact(values) => Self::Exact(values.copy_to(device)?),
+            Self::Compact(values) => Self::Compact(values.copy_to(device)?),
             Self::Quantized { codes, scales } => {
-                Self::Quantized { codes: copy_to(codes, device)?, scales: copy_to(scales, device)? }
+                Self::Quantized { codes: codes.copy_to(device)?, scales: scales.copy_to(device)? }
             }
         })
+    }
+
+    /// Starts a copy to the CPU device.
+    pub fn download(&self) -> Pin<Box<dyn Future<Output = Result<Self>> + Send>> {
+        match self {
+            Self::Exact(values) => Box::pin(download(values).and_then(|it| Ok(Self::Exact(it)))),
+            Self::Compact(values) => {
+                Box::pin(download(values).and_then(|it| Ok(Self::Compact(it))))
+            }
+            Self::Quantized { codes, scales } => {
+                let (codes, scales) = (download(codes), download(scales));
+                Box::pin(async {
+                    Ok(Self::Quantized { codes: codes.await?, scales: scales.await? })
+                })
+            }
+        }
     }
 
     /// The views for an update kernel: the values, or else the codes and the scales.

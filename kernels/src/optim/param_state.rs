@@ -2,7 +2,7 @@
 
 use kernwise::{Buffer, Device, PerTensor, Result};
 
-use super::moment::{Moment, copy_to};
+use super::moment::{Moment, download};
 use super::param_step::ParamStep;
 use super::registry::ParamRegistry;
 use super::spec::RuleSpec;
@@ -19,14 +19,41 @@ pub struct ParamState {
     pub device: Option<Device>,
 }
 
+async fn await_each<T>(
+    list: Vec<Option<impl Future<Output = Result<T>>>>,
+) -> Result<Vec<Option<T>>> {
+    let mut values = Vec::new();
+    for future in list {
+        values.push(if let Some(future) = future { Some(future.await?) } else { None });
+    }
+    Ok(values)
+}
+
 impl ParamState {
     fn copy_to(&self, device: &Device) -> Result<Self> {
-        let low = self.low.iter().map(|low| low.as_ref().map(|it| copy_to(it, device)).transpose());
+        let low = self.low.iter().map(|low| low.as_ref().map(|it| it.copy_to(device)).transpose());
         let moment =
             |moment: &Option<Moment>| moment.as_ref().map(|it| it.copy_to(device)).transpose();
         let moments = self.moments.iter().map(|list| list.iter().map(moment).collect());
         let (low, moments) = (low.collect::<Result<_>>()?, moments.collect::<Result<_>>()?);
         Ok(Self { registry: self.registry.clone(), low, moments, device: Some(device.clone()) })
+    }
+
+    /// Starts a copy to the CPU device.
+    pub fn download(&self) -> impl Future<Output = Result<Self>> + use<> {
+        let low: Vec<_> = self.low.iter().map(|low| low.as_ref().map(download)).collect();
+        let start = |moment: &Option<Moment>| moment.as_ref().map(Moment::download);
+        let lists: Vec<Vec<_>> =
+            self.moments.iter().map(|it| it.iter().map(start).collect()).collect();
+        let registry = self.registry.clone();
+        async move {
+            let mut moments = Vec::new();
+            for list in lists {
+                moments.push(await_each(list).await?);
+            }
+            let (low, device) = (await_each(low).await?, Some(Device::open("cpu")?));
+            Ok(Self { registry, low, moments, device })
+        }
     }
 
     /// Makes a place for the state of `params` parameters under any of these `rules`.

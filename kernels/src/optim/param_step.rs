@@ -73,7 +73,8 @@ pub fn context_of(step: ParamStep, hyper: Hyperparams) -> Context {
         weight_norm: step.weight_norm,
         result_norm: step.result_norm,
         moment_epsilon: hyper.moment_epsilon,
-        len: hyper.shape.iter().product(),
+        // wgpu's drivers would run a loop here for each element, even if `len` goes unused.
+        len: hyper.shape[0] * hyper.shape[1] * hyper.shape[2] * hyper.shape[3],
         rank: hyper.rank,
         shape: hyper.shape,
         sums: step.sums,
@@ -166,8 +167,8 @@ pub(super) fn store_norms(step: &mut ParamStep, [weights, results]: FirstPassSum
 #[kernel]
 pub fn four<const N: usize>(values: [f32; N]) -> [f32; 4] {
     let mut all = [0.0; 4];
-    for at in 0..N {
-        all[at] = values[at];
+    for (to, from) in all.iter_mut().zip(values) {
+        *to = from;
     }
     all
 }

@@ -37,7 +37,7 @@ pub fn magnitude(value: f32) -> i32 {
     (value.abs().to_bits() as i32).wrapping_add(1 << 23)
 }
 
-/// The scale of a block whose greatest [`magnitude`] is `top`.
+/// The scale of a block whose greatest `magnitude` is `top`.
 #[kernel]
 pub fn block_scale(kind: MomentKind, top: i32, has_negative: bool) -> u32 {
     let is_signed = kind == MomentKind::Signed || has_negative;
@@ -76,13 +76,13 @@ pub fn encode(kind: MomentKind, value: f32, scale: u32, draw: u32) -> u32 {
     if is_signed { code | value.to_bits() >> 31 << 7 } else { code }
 }
 
-/// [`decode`] for a moment that stays in f32 among quantized ones.
+/// `decode` for a moment that stays in f32 among quantized ones.
 #[kernel]
 pub fn read_exact(_: MomentKind, value: f32, _scale: u32) -> f32 {
     value
 }
 
-/// Likewise for [`encode`].
+/// Likewise for `encode`.
 #[kernel]
 pub fn write_exact(_: MomentKind, value: f32, _scale: u32, _draw: u32) -> f32 {
     value
@@ -95,7 +95,7 @@ pub(super) fn decode_block(values: &mut [f32], codes: &[u32], scale: u32) {
     }
 }
 
-/// 1 for a value that [`encode`] would change by more than rounding, and otherwise 0.
+/// 1 for a value that `encode` would change by more than rounding, and otherwise 0.
 #[kernel]
 pub(super) fn lacks_code(value: f32, kind: MomentKind) -> u32 {
     (!value.is_finite() || (kind == MomentKind::Square && value < 0.0)) as u32

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use kernwise::{Error, ErrorKind, Result, Scalar};
+use kernwise::{Error, ErrorKind, Pending, Result, Scalar};
 
 use super::guard::GuardDecision;
 use crate::collective::exchange::RankStatus;
@@ -57,7 +57,20 @@ impl Step {
     /// If the device fails, or as [`error_if_non_finite`](super::Optimizer::error_if_non_finite)
     /// asked.
     pub fn report(&self) -> Result<Report> {
-        let decision = self.decision.as_ref().map(|decision| decision.read()).transpose()?;
+        self.report_on(self.decision.as_ref().map(|decision| decision.read()).transpose()?)
+    }
+
+    /// As [`report`](Self::report), without waiting.
+    pub fn report_async(&self) -> Pending<Report> {
+        // The copy leaves out the decision, so that a later step can use its memory again.
+        let step = Self { decision: None, ..*self };
+        match &self.decision {
+            Some(decision) => decision.read_async().and_then(move |it| step.report_on(Some(it))),
+            None => Pending::ready(step.report_on(None)),
+        }
+    }
+
+    fn report_on(&self, decision: Option<GuardDecision>) -> Result<Report> {
         let GuardDecision { norm, clip_factor, loss_scale, skip, status, .. } =
             decision.unwrap_or(GuardDecision::unguarded(self.status));
         let skipped = skip.then_some(match status {

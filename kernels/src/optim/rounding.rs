@@ -151,7 +151,7 @@ pub fn store_weight(
     }
 }
 
-/// [`store_weight`] for a weight with no low part.
+/// `store_weight` for a weight with no low part.
 #[kernel]
 pub fn round_weight(exact: f32, dtype: Dtype, noise: &mut u32) -> f32 {
     let (mut weight, mut low) = (0.0, 0);

@@ -1,7 +1,7 @@
 //! One module for each kind of device, and the devices that are open.
 
 pub(crate) mod cpu;
-#[cfg(feature = "cuda")]
+#[cfg(all(feature = "cuda", not(target_family = "wasm")))]
 pub(crate) mod cuda;
 #[cfg(any(feature = "cuda", feature = "wgpu"))]
 mod gpu;
@@ -49,15 +49,33 @@ pub(crate) fn open(name: &str) -> Result<Device> {
         return Ok(device.clone());
     }
     let device: Result<Device> = match family {
-        #[cfg(feature = "cuda")]
+        #[cfg(all(feature = "cuda", not(target_family = "wasm")))]
         "cuda" => cuda::Cuda::open(number).map(|it| Device::new(&full_name, it)),
         #[cfg(feature = "wgpu")]
         "wgpu" => wgpu::Wgpu::open(number).map(|it| Device::new(&full_name, it)),
+        #[cfg(target_family = "wasm")]
+        "cuda" => Err(Error::unavailable("a browser has no CUDA; use `wgpu` or `cpu`")),
         _ => Err(Error::unavailable(format!("enable kernwise's `{family}` feature"))),
     };
     let device = device.map_err(|error| error.during(format_args!("open `{name}`")))?;
     opened.push(device.clone());
     Ok(device)
+}
+
+/// Opens the browser's adapter if `name` is its name, so that [`open`] finds it.
+#[cfg(all(feature = "wgpu", target_family = "wasm"))]
+pub(crate) async fn open_in_browser(name: &str) -> Result<()> {
+    let is_open = || lock(&OPENED).iter().any(|device| !device.backend().is_lost());
+    if matches!(name, "wgpu" | "wgpu:0") && !is_open() {
+        let opened = wgpu::Wgpu::open_in_browser()
+            .await
+            .map_err(|error| error.during(format_args!("open `{name}`")))?;
+        // Another task may have opened it meanwhile.
+        if !is_open() {
+            lock(&OPENED).push(Device::new("wgpu:0", opened));
+        }
+    }
+    Ok(())
 }
 
 /// The device over a caller's queue: the one in use whose back end `matches`, or else a new one.

@@ -96,8 +96,8 @@ fn wgsl_programs(plan: &Plan) -> Result<Vec<String>> {
 pub fn wgpu_with_binding_limit(bytes: u32) -> Result<Device> {
     let limits =
         wgpu::Limits { max_storage_buffer_binding_size: bytes.into(), ..Default::default() };
-    let mut wgpu = Wgpu::new(Driver { may_use_fxc: true, ..Driver::open(0, Some(limits))? })?;
-    wgpu.converts_f16 = false.into();
+    let wgpu = Wgpu::new(Driver { may_use_fxc: true, ..Driver::open(0, Some(limits))? })?;
+    wgpu.f16_probe.result.get_or_init(|| false);
     Ok(Device::new("wgpu-limited", wgpu))
 }
 
@@ -114,7 +114,7 @@ pub fn wgpu_reserved_bytes(device: &Device) -> Option<u64> {
 
 /// The first wgpu adapter, as if it had failed the probe for NaNs and infinities.
 pub fn wgpu_with_fast_maths() -> Result<Device> {
-    let mut wgpu = Wgpu::open(0)?;
-    wgpu.propagates_non_finite = false.into();
+    let wgpu = Wgpu::open(0)?;
+    wgpu.non_finite_probe.result.get_or_init(|| false);
     Ok(Device::new("wgpu-fast-maths", wgpu))
 }

@@ -33,6 +33,11 @@ pub enum ErrorKind {
 }
 
 impl Error {
+    /// For a call that would wait for the GPU in a browser.
+    pub(crate) fn would_block(instead: &str) -> Self {
+        Self::unsupported(format!("a browser cannot wait for the GPU; await {instead}"))
+    }
+
     /// Makes an error, for a library that builds on kernwise and checks arguments of its own.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self { kind, message: message.into() }

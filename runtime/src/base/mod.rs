@@ -24,6 +24,19 @@ pub use storage::{Format, Holds, Storage};
 pub(crate) use value::to_words;
 pub use value::{Value, reinterpret, table_words, words_of};
 
+/// Whether the code runs in a browser, where nothing may wait.
+pub(crate) const IS_WEB: bool = cfg!(target_family = "wasm");
+
+/// With the feature `tracing`, enters a span until the end of the block.
+macro_rules! span {
+    ($($span:tt)*) => {
+        #[cfg(feature = "tracing")]
+        let _entered = tracing::debug_span!(target: "kernwise", $($span)*).entered();
+    };
+}
+
+pub(crate) use span;
+
 /// Locks, even after a panic elsewhere: no user code runs under this crate's locks.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)

@@ -94,7 +94,7 @@ mod sealed {
     pub trait Element: NoUninit + Send + Sync {
         const FORMAT: Format;
         /// A type of the same size for which any bytes are valid.
-        type Raw: Pod;
+        type Raw: Pod + Send;
 
         fn from_raw(raw: Vec<Self::Raw>) -> Vec<Self>;
     }

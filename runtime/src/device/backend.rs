@@ -1,9 +1,16 @@
 //! What a back end must do.
 
 use std::any::Any;
+use std::sync::Arc;
+use std::time::Duration;
+#[cfg(not(target_family = "wasm"))]
+use std::time::Instant;
 
-use super::{Plan, Region};
-use crate::base::Result;
+#[cfg(target_family = "wasm")]
+use web_time::Instant;
+
+use super::{Pending, Plan, Region, Transfer};
+use crate::base::{Error, Result};
 
 /// At most this many terms are added in a row, since long f32 sums lose accuracy.
 pub const LONGEST_RUN: usize = 32;
@@ -12,13 +19,26 @@ pub const LONGEST_RUN: usize = 32;
 pub(crate) trait Backend: Any + Send + Sync {
     fn hardware(&self) -> String;
     fn allocate(&self, request: Request) -> Result<Block>;
-    /// `to` is a whole allocation, which the caller borrows exclusively.
+    /// The caller borrows `to` exclusively. It starts a word, and ends one or else its allocation.
     fn write(&self, to: Region, bytes: &[u8]) -> Result<()>;
-    /// `from` is a whole allocation.
     fn read(&self, from: Region, bytes: &mut [u8]) -> Result<()>;
     fn run(&self, plan: &Plan) -> Result<()>;
 
     // The defaults suit a back end that runs on the host, and finishes each call before it returns.
+
+    /// Queues a read, without waiting for it.
+    fn start_read(&self, from: Region) -> Result<Arc<dyn Transfer>> {
+        let no_room = |()| Error::out_of_memory(from.bytes(), "the host");
+        let mut bytes: Vec<u8> = bytemuck::try_zeroed_vec(from.bytes()).map_err(no_room)?;
+        self.read(from, &mut bytes)?;
+        Ok(Arc::new(bytes))
+    }
+
+    /// Calls `work` once, and measures the device's time from before what it queues until after.
+    fn time(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<Pending<Duration>> {
+        let start = Instant::now();
+        work().map(|()| Pending::ready(Ok(start.elapsed())))
+    }
 
     fn is_gpu(&self) -> bool {
         false

@@ -11,8 +11,8 @@ use std::ops::{Bound, Range, RangeBounds};
 
 use bytemuck::Pod;
 
-use super::{Block, Contents, Device, Plan, Request};
-use crate::base::{Error, Format, Result, Storage};
+use super::{Block, Contents, Device, Pending, Plan, Request};
+use crate::base::{Error, Format, Result, Storage, span};
 
 /// Memory that this crate owns.
 pub(crate) struct Allocation {
@@ -191,13 +191,26 @@ impl<'a> Region<'a> {
 
     /// Waits for the device, and copies the contents. `T` must divide the element's size.
     pub fn read<T: Pod>(self) -> Result<Vec<T>> {
-        let mut host = bytemuck::try_zeroed_vec(self.bytes() / size_of::<T>())
-            .map_err(|()| Error::out_of_memory(self.bytes(), "the host"))?;
+        span!("read", device = self.device.name(), bytes = self.bytes());
+        let mut host = host_memory(self.bytes())?;
         if !host.is_empty() {
             self.device.counters().reads.increment();
             self.device.backend().read(self, bytemuck::cast_slice_mut(&mut host))?;
         }
         Ok(host)
+    }
+
+    /// As [`Self::read`], without waiting.
+    pub fn read_async<T: Pod + Send>(self) -> Pending<Vec<T>> {
+        let bytes = self.bytes();
+        if bytes == 0 {
+            return Pending::ready(Ok(Vec::new()));
+        }
+        self.device.counters().reads.increment();
+        Pending::new(self.device.backend().start_read(self), move |transfer| {
+            let mut host = host_memory(bytes)?;
+            transfer.copy_to(bytemuck::cast_slice_mut(&mut host)).map(|()| host)
+        })
     }
 
     /// The `Debug` form of a type that wraps this. It leaves the contents on the device.
@@ -208,6 +221,11 @@ impl<'a> Region<'a> {
             .field("len", &self.len)
             .finish()
     }
+}
+
+fn host_memory<T: Pod>(bytes: usize) -> Result<Vec<T>> {
+    bytemuck::try_zeroed_vec(bytes / size_of::<T>())
+        .map_err(|()| Error::out_of_memory(bytes, "the host"))
 }
 
 /// `range`, if it lies within `0..len`.

@@ -3,6 +3,7 @@
 mod backend;
 mod handle;
 mod memory;
+mod pending;
 mod plan;
 mod prepared;
 mod rows;
@@ -12,6 +13,8 @@ pub(crate) use backend::{Backend, Block, Contents, LONGEST_RUN, Request};
 pub use handle::Device;
 pub(crate) use handle::OpenDevice;
 pub(crate) use memory::{Allocation, Borrow, ExternalMemory, Lock, Region, Substitute, within};
+pub use pending::Pending;
+pub(crate) use pending::{Callback, Transfer};
 pub(crate) use plan::{ListReduction, Mode, Operand, Plan, Summary};
 pub(crate) use prepared::Prepared;
 pub(crate) use rows::{MOST_ITEMS, Rows, SliceAxis};

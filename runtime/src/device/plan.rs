@@ -12,7 +12,7 @@ use std::borrow::Cow;
 use std::mem::discriminant;
 
 use super::{AxisReduction, Device, IndexSpace, Lock, Prepared, Region, Rows, StridedLoop};
-use crate::base::Result;
+use crate::base::{Result, span};
 use crate::kernel::{Combiner, Entry};
 
 pub(crate) struct Plan<'a> {
@@ -124,6 +124,12 @@ impl<'a> Plan<'a> {
         if self.reduction().is_none() && self.lens.iter().all(|&len| len == 0) {
             return Ok(());
         }
+        span!(
+            "launch",
+            kernel = self.kernel.def().name,
+            device = self.device.name(),
+            tensors = self.lens.len()
+        );
         // Beforehand, since a launch that fails may have written some of its tensors.
         self.summary.lock.inspect(|lock| lock.note_writes(self));
         self.device.backend().run(self)

@@ -2,7 +2,7 @@
 
 #[cfg(feature = "candle")]
 pub mod candle;
-#[cfg(feature = "cuda")]
+#[cfg(all(feature = "cuda", not(target_family = "wasm")))]
 mod cuda;
 mod slices;
 #[cfg(feature = "wgpu")]

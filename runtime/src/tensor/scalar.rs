@@ -3,11 +3,9 @@
 use std::fmt;
 use std::marker::PhantomData;
 
-use kernwise_macros::kernel;
-
-use super::{View, ViewMut};
+use super::copy_bits;
 use crate::base::{Format, Result, Value, to_words, words_of};
-use crate::device::{Allocation, Device};
+use crate::device::{Allocation, Device, Pending};
 use crate::launch::{Argument, ArgumentKind, Input, Output};
 
 /// One value on a device: the result of a `reduce`, or made by [`Device::scalar`].
@@ -36,6 +34,10 @@ pub(super) fn upload<V: Value>(device: &Device, values: &[V]) -> Result<Allocati
     Allocation::upload(device, Format::of_value::<V>(), bytemuck::cast_slice(&to_words(values)))
 }
 
+fn values<V: Value>(words: Vec<u32>) -> Result<Vec<V>> {
+    Ok(words.chunks_exact(V::WORDS).map(|words| V::load(words, 1, 0)).collect())
+}
+
 impl<V: Value> Scalar<V> {
     /// The device that holds the value.
     pub fn device(&self) -> &Device {
@@ -45,6 +47,11 @@ impl<V: Value> Scalar<V> {
     /// Waits for the work queued so far, and returns the value.
     pub fn read(&self) -> Result<V> {
         Ok(V::load(&self.memory.region().read()?, 1, 0))
+    }
+
+    /// As [`read`](Self::read), without waiting.
+    pub fn read_async(&self) -> Pending<V> {
+        self.memory.region().read_async().and_then(|words| Ok(V::load(&words, 1, 0)))
     }
 
     /// Replaces the value, for the launches that follow. It does not wait.
@@ -71,8 +78,12 @@ impl<V: Value> PerTensor<V> {
 
     /// Waits for the work queued so far, and copies the values to the host.
     pub fn to_vec(&self) -> Result<Vec<V>> {
-        let words = self.memory.region().read()?;
-        Ok(words.chunks_exact(V::WORDS).map(|words| V::load(words, 1, 0)).collect())
+        self.memory.region().read().and_then(values)
+    }
+
+    /// As [`to_vec`](Self::to_vec), without waiting.
+    pub fn to_vec_async(&self) -> Pending<Vec<V>> {
+        self.memory.region().read_async().and_then(values)
     }
 
     /// Replaces the values, of which there must be as many. It does not wait.
@@ -82,17 +93,10 @@ impl<V: Value> PerTensor<V> {
 
     /// Adds values for a list that has grown, without reading back those already here.
     pub fn extend_from_slice(&mut self, values: &[V]) -> Result<()> {
-        #[kernel]
-        fn copy(to: &mut u32, from: u32) {
-            *to = from;
-        }
-
         let Some(&placeholder) = values.first() else { return Ok(()) };
         let all = [&vec![placeholder; self.len()], values].concat();
         let grown = Self::new(upload(self.device(), &all)?);
-        let kept = grown.memory.region().part(0, self.len());
-        let [to, from] = [kept, self.memory.region()].map(|region| region.cast(Format::U32));
-        copy::launch(ViewMut::new(to), View::new(from))?;
+        copy_bits(grown.memory.region().part(0, self.len()), self.memory.region())?;
         *self = grown;
         Ok(())
     }

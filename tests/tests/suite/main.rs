@@ -3,6 +3,7 @@
 mod arguments;
 mod bound;
 mod control;
+mod host;
 mod items;
 mod language;
 mod launches;

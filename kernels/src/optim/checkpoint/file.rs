@@ -1,15 +1,13 @@
 //! Safetensors files, a tensor at a time, so that the host never holds a whole file.
 
 use std::collections::BTreeMap;
-use std::fs::File;
 use std::io::{Read, Seek, SeekFrom, Write};
-use std::path::Path;
 
 use bytemuck::Pod;
 use kernwise::{Error, ErrorKind, Result, bf16};
 use miniserde::{Deserialize, Serialize, json};
 
-use super::draft::{self, io_error};
+use super::draft::io_error;
 use crate::{invalid, require};
 
 /// The tensor with the CRC-32 of the `params` metadata, and then of each other tensor by name.
@@ -84,7 +82,11 @@ impl<'a> Entry<'a> {
     }
 }
 
-pub fn write(path: &Path, metadata: BTreeMap<&str, String>, mut entries: Vec<Entry>) -> Result<()> {
+pub fn write(
+    file: &mut dyn Write,
+    metadata: BTreeMap<&str, String>,
+    mut entries: Vec<Entry>,
+) -> Result<()> {
     // The widest element types come first, so that every tensor is aligned.
     entries.sort_by_key(|entry| std::cmp::Reverse(entry.width));
     let (mut header, mut end) = (format!(r#"{{"__metadata__":{}"#, json::to_string(&metadata)), 0);
@@ -103,19 +105,22 @@ pub fn write(path: &Path, metadata: BTreeMap<&str, String>, mut entries: Vec<Ent
         "the names take more than safetensors' 100 MB; split them among optimizers".into()
     })?;
 
-    draft::replace(path, |file| {
-        file.write_all(&[&(header.len() as u64).to_le_bytes(), &header[..]].concat())
-            .map_err(io_error)?;
-        let sums = entries.into_iter().map(|entry| Ok((entry.name, (entry.contents)(file)?)));
-        let sums = sums.collect::<Result<BTreeMap<_, _>>>()?;
-        let all =
-            [crc32fast::hash(metadata["params"].as_bytes())].into_iter().chain(sums.into_values());
-        file.write_all(&Vec::from_iter(all.flat_map(u32::to_le_bytes))).map_err(io_error)
-    })
+    file.write_all(&[&(header.len() as u64).to_le_bytes(), &header[..]].concat())
+        .map_err(io_error)?;
+    let sums = entries.into_iter().map(|entry| Ok((entry.name, (entry.contents)(file)?)));
+    let sums = sums.collect::<Result<BTreeMap<_, _>>>()?;
+    let all =
+        [crc32fast::hash(metadata["params"].as_bytes())].into_iter().chain(sums.into_values());
+    file.write_all(&Vec::from_iter(all.flat_map(u32::to_le_bytes))).map_err(io_error)
 }
 
-pub struct Reader {
-    file: File,
+/// A file, or bytes in a `Cursor`.
+pub trait Source: Read + Seek {}
+
+impl<T: Read + Seek> Source for T {}
+
+pub struct Reader<'a> {
+    file: &'a mut dyn Source,
     data_start: u64,
     metadata: BTreeMap<String, String>,
     unread: BTreeMap<String, Info>,
@@ -123,14 +128,16 @@ pub struct Reader {
     checksums: BTreeMap<String, u32>,
 }
 
-impl Reader {
+impl<'a> Reader<'a> {
     /// Reads the header, and checks it against the file's size. So no claim in it can make this
     /// allocate more than the file holds.
-    pub fn open(path: &Path) -> Result<Self> {
+    pub fn open(file: &'a mut dyn Source) -> Result<Self> {
         let cut = |what: &str| invalid(format!("it is cut short: {what}; copy or save it again"));
         let foreign = |why: &str| invalid(format!("it is not a safetensors file: {why}"));
-        let mut file = File::open(path).map_err(io_error)?;
-        let size = file.metadata().map_err(io_error)?.len();
+        let size = file
+            .seek(SeekFrom::End(0))
+            .and_then(|size| file.rewind().map(|()| size))
+            .map_err(io_error)?;
         let mut start = [0; 9];
         if size < 9 {
             return Err(cut(&format!("it has only {size} bytes")));

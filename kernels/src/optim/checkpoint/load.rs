@@ -1,10 +1,8 @@
 //! Reads a checkpoint of any version.
 
-use std::path::Path;
-
 use kernwise::{Buffer, Device, Result, Storage};
 
-use super::file::{Element, Reader};
+use super::file::{Element, Reader, Source};
 use super::header::{Header, SavedParam, damaged, missing, scales_of};
 use crate::optim::device_state::DeviceState;
 use crate::optim::moment::Moment;
@@ -21,9 +19,9 @@ pub fn load(
     state: &mut DeviceState,
     rules: &[RuleSpec],
     takes_scale: bool,
-    path: &Path,
+    source: &mut dyn Source,
 ) -> Result<ParamState> {
-    let mut file = Reader::open(path)?;
+    let mut file = Reader::open(source)?;
     let header = Header::read(&file)?;
     // Damage to the list is reported last, in case a more exact cause is found.
     let are_params_whole = header.version == 1 || file.read_checksums()?;
@@ -96,13 +94,13 @@ fn read_count(file: &mut Reader, name: &str) -> Result<u32> {
     count.try_into().map_err(|_| damaged(&format!("`{name}` is {count}")))
 }
 
-struct ParamReader<'a> {
-    file: &'a mut Reader,
+struct ParamReader<'a, 'f> {
+    file: &'a mut Reader<'f>,
     device: &'a Device,
     saved: &'a SavedParam,
 }
 
-impl ParamReader<'_> {
+impl ParamReader<'_, '_> {
     /// Fills in the buffers of the parameter that is registered at `index`, and returns its other state.
     fn read(
         &mut self,

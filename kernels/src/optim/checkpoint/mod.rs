@@ -6,5 +6,7 @@ mod header;
 mod load;
 mod save;
 
+pub use draft::{io_error, replace};
+pub use file::Source;
 pub use load::load;
 pub use save::save;

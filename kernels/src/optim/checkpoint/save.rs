@@ -1,6 +1,6 @@
 //! Writes a checkpoint, in the latest version of the format.
 
-use std::path::Path;
+use std::io::Write;
 
 use kernwise::{Buffer, Result, Storage};
 
@@ -28,7 +28,7 @@ pub fn save(
     tensors: &ParamState,
     rules: &[RuleSpec],
     (mode, schedule): (Mode, Option<LossScale>),
-    path: &Path,
+    file: &mut dyn Write,
 ) -> Result<()> {
     let has_seed = mode.precision != Precision::Exact;
     let mut entries = Vec::from_iter(has_seed.then(|| Entry::scalar("seed", mode.seed as i64)));
@@ -82,5 +82,5 @@ pub fn save(
             mode,
         });
     }
-    file::write(path, metadata(rules[0].name, mode.precision, &params), entries)
+    file::write(file, metadata(rules[0].name, mode.precision, &params), entries)
 }

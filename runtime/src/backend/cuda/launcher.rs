@@ -12,7 +12,7 @@ use super::source::{self, Launch, Row};
 use super::stream::Stream;
 use super::workspace::{Table, Workspace};
 use crate::backend::gpu::{self, Geometry, GroupPattern, Variant, Variants};
-use crate::base::{Error, Result};
+use crate::base::{Error, Result, span};
 use crate::device::{Device, ListReduction, Operand, Plan};
 
 /// The size of a kernel's parameters that every GPU accepts.
@@ -176,6 +176,7 @@ impl Launcher {
         if let Some(compiled) = self.compiled.get(variant) {
             return Ok(compiled.clone());
         }
+        span!("compile", kernel = variant.def().name);
         let argument_words = source::argument_words(variant);
         let bytes =
             size_of::<Launch>() + size_of::<Row>() + 8 * variant.columns() + 4 * argument_words;

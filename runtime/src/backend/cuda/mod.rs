@@ -4,6 +4,7 @@
 
 mod cache;
 mod capture;
+mod download;
 mod launcher;
 mod libraries;
 pub(super) mod nvrtc;
@@ -15,6 +16,7 @@ mod uploads;
 mod workspace;
 
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use cudarc::driver::{CudaContext, CudaStream, result};
 
@@ -22,7 +24,7 @@ use self::launcher::Launcher;
 use self::nvrtc::Nvrtc;
 use self::stream::{Stream, failure};
 use crate::base::{Error, Result, lock};
-use crate::device::{Backend, Block, Plan, Region, Request};
+use crate::device::{Backend, Block, Pending, Plan, Region, Request, Transfer};
 
 pub struct Cuda {
     hardware: String,
@@ -103,6 +105,14 @@ impl Backend for Cuda {
         // borrowed until the stream has been waited for.
         self.stream.call(|raw| unsafe { result::memcpy_dtoh_async(bytes, from.address(), raw) })?;
         self.synchronize()
+    }
+
+    fn start_read(&self, from: Region) -> Result<Arc<dyn Transfer>> {
+        download::start_read(&self.stream, from)
+    }
+
+    fn time(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<Pending<Duration>> {
+        download::time(&self.stream, work)
     }
 
     fn run(&self, plan: &Plan) -> Result<()> {

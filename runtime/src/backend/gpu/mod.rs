@@ -16,7 +16,7 @@ mod variant;
 pub use access::MOST_NARROW_POSITIONS;
 pub use access::PackAccess;
 pub use dump::dump;
-#[cfg(feature = "cuda")]
+#[cfg(all(feature = "cuda", not(target_family = "wasm")))]
 pub use groups::WANTED_WORDS;
 pub use groups::{GroupLimits, GroupPattern, exchanged_words};
 pub(super) use record::record;

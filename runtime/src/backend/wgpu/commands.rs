@@ -20,6 +20,7 @@ pub struct ReadyDispatch {
     pub table: Vec<u32>,
     pub buffer: Option<TableBuffer>,
     pub workgroups: u32,
+    pub kernel: &'static str,
 }
 
 /// A buffer, and an offset in it.
@@ -39,7 +40,12 @@ enum Command {
         /// The table's offset in the staging buffer, unless it has a bind group of its own.
         table: (Option<wgpu::BindGroup>, u32),
         grid: [u32; 2],
+        kernel: &'static str,
     },
+    /// Notes the time in one of the set's two queries.
+    Timestamp(wgpu::QuerySet, u32),
+    /// Copies both times to the buffer.
+    Resolve(wgpu::QuerySet, wgpu::Buffer),
 }
 
 #[derive(Default)]
@@ -110,9 +116,17 @@ impl CommandList {
         self.commands.push(Command::Copy { from, to: (to.clone(), 0), size });
     }
 
+    pub fn timestamp(&mut self, queries: &wgpu::QuerySet, index: u32) {
+        self.commands.push(Command::Timestamp(queries.clone(), index));
+    }
+
+    pub fn resolve(&mut self, queries: wgpu::QuerySet, to: &wgpu::Buffer) {
+        self.commands.push(Command::Resolve(queries, to.clone()));
+    }
+
     /// `widest` is the most workgroups in one dimension.
     pub fn dispatch(&mut self, command: ReadyDispatch, widest: u32) {
-        let ReadyDispatch { pipeline, bindings, table, buffer, workgroups } = command;
+        let ReadyDispatch { pipeline, bindings, table, buffer, workgroups, kernel } = command;
         let bytes = bytemuck::cast_slice(&table);
         let table = match buffer {
             Some(TableBuffer { buffer, tables }) => {
@@ -128,7 +142,7 @@ impl CommandList {
         };
         let height = workgroups.div_ceil(widest);
         let grid = [workgroups.div_ceil(height), height];
-        self.commands.push(Command::Dispatch { pipeline, bindings, table, grid });
+        self.commands.push(Command::Dispatch { pipeline, bindings, table, grid, kernel });
     }
 
     /// Neighbouring dispatches share a compute pass, which ends when it is dropped.
@@ -145,14 +159,39 @@ impl CommandList {
                     let source = from.0.as_ref().unwrap_or(&staging.buffer);
                     encoder.copy_buffer_to_buffer(source, from.1, &to.0, to.1, *size);
                 }
-                Command::Dispatch { pipeline, bindings, table: (own, offset), grid } => {
+                Command::Dispatch { pipeline, bindings, table: (own, offset), grid, kernel } => {
                     let pass = pass.get_or_insert_with(|| {
                         encoder.begin_compute_pass(&Default::default()).forget_lifetime()
                     });
                     pass.set_pipeline(pipeline);
                     pass.set_bind_group(0, own.as_ref().unwrap_or(&staging.tables), &[*offset]);
                     pass.set_bind_group(1, bindings, &[]);
+                    if cfg!(feature = "tracing") {
+                        pass.push_debug_group(kernel);
+                    }
                     pass.dispatch_workgroups(grid[0], grid[1], 1);
+                    if cfg!(feature = "tracing") {
+                        pass.pop_debug_group();
+                    }
+                }
+                Command::Timestamp(query_set, index) => {
+                    pass = None;
+                    // WebGPU notes a time only at an end of a pass.
+                    let (beginning_of_pass_write_index, end_of_pass_write_index) =
+                        (Some(*index), None);
+                    let writes = wgpu::ComputePassTimestampWrites {
+                        query_set,
+                        beginning_of_pass_write_index,
+                        end_of_pass_write_index,
+                    };
+                    encoder.begin_compute_pass(&wgpu::ComputePassDescriptor {
+                        label: None,
+                        timestamp_writes: Some(writes),
+                    });
+                }
+                Command::Resolve(queries, buffer) => {
+                    pass = None;
+                    encoder.resolve_query_set(queries, 0..2, buffer, 0);
                 }
             }
         }

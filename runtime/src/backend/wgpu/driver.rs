@@ -1,14 +1,16 @@
 //! Opens an adapter, and turns wgpu's errors and panics into ours.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Mutex, OnceLock, mpsc};
+use std::sync::{Arc, Mutex, OnceLock};
 
-use pollster::block_on;
 use rustc_hash::FxHashMap;
 use wgpu::{DeviceType, ErrorFilter};
 
 use super::fxc;
-use crate::base::{Counter, Error, ErrorKind, Result, lock};
+use super::scopes::Scopes;
+use crate::base::{Counter, Error, ErrorKind, IS_WEB, Result, lock, span};
+
+const LOST: &str = "the device was lost; open a new one";
 
 /// A handle to a wgpu device and its queue. Clones share all their state.
 #[derive(Clone)]
@@ -21,6 +23,7 @@ pub struct Driver {
     pub may_use_fxc: bool,
     /// Set when queued work is lost. Every later call returns it, since memory may be wrong.
     pub failure: Arc<OnceLock<Error>>,
+    pub scopes: Scopes,
     pub submits: Arc<Counter>,
     /// The results of [`Self::layout`], by its arguments.
     pub layouts: Arc<Mutex<FxHashMap<(usize, bool), wgpu::BindGroupLayout>>>,
@@ -31,12 +34,30 @@ pub fn failure(cause: impl std::fmt::Display) -> Error {
 }
 
 impl Driver {
-    /// Opens an adapter with no optional features, at `limits` or else the best that it has.
+    /// Opens an adapter at `limits`, or else the best that it has. Its one optional feature is for timing.
+    #[cfg(not(target_family = "wasm"))]
     pub fn open(number: usize, limits: Option<wgpu::Limits>) -> Result<Self> {
+        pollster::block_on(Self::open_async(number, limits))
+    }
+
+    #[cfg(target_family = "wasm")]
+    pub fn open(number: usize, _: Option<wgpu::Limits>) -> Result<Self> {
+        Err(match number {
+            0 => Error::would_block("`Device::open_async` or `Device::best_async`"),
+            _ => Error::unavailable("a browser has one adapter, which is `wgpu`"),
+        })
+    }
+
+    pub async fn open_async(number: usize, limits: Option<wgpu::Limits>) -> Result<Self> {
+        if IS_WEB && !wgpu::util::is_browser_webgpu_supported().await {
+            return Err(Error::unavailable(
+                "this browser offers no WebGPU; it needs a GPU, and a page from HTTPS or localhost",
+            ));
+        }
         let mut options = wgpu::InstanceDescriptor::new_without_display_handle();
         options.flags = wgpu::InstanceFlags::empty();
         let instance = wgpu::Instance::new(options.with_env());
-        let mut adapters = block_on(instance.enumerate_adapters(wgpu::Backends::all()));
+        let mut adapters = instance.enumerate_adapters(wgpu::Backends::all()).await;
         adapters.sort_by_key(|adapter| match adapter.get_info().device_type {
             DeviceType::DiscreteGpu => 0,
             DeviceType::IntegratedGpu => 1,
@@ -51,18 +72,27 @@ impl Driver {
             count => Error::unavailable(format!("wgpu counts {count} adapters, numbered from 0")),
         })?;
         let required_limits = limits.unwrap_or_else(|| adapter.limits());
-        let request = wgpu::DeviceDescriptor { required_limits, ..Default::default() };
-        let (device, queue) = block_on(adapter.request_device(&request))
+        let required_features = adapter.features() & wgpu::Features::TIMESTAMP_QUERY;
+        let request =
+            wgpu::DeviceDescriptor { required_features, required_limits, ..Default::default() };
+        let (device, queue) = adapter
+            .request_device(&request)
+            .await
             .map_err(|error| Error::unavailable(format!("the adapter did not open: {error}")))?;
-        Ok(Self::new(device, queue))
+        let driver = Self::new(device, queue);
+        if IS_WEB {
+            let slot = driver.failure.clone();
+            driver.device.set_device_lost_callback(move |_, _| _ = slot.set(failure(LOST)));
+        }
+        Ok(driver)
     }
 
     pub fn new(device: wgpu::Device, queue: wgpu::Queue) -> Self {
         let (adapter, limits) = (device.adapter_info(), device.limits());
         let is_software = adapter.device_type == DeviceType::Cpu;
         let may_use_fxc = adapter.backend == wgpu::Backend::Dx12;
-        let (failure, submits, layouts) = Default::default();
-        Self { device, queue, limits, is_software, may_use_fxc, failure, submits, layouts }
+        let (failure, scopes, submits, layouts) = Default::default();
+        Self { device, queue, limits, is_software, may_use_fxc, failure, scopes, submits, layouts }
     }
 
     /// Marks the device as failed for good, and returns its first failure.
@@ -71,34 +101,39 @@ impl Driver {
     }
 
     pub fn lost(&self) -> Error {
-        self.fail("the device was lost; open a new one")
+        self.fail(LOST)
     }
 
     /// Runs `calls`, catching the errors that wgpu would otherwise panic with.
     pub fn checked<T>(&self, calls: impl FnOnce(&wgpu::Device) -> T) -> Result<T> {
         let filters = [ErrorFilter::Validation, ErrorFilter::Internal, ErrorFilter::OutOfMemory];
-        let scopes = filters.map(|filter| self.device.push_error_scope(filter));
+        let mut scopes = filters.map(|filter| self.device.push_error_scope(filter));
         let value = calls(&self.device);
-        let errors: Vec<_> =
-            scopes.into_iter().rev().filter_map(|scope| block_on(scope.pop())).collect();
-        match errors.first() {
-            None => Ok(value),
-            Some(wgpu::Error::OutOfMemory { .. }) => Err(Error::new(
-                ErrorKind::OutOfMemory,
-                "the GPU is out of memory; free some buffers first",
-            )),
-            Some(error) => Err(failure(error)),
-        }
+        scopes.reverse();
+        self.scopes.end(scopes, &self.failure).map(|()| value)
+    }
+
+    /// Checks what a submit returned. Natively that is an index unless the device is lost, and in a
+    /// browser never.
+    pub fn submitted(
+        &self,
+        index: Option<wgpu::SubmissionIndex>,
+    ) -> Result<Option<wgpu::SubmissionIndex>> {
+        if index.is_none() && !IS_WEB { Err(self.lost()) } else { Ok(index) }
     }
 
     /// wgpu reports a loss only to a handler, which is the caller's to set, and by refusing a submit.
     pub fn require_alive(&self) -> Result<()> {
-        self.checked(|_| self.queue.submit([]))?.map(drop).ok_or_else(|| self.lost())
+        self.submitted(self.checked(|_| self.queue.submit([]))?).map(drop)
     }
 
     /// Waits for a submission, or for all of them.
     pub fn wait(&self, submission_index: Option<wgpu::SubmissionIndex>) -> Result<()> {
-        let wait = wgpu::PollType::Wait { submission_index, timeout: None };
+        self.poll(wgpu::PollType::Wait { submission_index, timeout: None })
+    }
+
+    /// Runs the callbacks of finished work. In a browser it does nothing.
+    pub fn poll(&self, wait: wgpu::PollType) -> Result<()> {
         // `poll` panics when the driver reports a lost device.
         let polled = catch_unwind(AssertUnwindSafe(|| self.device.poll(wait)));
         polled.map_err(|_| self.lost())?.map(drop).map_err(failure)
@@ -153,6 +188,7 @@ impl Driver {
         source: String,
         bind_group_layouts: &[Option<&wgpu::BindGroupLayout>],
     ) -> Result<wgpu::ComputePipeline> {
+        span!("compile", kernel = name);
         let source = if self.may_use_fxc { fxc::write_through_copies(&source) } else { source };
         let (label, source) = (Some(name), wgpu::ShaderSource::Wgsl(source.into()));
         self.checked(|device| {
@@ -172,21 +208,5 @@ impl Driver {
                 cache: None,
             })
         })
-    }
-
-    /// Waits for the submission that fills `staging`, and copies its start to `bytes`.
-    pub fn download(
-        &self,
-        staging: &wgpu::Buffer,
-        submission: Option<wgpu::SubmissionIndex>,
-        bytes: &mut [u8],
-    ) -> Result<()> {
-        let (sender, receiver) = mpsc::channel();
-        let notify = move |outcome| drop(sender.send(outcome));
-        self.checked(|_| staging.map_async(wgpu::MapMode::Read, .., notify))?;
-        self.wait(submission)?;
-        receiver.recv().map_err(failure)?.map_err(failure)?;
-        bytes.copy_from_slice(&staging.get_mapped_range(..).map_err(failure)?[..bytes.len()]);
-        Ok(())
     }
 }

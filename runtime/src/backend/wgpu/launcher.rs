@@ -192,6 +192,13 @@ impl Launcher<'_> {
 
         let bindings = self.backend.bind_group(&dispatch.windows)?;
         let (pipeline, workgroups) = (pipeline.clone(), dispatch.workgroups as u32);
-        Ok(ReadyDispatch { pipeline, bindings, table, buffer, workgroups })
+        Ok(ReadyDispatch {
+            pipeline,
+            bindings,
+            table,
+            buffer,
+            workgroups,
+            kernel: self.plan.kernel.def().name,
+        })
     }
 }

@@ -1,6 +1,7 @@
-//! Any adapter that wgpu finds, with no optional feature.
+//! Any adapter that wgpu finds, or a browser's WebGPU.
 
 mod commands;
+mod download;
 mod driver;
 mod free_list;
 mod fxc;
@@ -9,25 +10,30 @@ mod launcher;
 mod probe;
 mod recorder;
 pub(super) mod schedule;
+mod scopes;
 mod sharing;
 pub(super) mod source;
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 use std::thread;
+use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 use wgpu::BufferUsages;
 
+use self::commands::Place;
+use self::download::{Download, Staging};
 pub use self::driver::Driver;
 use self::heap::Heap;
+use self::probe::Probe;
 use self::recorder::Recorder;
 use self::schedule::Limits;
 use self::source::{Program, Quirks};
 use crate::backend::gpu::Variants;
-use crate::base::{Error, ErrorKind, Result, lock};
-use crate::device::{Backend, Block, Contents, Plan, Region, Request};
+use crate::base::{Error, ErrorKind, IS_WEB, Result, lock};
+use crate::device::{Backend, Block, Contents, Pending, Plan, Region, Request, Transfer};
 
 /// Reads go through a staging buffer of at most this size.
 const READ_BYTES: usize = 64 << 20;
@@ -44,9 +50,8 @@ pub struct Wgpu {
     /// Mesa's software adapter silently ends a thread's loops after 65,535 turns in all. There
     /// each launch checks for that, and sets this word.
     loop_limit_flag: Option<Block>,
-    /// The results of the probes, each of which runs when it is first needed.
-    pub(super) converts_f16: OnceLock<bool>,
-    pub(super) propagates_non_finite: OnceLock<bool>,
+    pub(super) f16_probe: Probe,
+    pub(super) non_finite_probe: Probe,
 }
 
 /// Returns a range of addresses to the heap when it is dropped.
@@ -61,6 +66,15 @@ impl Drop for HeapRange {
 impl Wgpu {
     pub fn open(number: usize) -> Result<Self> {
         Self::new(Driver::open(number, None)?)
+    }
+
+    #[cfg(target_family = "wasm")]
+    pub async fn open_in_browser() -> Result<Self> {
+        let backend = Self::new(Driver::open_async(0, None).await?)?;
+        for probe in backend.start_probes() {
+            probe.await?;
+        }
+        Ok(backend)
     }
 
     pub fn new(driver: Driver) -> Result<Self> {
@@ -87,17 +101,25 @@ impl Wgpu {
             pipelines: Mutex::default(),
             is_shared: false.into(),
             loop_limit_flag: None,
-            converts_f16: OnceLock::new(),
-            propagates_non_finite: OnceLock::new(),
+            f16_probe: Probe::of_f16(),
+            non_finite_probe: Probe::of_non_finite(),
         };
         let word = Request { bytes: 4, contents: Contents::Zeros, holds_values: true };
         backend.loop_limit_flag =
             quirks.limits_loops.then(|| backend.allocate(word)).transpose()?;
+        if IS_WEB {
+            // A launch there cannot wait for them.
+            drop(backend.start_probes());
+        }
         Ok(backend)
     }
 
+    fn start_probes(&self) -> [Pending<bool>; 2] {
+        [&self.f16_probe, &self.non_finite_probe].map(|probe| probe.start(&self.driver))
+    }
+
     fn converts_f16(&self) -> bool {
-        *self.converts_f16.get_or_init(|| probe::converts_f16(&self.driver).unwrap_or(false))
+        self.f16_probe.passes(&self.driver).unwrap_or(false)
     }
 
     pub fn locate(&self, address: u64) -> (wgpu::Buffer, u64) {
@@ -119,36 +141,31 @@ impl Wgpu {
         if self.is_shared.load(Ordering::Relaxed) { self.submit() } else { Ok(()) }
     }
 
-    fn check_loop_limit(&self) -> Result<()> {
-        let mut word = [0; 4];
-        if let Some(limit_flag) = &self.loop_limit_flag {
-            self.read_piece(limit_flag.address, &mut word)?;
-        }
-        if word == [0; 4] {
-            return Ok(());
-        }
-        Err(Error::new(
-            ErrorKind::Driver,
-            "this software adapter cut a kernel's loops short after 65,535 turns, so its memory \
-             holds wrong results; use the CPU or a real GPU",
-        ))
-    }
-
-    /// Reads from an address that starts a word.
-    fn read_piece(&self, address: u64, bytes: &mut [u8]) -> Result<()> {
-        let (place, size) = (self.locate(address), bytes.len().next_multiple_of(4) as u64);
-        let staging = self.driver.buffer(size, BufferUsages::MAP_READ | BufferUsages::COPY_DST)?;
+    /// Submits a copy of `bytes` from `place` to the host.
+    fn download(&self, (buffer, offset): Place, bytes: usize) -> Result<Arc<dyn Transfer>> {
+        let stage = |size: usize| {
+            self.driver.buffer(size as u64, BufferUsages::MAP_READ | BufferUsages::COPY_DST)
+        };
+        let (skip, flag) = (
+            (offset % 4) as usize,
+            self.loop_limit_flag.as_ref().map(|it| self.locate(it.address)),
+        );
+        let staging = Staging {
+            buffer: stage((skip + bytes).next_multiple_of(4))?,
+            skip,
+            loop_limit_flag: flag.as_ref().map(|_| stage(4)).transpose()?,
+        };
         let submission = {
             let mut recorder = lock(&self.recorder);
-            if recorder.is_recording() {
-                return Err(Error::invalid(
-                    "cannot read inside `record_wgpu`, whose work has not run; read after you submit",
-                ));
-            }
-            recorder.commands(0)?.download(place, &staging);
+            recorder.refuse_in_recording("read")?;
+            let commands = recorder.commands(0)?;
+            commands.download((buffer, offset - skip as u64), &staging.buffer);
+            flag.into_iter()
+                .zip(&staging.loop_limit_flag)
+                .for_each(|(from, to)| commands.download(from, to));
             recorder.submit()?
         };
-        self.driver.download(&staging, submission, bytes)
+        Download::start(&self.driver, staging, submission)
     }
 }
 
@@ -164,7 +181,7 @@ impl Backend for Wgpu {
 
     fn allocate(&self, request: Request) -> Result<Block> {
         // A released slab lives on until the commands that use it have run.
-        if lock(&self.heap).has_released_much() {
+        if !IS_WEB && lock(&self.heap).has_released_much() {
             self.synchronize()?;
         }
         let attempt = || lock(&self.heap).allocate(&self.driver, request);
@@ -191,9 +208,49 @@ impl Backend for Wgpu {
     }
 
     fn read(&self, from: Region, bytes: &mut [u8]) -> Result<()> {
-        let mut pieces = (from.address()..).step_by(READ_BYTES).zip(bytes.chunks_mut(READ_BYTES));
-        pieces.try_for_each(|(address, piece)| self.read_piece(address, piece))?;
-        self.check_loop_limit()
+        if IS_WEB {
+            return Err(Error::would_block(
+                "an async read: `to_vec_async`, `read_async`, `report_async`, or for an optimizer's state `to_bytes_async`",
+            ));
+        }
+        for (address, piece) in
+            (from.address()..).step_by(READ_BYTES).zip(bytes.chunks_mut(READ_BYTES))
+        {
+            let transfer = self.download(self.locate(address), piece.len())?;
+            transfer.wait().and_then(|()| transfer.copy_to(piece))?;
+        }
+        Ok(())
+    }
+
+    fn start_read(&self, from: Region) -> Result<Arc<dyn Transfer>> {
+        self.download(self.locate(from.address()), from.bytes())
+    }
+
+    fn time(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<Pending<Duration>> {
+        if !self.driver.device.features().contains(wgpu::Features::TIMESTAMP_QUERY) {
+            return Err(Error::unsupported(
+                "the wgpu device has no `TIMESTAMP_QUERY`; request that feature, or time a `synchronize`",
+            ));
+        }
+        lock(&self.recorder).refuse_in_recording("time launches")?;
+        let descriptor =
+            wgpu::QuerySetDescriptor { label: None, ty: wgpu::QueryType::Timestamp, count: 2 };
+        let queries = self.driver.checked(|device| device.create_query_set(&descriptor))?;
+        let times = self.driver.buffer(16, BufferUsages::QUERY_RESOLVE | BufferUsages::COPY_SRC)?;
+        lock(&self.recorder).commands(0)?.timestamp(&queries, 0);
+        work()?;
+        lock(&self.recorder).commands(0).map(|commands| {
+            commands.timestamp(&queries, 1);
+            commands.resolve(queries, &times);
+        })?;
+        let nanoseconds_in_tick = f64::from(self.driver.queue.get_timestamp_period());
+        Ok(Pending::new(self.download((times, 0), 16), move |transfer| {
+            let mut ticks = [0_u64; 2];
+            transfer.copy_to(bytemuck::cast_slice_mut(&mut ticks))?;
+            Ok(Duration::from_nanos(
+                (ticks[1].saturating_sub(ticks[0]) as f64 * nanoseconds_in_tick) as u64,
+            ))
+        }))
     }
 
     fn run(&self, plan: &Plan) -> Result<()> {
@@ -202,6 +259,9 @@ impl Backend for Wgpu {
     }
 
     fn synchronize(&self) -> Result<()> {
+        if IS_WEB {
+            return Err(Error::would_block("`synchronize_async`"));
+        }
         lock(&self.recorder).submit()?;
         // For all submissions, since the caller's may hold work of ours.
         self.driver.wait(None).and_then(|()| self.driver.require_alive())
@@ -230,11 +290,7 @@ impl Backend for Wgpu {
     }
 
     fn propagates_non_finite(&self) -> Result<bool> {
-        if let Some(&known) = self.propagates_non_finite.get() {
-            return Ok(known);
-        }
-        let found = probe::propagates_non_finite(&self.driver)?;
-        Ok(*self.propagates_non_finite.get_or_init(|| found))
+        self.non_finite_probe.passes(&self.driver)
     }
 
     fn is_lost(&self) -> bool {

@@ -9,7 +9,7 @@ alias kw_Place = vec2<u32>;
 // The header, then each row's first workgroup, then the rows.
 @group(0) @binding(0) var<storage, read> kw_table: array<u32>;
 
-$records$fn kw_place(at: u32) -> kw_Place { return kw_Place(kw_table[at], kw_table[at + 1u]); }
+$records$fn kw_place(at: u32) -> vec2<u32> { return vec2(kw_table[at], kw_table[at + 1u]); }
 
 fn kw_argument(launch: kw_Launch, at: u32) -> u32 { return kw_table[KW_FIRST_ARGUMENT + at]; }
 

@@ -1,9 +1,13 @@
 //! Finds out what an adapter does where WGSL leaves it free.
 
+use std::sync::{Arc, Mutex, OnceLock};
+
 use wgpu::BufferUsages;
 
+use super::download::{Download, Staging};
 use super::driver::Driver;
-use crate::base::Result;
+use crate::base::{Error, IS_WEB, Result, lock};
+use crate::device::{Pending, Transfer};
 
 /// Each thread tries one f16, the values around its midpoint with the next, and a far-off f32.
 const F16_PROBE: &str = "
@@ -48,19 +52,53 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     atomicAdd(&matches, u32(is_nan == (which < 2u) && is_finite == (which == 5u) && root_is_right));
 }";
 
-/// Whether the adapter's own f16 conversions are exact.
-pub fn converts_f16(driver: &Driver) -> Result<bool> {
-    passes(driver, [include_str!("half.wgsl"), F16_PROBE].concat())
+/// A shader that runs on 65,536 threads when it is first needed, and passes if each counts a match.
+pub struct Probe {
+    source: String,
+    count: Mutex<Option<Arc<dyn Transfer>>>,
+    pub result: OnceLock<bool>,
 }
 
-/// Whether arithmetic gives NaNs and infinities that tests of its bits can see. A compiler in a fast
-/// maths mode, as Metal's is, may assume that there are none.
-pub fn propagates_non_finite(driver: &Driver) -> Result<bool> {
-    passes(driver, NON_FINITE_PROBE.into())
+impl Probe {
+    fn new(source: String) -> Self {
+        Self { source, count: Mutex::default(), result: OnceLock::new() }
+    }
+
+    /// Whether the adapter's own f16 conversions are exact.
+    pub fn of_f16() -> Self {
+        Self::new([include_str!("half.wgsl"), F16_PROBE].concat())
+    }
+
+    /// Whether arithmetic gives NaNs and infinities that tests of its bits can see. A compiler in a fast
+    /// maths mode, as Metal's is, may assume that there are none.
+    pub fn of_non_finite() -> Self {
+        Self::new(NON_FINITE_PROBE.into())
+    }
+
+    /// Starts it, unless it has been started.
+    pub fn start(&self, driver: &Driver) -> Pending<bool> {
+        let mut count = lock(&self.count);
+        let started = count.clone().map_or_else(|| count_matches(driver, self.source.clone()), Ok);
+        *count = started.as_ref().ok().cloned();
+        Pending::new(started, |transfer| {
+            let mut count = [0; 4];
+            transfer.copy_to(&mut count).map(|()| u32::from_le_bytes(count) == 1 << 16)
+        })
+    }
+
+    pub fn passes(&self, driver: &Driver) -> Result<bool> {
+        if let Some(&known) = self.result.get() {
+            return Ok(known);
+        }
+        let pending = self.start(driver);
+        if IS_WEB && !pending.is_ready() {
+            return Err(Error::would_block("`synchronize_async` once, after `from_wgpu`"));
+        }
+        pending.wait().map(|found| *self.result.get_or_init(|| found))
+    }
 }
 
-/// Runs a probe on 65,536 threads, and tells whether each of them counted a match.
-fn passes(driver: &Driver, source: String) -> Result<bool> {
+fn count_matches(driver: &Driver, source: String) -> Result<Arc<dyn Transfer>> {
     let matches = driver.buffer(4, BufferUsages::STORAGE | BufferUsages::COPY_SRC)?;
     let staging = driver.buffer(4, BufferUsages::MAP_READ | BufferUsages::COPY_DST)?;
     let layout = driver.layout(1, false)?;
@@ -76,9 +114,8 @@ fn passes(driver: &Driver, source: String) -> Result<bool> {
         encoder.copy_buffer_to_buffer(&matches, 0, &staging, 0, 4);
         driver.queue.submit([encoder.finish()])
     })?;
-    let mut count = [0; 4];
-    driver.download(&staging, Some(submission.ok_or_else(|| driver.lost())?), &mut count)?;
-    Ok(u32::from_le_bytes(count) == 1 << 16)
+    let staging = Staging { buffer: staging, skip: 0, loop_limit_flag: None };
+    Download::start(driver, staging, driver.submitted(submission)?)
 }
 
 #[cfg(test)]
@@ -94,7 +131,7 @@ mod tests {
             return std::io::stderr().write_all(b"SKIPPING the probe: no wgpu adapter\n").unwrap();
         };
         if driver.device.adapter_info().backend != wgpu::Backend::Metal {
-            assert_eq!(propagates_non_finite(&driver), Ok(true));
+            assert_eq!(Probe::of_non_finite().passes(&driver), Ok(true));
         }
         for (exact, fast) in [
             ("magnitude(sum) > 0x7f800000u", "false"),
@@ -103,7 +140,7 @@ mod tests {
             ("value * value", "min(value * value, 3e38)"),
         ] {
             assert_eq!(
-                passes(&driver, NON_FINITE_PROBE.replace(exact, fast)),
+                Probe::new(NON_FINITE_PROBE.replace(exact, fast)).passes(&driver),
                 Ok(false),
                 "{exact}"
             );

@@ -68,6 +68,9 @@ impl Recorder {
         if is_full && !self.is_recording() {
             self.submit()?;
         }
+        if self.recordings.is_empty() {
+            return Ok(&mut self.commands);
+        }
         match self.recordings.get_mut(&thread::current().id()) {
             None => Ok(&mut self.commands),
             Some(commands) if commands.staged.len() + bytes <= RECORDING_BYTES => Ok(commands),
@@ -95,6 +98,15 @@ impl Recorder {
 
     pub fn is_recording(&self) -> bool {
         self.recordings.contains_key(&thread::current().id())
+    }
+
+    pub fn refuse_in_recording(&self, what: &str) -> Result<()> {
+        match self.is_recording() {
+            true => Err(Error::invalid(format!(
+                "cannot {what} inside `record_wgpu`, whose work has not run; {what} after you submit"
+            ))),
+            false => Ok(()),
+        }
     }
 
     pub fn begin_recording(&mut self) {
@@ -135,8 +147,8 @@ impl Recorder {
                 queue.submit([encoder.finish()])
             });
             self.driver.submits.increment();
-            match submitted.and_then(|index| index.ok_or_else(|| self.driver.lost())) {
-                Ok(index) => self.in_flight.push_back(index),
+            match submitted.and_then(|index| self.driver.submitted(index)) {
+                Ok(index) => self.in_flight.extend(index),
                 Err(error) => _ = self.driver.fail(format!("queued work was lost: {error}")),
             }
         }

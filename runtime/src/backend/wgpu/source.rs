@@ -251,7 +251,8 @@ fn records(lists: usize) -> String {
     let places =
         Vec::from_iter((0..lists).map(|list| format!("kw_place(at + {}u)", row_words(list))));
     declare::<Wgsl>("kw_Launch", Launch::FIELDS, &[])
-        + &declare::<Wgsl>("kw_Row", Row::FIELDS, &[("place", "array<kw_Place, KW_LISTS>")])
+        // For an array of `kw_Place`, naga would write an HLSL constructor that clashes with a kernel's own.
+        + &declare::<Wgsl>("kw_Row", Row::FIELDS, &[("place", "array<vec2<u32>, KW_LISTS>")])
         + &reader("kw_Launch", Launch::FIELDS, None)
         + &reader("kw_Row", Row::FIELDS, Some(format!("array({})", places.join(", "))))
 }

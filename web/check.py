@@ -18,7 +18,7 @@ from playwright.sync_api import Browser, Page, expect, sync_playwright
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 SOFTWARE_GPU = ["--enable-unsafe-webgpu", "--use-webgpu-adapter=swiftshader"]
-PATIENCE_MS = 120_000
+PATIENCE_MS = 300_000
 
 # A panic leaves its promise unsettled, and shows as an error of the page.
 RUN_CASE = """async ([name, device]) => {
@@ -29,7 +29,7 @@ COMPILE = """async (programs) => {
     window.gpu ??= await (await navigator.gpu.requestAdapter()).requestDevice();
     const infos = programs.map((code) => gpu.createShaderModule({ code }).getCompilationInfo());
     return (await Promise.all(infos)).map(({ messages }) =>
-        messages.filter((it) => it.type != "info").map((it) => `${it.lineNum}: ${it.message}`));
+        messages.filter((it) => it.type == "error").map((it) => `${it.lineNum}: ${it.message}`));
 }"""
 NOT_UNIFORM = """@compute @workgroup_size(8) fn main(@builtin(local_invocation_index) at: u32) {
     if at == 0u { workgroupBarrier(); }

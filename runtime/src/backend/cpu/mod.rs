@@ -47,7 +47,10 @@ impl Chunk {
 
 impl Backend for Cpu {
     fn hardware(&self) -> String {
-        format!("{} threads", rayon::current_num_threads())
+        match rayon::current_num_threads() {
+            1 => "1 thread".into(),
+            count => format!("{count} threads"),
+        }
     }
 
     fn min_axis_reduction_width(&self) -> usize {

@@ -172,7 +172,9 @@ impl Wgpu {
 impl Backend for Wgpu {
     fn hardware(&self) -> String {
         let info = self.driver.device.adapter_info();
-        format!("{}, {}", info.name, info.backend)
+        // A browser may keep the name to itself.
+        let name = if info.name.is_empty() { "unnamed adapter" } else { &info.name };
+        format!("{name}, {}", info.backend)
     }
 
     fn is_gpu(&self) -> bool {

@@ -36,6 +36,7 @@ fn build(name: &str, is_debug: bool) -> Result<[File; 3]> {
         .out_name("kernwise")
         .web(true)?
         .omit_default_module_path(false)
+        .remove_name_section(!is_debug)
         .generate(&out)?;
     Ok([
         ("/", "text/html; charset=utf-8", fs::read(workspace.join(name).join("index.html"))?),

@@ -38,7 +38,7 @@ impl<S: Storage> Buffer<S> {
 
     /// Waits for the work queued so far, and copies the elements to the host.
     pub fn to_vec(&self) -> Result<Vec<S>> {
-        self.memory.region().read().map(S::from_raw)
+        self.read_range(..)
     }
 
     /// As [`to_vec`](Self::to_vec), without waiting.

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, OnceLock};
 
+use super::driver::failure;
 use crate::base::{Error, ErrorKind, Result, lock};
 use crate::device::Callback;
 
@@ -24,7 +25,7 @@ fn convert(error: wgpu::Error) -> Error {
         wgpu::Error::OutOfMemory { .. } => {
             Error::new(ErrorKind::OutOfMemory, "the GPU is out of memory; free some buffers first")
         }
-        other => Error::new(ErrorKind::Driver, format!("wgpu failed: {other}")),
+        other => failure(other),
     }
 }
 

@@ -39,15 +39,27 @@ pub const ROWS: &[Op] = &[
     method("abs", FLOATS, UNARY).slopes(&["if a == 0.0 { 0.0 } else { a.signum() }"]).define("$T::from_bits(a.to_bits() & !0 >> 1)"),
     method("copysign", FLOATS, BINARY).slopes(&["if a == 0.0 { 0.0 } else { a.signum() * r.signum() }", "0.0"]).define("$T::from_bits(a.abs().to_bits() | b.to_bits() & !(!0 >> 1))"),
     method("signum", FLOATS, UNARY).derivative(Zero).define("a.pick($T::copysign(1.0, a), a.is_nan())"),
-    method("min", FLOATS, BINARY).slopes(MIN_MAX).cuda("fmin$f($a, $b)").define("b.pick(a, a.is_nan() || b < a)"),
-    method("max", FLOATS, BINARY).slopes(MIN_MAX).cuda("fmax$f($a, $b)").define("b.pick(a, a.is_nan() || b > a)"),
-    method("clamp", FLOATS, TERNARY).slopes(&["if a >= b && a <= c { 1.0 } else { 0.0 }", "if a < b && b <= c { 1.0 } else { 0.0 }", "if a > c || c < b { 1.0 } else { 0.0 }"]).define_all("let raised = b.pick(a, a < b); c.pick(raised, raised > c)"),
+    method("min", FLOATS, BINARY).slopes(MIN_MAX).cuda("fmin$f($a, $b)").define("b.pick(a, a.is_nan() | (b < a))"),
+    method("max", FLOATS, BINARY).slopes(MIN_MAX).cuda("fmax$f($a, $b)").define("b.pick(a, a.is_nan() | (b > a))"),
+    method("clamp", FLOATS, TERNARY).slopes(&["if a >= b && a <= c { 1.0 } else { 0.0 }", "if a < b && b <= c { 1.0 } else { 0.0 }", "if a > c || c < b { 1.0 } else { 0.0 }"])
+        // `raised` is NaN only if `a` is, so one test of its bits serves both comparisons.
+        .wgsl(
+            "let raised = kw_pick_f32($b, $a, kw_lt_f32($a, $b));
+        return kw_pick_f32($c, raised, (raised > $c) & kw_ordered_f32($a, $c));",
+        )
+        .define_all("let raised = b.pick(a, a < b); c.pick(raised, raised > c)"),
     // `a` if `c`, or else `b`. It selects bits, so a driver cannot rewrite it to its own `min`.
     internal("pick", FLOATS, types(&[T, T, Is(Bool)], &[T]))
         .wgsl("bitcast<f32>(select(bitcast<u32>($b), bitcast<u32>($a), $c))")
         .define("if c { a } else { b }"),
     // The chain rule's product, tangent times slope. Zero times infinity or NaN is zero here.
-    internal("chain", FLOATS, BINARY).define("$T::pick(0.0, $T::pick(0.0, a * b, b == 0.0), a == 0.0)"),
+    internal("chain", FLOATS, BINARY)
+        // WGSL lets a subnormal count as zero, and one test of bits is cheaper than a comparison.
+        .wgsl(
+            "let has_exponent = (bitcast<vec2<u32>>(vec2($a, $b)) & vec2(0x7f800000u)) != vec2(0u);
+        return kw_pick_f32($a * $b, 0.0f, has_exponent.x & has_exponent.y);",
+        )
+        .define("$T::pick(0.0, $T::pick(0.0, a * b, b == 0.0), a == 0.0)"),
     // `chain` if `c`, and otherwise the plain product, which differs only by being NaN.
     internal("chain_if", FLOATS, types(&[T, T, Is(Bool)], &[T])).define("if c { a.chain(b) } else { a * b }"),
     // NaN if `b`, or else `a`. WGSL does not promise that invalid arithmetic gives a NaN.

@@ -39,6 +39,7 @@ const fn narrow(op: Op, definition: &'static str) -> Op {
 }
 
 /// A comparison. A WGSL driver may assume that there are no NaNs, so their bits are tested too.
+/// The tests are joined by `&`, since NVIDIA's compiler spends three more instructions on `&&`.
 macro_rules! comparison {
     ($name:literal, $sign:literal, usize: $usize:literal, bool: $bool:literal) => {{
         const PLAIN: Op =
@@ -46,7 +47,7 @@ macro_rules! comparison {
         [
             on(&[Usize], PLAIN).wgsl($usize),
             PLAIN,
-            on(FLOATS, PLAIN).wgsl(concat!("return $a ", $sign, " $b && kw_ordered_$T($a, $b);")),
+            on(FLOATS, PLAIN).wgsl(concat!("return ($a ", $sign, " $b) & kw_ordered_$T($a, $b);")),
             internal($name, &[Bool], COMPARISON).define($bool),
         ]
     }};
@@ -61,7 +62,7 @@ pub const COMPARISONS: &[[Op; 4]] = &[
 ];
 
 pub const ROWS: &[Op] = &[
-    internal("ordered", &[F32], COMPARISON).wgsl("!(kw_is_nan_$T($a) || kw_is_nan_$T($b))"),
+    internal("ordered", &[F32], COMPARISON).wgsl("!(kw_is_nan_$T($a) | kw_is_nan_$T($b))"),
     internal("ne", &[U32, I32, U64, I64, Bool, U8, I8, U16, I16], COMPARISON)
         .everywhere("($a != $b)"),
     internal("ne", &[F32, F64, Usize], COMPARISON)

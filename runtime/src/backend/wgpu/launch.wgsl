@@ -54,17 +54,12 @@ fn main(
     let row = kw_row(KW_FIRST_START + launch.rows + found * KW_ROW_WORDS);
     let uniforms = kw_uniforms(launch, row.tensor);
 
-    if !KW_REDUCES {
-        kw_round(row, chunk * KW_ROUND, min(row.len - chunk * KW_ROUND, KW_ROUND), thread, uniforms);
-        kw_check_loops(launch);
-        return;
-    }
     let start = chunk * launch.rounds * KW_ROUND;
     let end = min(row.len, start + launch.rounds * KW_ROUND);
     var total = kw_identity();
     for (var first = start; first < end; first += KW_ROUND) {
         total = kw_combine(total, kw_round(row, first, min(end - first, KW_ROUND), thread, uniforms));
     }
-    kw_reduce(launch, row.first_total + chunk, thread, total);
+    if KW_REDUCES { kw_reduce(launch, row.first_total + chunk, thread, total); }
     kw_check_loops(launch);
 }

@@ -64,7 +64,7 @@ fn kw_encode_bool(value: bool) -> u32 { return u32(value); }
 
 // Selects between bits, which a driver cannot turn into a `max` that drops the NaN.
 fn kw_prefer(a: f32, b: f32, a_wins: bool) -> f32 {
-    let keeps_a = kw_holds_nan(a) || (a_wins && !kw_holds_nan(b));
+    let keeps_a = kw_holds_nan(a) | (a_wins & !kw_holds_nan(b));
     return bitcast<f32>(select(bitcast<u32>(b), bitcast<u32>(a), keeps_a));
 }
 

@@ -7,6 +7,12 @@ use crate::device::{LONGEST_RUN, Plan, Region, Rows};
 
 /// How many of the latest dispatches a segment tries to join.
 const OPEN_DISPATCHES: usize = 16;
+/// wgpu does not tell a GPU's size, and this many workgroups fill any.
+const FILLING_WORKGROUPS: usize = 2048;
+/// Reading the table costs a thread about as much as a round, so a launch that stores takes several
+/// rounds to a workgroup too. It keeps more workgroups, since the last to finish leave the GPU idle.
+const STORING_WORKGROUPS: usize = 4 * FILLING_WORKGROUPS;
+const MOST_STORING_ROUNDS: usize = 8;
 
 /// What the adapter allows a dispatch.
 #[derive(Clone, Copy)]
@@ -181,10 +187,8 @@ impl<'a> Pass<'a> {
         let geometries = self.variants.all.iter().map(|variant| {
             [AccessUnit::Unaligned, AccessUnit::Words, AccessUnit::Vectors].map(|unit| {
                 let geometry = limits.quirks.geometry(variant, unit);
-                (
-                    geometry,
-                    self.rows_in_group.unwrap_or_else(|| rounds(variant, geometry, elements)),
-                )
+                let of_elements = || rounds(variant, geometry, elements, limits.quirks);
+                (geometry, self.rows_in_group.unwrap_or_else(of_elements))
             })
         });
         let geometries: Vec<_> = geometries.collect();
@@ -298,13 +302,16 @@ impl<'a> Pass<'a> {
     }
 }
 
-fn rounds(variant: &Variant, geometry: Geometry, elements: usize) -> usize {
-    // wgpu does not tell a GPU's size, and 2,048 workgroups fill any.
-    // A merge of totals is small, and another pass would cost more than its idle threads do.
+fn rounds(variant: &Variant, geometry: Geometry, elements: usize, quirks: Quirks) -> usize {
     if variant.merges() {
+        // A merge of totals is small, and another pass would cost more than its idle threads do.
         LONGEST_RUN
+    } else if variant.combiner().is_some() {
+        geometry.rounds(elements, true, FILLING_WORKGROUPS)
+    } else if quirks.limits_loops {
+        1
     } else {
-        geometry.rounds(elements, variant.combiner().is_some(), 2048)
+        (elements / (geometry.round() * STORING_WORKGROUPS)).clamp(1, MOST_STORING_ROUNDS)
     }
 }
 

@@ -22,7 +22,7 @@ const BETA2: f32 = 0.999;
 const EPS: f32 = 1e-8;
 
 #[cube(launch_unchecked)]
-fn axpy<N: Size>(x: &Array<Vector<f32, N>>, y: &mut Array<Vector<f32, N>>, a: f32) {
+fn axpy<N: Size>(x: &[Vector<f32, N>], y: &mut [Vector<f32, N>], a: f32) {
     if ABSOLUTE_POS < y.len() {
         y[ABSOLUTE_POS] += Vector::new(a) * x[ABSOLUTE_POS];
     }
@@ -30,11 +30,7 @@ fn axpy<N: Size>(x: &Array<Vector<f32, N>>, y: &mut Array<Vector<f32, N>>, a: f3
 
 /// `axpy` with its factor in the source, so each factor is a kernel that no cache has seen.
 #[cube(launch_unchecked)]
-fn axpy_fixed<N: Size>(
-    x: &Array<Vector<f32, N>>,
-    y: &mut Array<Vector<f32, N>>,
-    #[comptime] bits: u32,
-) {
+fn axpy_fixed<N: Size>(x: &[Vector<f32, N>], y: &mut [Vector<f32, N>], #[comptime] bits: u32) {
     if ABSOLUTE_POS < y.len() {
         y[ABSOLUTE_POS] += Vector::new(f32::new(comptime!(f32::from_bits(bits)))) * x[ABSOLUTE_POS];
     }
@@ -52,11 +48,7 @@ fn gelu_fast<N: Size>(x: Vector<f32, N>) -> Vector<f32, N> {
 }
 
 #[cube(launch_unchecked)]
-fn gelu<F: Float, N: Size>(
-    x: &Array<Vector<F, N>>,
-    y: &mut Array<Vector<F, N>>,
-    #[comptime] fast: bool,
-) {
+fn gelu<F: Float, N: Size>(x: &[Vector<F, N>], y: &mut [Vector<F, N>], #[comptime] fast: bool) {
     if ABSOLUTE_POS < y.len() {
         let wide = Vector::<f32, N>::cast_from(x[ABSOLUTE_POS]);
         y[ABSOLUTE_POS] = Vector::cast_from(if fast { gelu_fast(wide) } else { gelu_exact(wide) });
@@ -65,10 +57,10 @@ fn gelu<F: Float, N: Size>(
 
 #[cube(launch_unchecked)]
 fn adamw<N: Size>(
-    p: &mut Array<Vector<f32, N>>,
-    g: &Array<Vector<f32, N>>,
-    m: &mut Array<Vector<f32, N>>,
-    v: &mut Array<Vector<f32, N>>,
+    p: &mut [Vector<f32, N>],
+    g: &[Vector<f32, N>],
+    m: &mut [Vector<f32, N>],
+    v: &mut [Vector<f32, N>],
     decay: f32,
     step: f32,
     unbias: f32,
@@ -92,9 +84,9 @@ struct Buffer<F> {
 }
 
 impl<F> Buffer<F> {
-    fn arg<R: Runtime>(&self) -> ArrayArg<R> {
+    fn arg(&self) -> BufferArg {
         // SAFETY: `device` was created from `host`, so it has this length.
-        unsafe { ArrayArg::from_raw_parts(self.device.clone(), self.host.len()) }
+        unsafe { BufferArg::from_raw_parts(self.device.clone(), self.host.len()) }
     }
 }
 
@@ -109,13 +101,13 @@ fn report(workload: &str, dtype: &str, job: &str, peer: &str, ms: f64) {
     );
 }
 
-struct Bench<R: Runtime> {
-    client: ComputeClient<R>,
+struct Bench {
+    client: Client,
     peer: &'static str,
 }
 
 // SAFETY of every launch below: its buffers have one length, which the kernel checks its index against.
-impl<R: Runtime> Bench<R> {
+impl Bench {
     fn random<F: Float + CubeElement>(&self, len: usize, range: Range<f32>) -> Buffer<F> {
         let mut rng = rand::rng();
         let host: Vec<F> = (0..len).map(|_| F::new(rng.random_range(range.clone()))).collect();
@@ -220,15 +212,7 @@ impl<R: Runtime> Bench<R> {
         let call = || {
             let (count, dim, width) = self.grid(&y);
             unsafe {
-                gelu::launch_unchecked::<F, R>(
-                    &self.client,
-                    count,
-                    dim,
-                    width,
-                    x.arg(),
-                    y.arg(),
-                    fast,
-                )
+                gelu::launch_unchecked::<F>(&self.client, count, dim, width, x.arg(), y.arg(), fast)
             }
         };
         call();
@@ -308,7 +292,7 @@ impl<R: Runtime> Bench<R> {
 }
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    use cubecl::{cuda::CudaRuntime, wgpu};
+    use cubecl::{Device, wgpu};
 
     const USAGE: &str = "usage: peer-cubecl cuda|wgpu path/to/workloads.json";
     let [_, backend, path] = &std::env::args().collect::<Vec<_>>()[..] else {
@@ -316,15 +300,16 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     };
     let workloads = serde_json::from_slice(&std::fs::read(path)?)?;
     match backend.as_str() {
-        "cuda" => Bench { client: CudaRuntime::client(&Default::default()), peer: "cubecl-cuda" }
-            .run(true, &workloads),
+        "cuda" => {
+            Bench { client: Device::cuda(0)?.client(), peer: "cubecl-cuda" }.run(true, &workloads)
+        }
         "wgpu" => {
             let device = wgpu::WgpuDevice::default();
             let info = wgpu::init_setup::<wgpu::AutoGraphicsApi>(&device, Default::default())
                 .adapter
                 .get_info();
             eprintln!("adapter: {} ({})", info.name, info.backend);
-            Bench { client: wgpu::WgpuRuntime::client(&device), peer: "cubecl-wgpu" }
+            Bench { client: Device::Wgpu(device).client(), peer: "cubecl-wgpu" }
                 .run(false, &workloads)
         }
         _ => return Err(USAGE.into()),

@@ -1,9 +1,9 @@
 //! Gradient clipping, with PyTorch's arithmetic.
 
-use kernwise::{Float, Result, Scalar, Sum, TensorsMut, kernel};
+use kernwise::{Float, Result, Scalar, Sum, Tensors, TensorsMut, kernel};
 
 use crate::collective::Collective;
-use crate::collective::exchange::{RankStatus, with_exchange};
+use crate::collective::exchange::{RankExchange, RankStatus, with_exchange};
 use crate::{Norm, clamp, grad_norm, require};
 
 /// Scales all gradients by `max_norm / (norm + 1e-6)`, if that is below 1, and returns their
@@ -55,33 +55,56 @@ pub fn clip_grad_norm_sharded(
     collective: &dyn Collective,
 ) -> Result<Scalar<f32>> {
     #[kernel]
-    fn if_all_are_ready(norm: f32, status: RankStatus) -> f32 {
-        if status == RankStatus::Ready { norm } else { f32::NAN }
-    }
-
-    #[kernel]
     fn clip(grads: &mut f32, norm: f32, max_norm: f32, status: RankStatus) {
         if status == RankStatus::Ready {
             *grads = clipped(*grads, norm, max_norm);
         }
     }
 
-    let (grads, device) = (grads.views_mut(), collective.device());
+    let grads = grads.views_mut();
     with_exchange(collective, &mut None, |exchange| {
         let max_norm: f32 = checked_limit("max_norm", max_norm.into())?;
-        require(grads.iter().all(|grads| grads.device() == device), || {
-            format!("cannot clip: the collective is on {}; put the gradients there", device.name())
-        })?;
-        let [shards, replicas] = [false, true].map(|wanted| {
-            let picked = grads.iter().enumerate().filter(|(at, _)| is_replicated(*at) == wanted);
-            grad_norm(Vec::from_iter(picked.map(|(_, grads)| grads.view())), norm)
-        });
-        let (own, settings) = ([shards?, replicas?], [max_norm, norm.power()]);
-        let (norms, status) = exchange.share(&own, RankStatus::Ready, 1.0, settings)?;
-        let before = if_all_are_ready::reduce(Sum, &grad_norm(norms, norm)?, &status)?;
+        let (before, status) = shared_norm(&grads, is_replicated, (max_norm, norm), exchange)?;
         clip::launch(grads, &before, max_norm, &status)?;
         Ok(before)
     })
+}
+
+/// The norm that [`clip_grad_norm_sharded`] would return, with the same errors. It clips nothing.
+pub fn grad_norm_sharded(
+    grads: impl Tensors<f32>,
+    is_replicated: impl Fn(usize) -> bool,
+    norm: Norm,
+    collective: &dyn Collective,
+) -> Result<Scalar<f32>> {
+    with_exchange(collective, &mut None, |exchange| {
+        Ok(shared_norm(grads, is_replicated, (f32::INFINITY, norm), exchange)?.0)
+    })
+}
+
+/// The norm over all ranks and their common status. They must agree on `max_norm` and `norm`.
+fn shared_norm(
+    grads: impl Tensors<f32>,
+    is_replicated: impl Fn(usize) -> bool,
+    (max_norm, norm): (f32, Norm),
+    exchange: &mut RankExchange,
+) -> Result<(Scalar<f32>, Scalar<RankStatus>)> {
+    #[kernel]
+    fn if_all_are_ready(norm: f32, status: RankStatus) -> f32 {
+        if status == RankStatus::Ready { norm } else { f32::NAN }
+    }
+
+    let (grads, device) = (grads.views(), exchange.collective.device());
+    require(grads.iter().all(|grads| grads.device() == device), || {
+        format!("the collective is on {}; put the gradients there", device.name())
+    })?;
+    let [shards, replicas] = [false, true].map(|wanted| {
+        let picked = grads.iter().enumerate().filter(|(at, _)| is_replicated(*at) == wanted);
+        grad_norm(Vec::from_iter(picked.map(|(_, grads)| grads.clone())), norm)
+    });
+    let (own, settings) = ([shards?, replicas?], [max_norm, norm.power()]);
+    let (norms, status) = exchange.share(&own, RankStatus::Ready, 1.0, settings)?;
+    Ok((if_all_are_ready::reduce(Sum, &grad_norm(norms, norm)?, &status)?, status))
 }
 
 /// Limits every gradient to `-limit..=limit`. A NaN stays NaN.

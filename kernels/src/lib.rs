@@ -27,7 +27,7 @@ mod norm;
 pub mod optim;
 pub mod random;
 
-pub use clip::{clip_grad_norm, clip_grad_norm_sharded, clip_grad_value};
+pub use clip::{clip_grad_norm, clip_grad_norm_sharded, clip_grad_value, grad_norm_sharded};
 pub use elementwise::{accumulate, clamp, scale, update_average};
 pub use norm::{Norm, grad_norm, reduce_sum_sq, tensor_norms};
 

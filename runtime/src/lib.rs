@@ -47,6 +47,8 @@ mod kernel;
 mod launch;
 mod tensor;
 
+#[cfg(all(feature = "cuda", not(target_family = "wasm")))]
+pub use backend::cuda::CudaHost;
 pub use base::{Error, ErrorKind, Float, Holds, Max, Min, Result, Stats, Storage, Sum, Value};
 pub use base::{f8e4m3, f8e5m2};
 /// The version of cudarc that [`Device::from_cuda`] takes.

@@ -6,7 +6,7 @@ use kernwise::{Buffer, Device, Result, Scalar, View, ViewMut};
 
 use super::bound_params::BoundParams;
 use super::groups::{GroupSettings, Groups};
-use super::guard::Guard;
+use super::guard::{Guard, NextStep};
 use super::launches::queue_step;
 use super::lifecycle::Lifecycle;
 use super::matmul::MatMul;
@@ -15,7 +15,7 @@ use super::report::Step;
 use super::rule::Rule;
 use crate::collective::Collective;
 use crate::collective::exchange::{RankExchange, RankStatus, with_exchange};
-use crate::{invalid, prefixed};
+use crate::{invalid, prefixed, require};
 
 /// An [`Optimizer`](super::Optimizer) and the parameters that it was [bound](super::Optimizer::bind)
 /// to, which it steps without checking them again.
@@ -51,7 +51,7 @@ pub struct BoundOptimizer<'a, R: Rule> {
     pub(super) params: BoundParams<'a>,
     pub(super) groups: &'a mut Groups<R>,
     pub(super) guard: &'a Guard,
-    pub(super) skips_next: &'a mut bool,
+    pub(super) next: &'a mut NextStep,
     pub(super) was_scale_read: &'a mut bool,
     pub(super) lifecycle: &'a mut Lifecycle,
     pub(super) matmul: Option<&'a dyn MatMul>,
@@ -73,7 +73,8 @@ impl<R: Rule> BoundOptimizer<'_, R> {
     /// changed then. A device that fails has the same effect as in an
     /// [ordinary step](super::Optimizer::step).
     pub fn step(&mut self) -> Result<Step> {
-        let step = self.groups.resolve().and_then(|groups| self.run(&groups, None));
+        let scale = self.next.scale.take();
+        let step = self.groups.resolve().and_then(|groups| self.run(&groups, scale, None));
         step.map_err(|error| prefixed("cannot step", error))
     }
 
@@ -82,22 +83,24 @@ impl<R: Rule> BoundOptimizer<'_, R> {
     pub fn step_sharded(&mut self, collective: &dyn Collective) -> Result<Step> {
         let mut slots = self.exchange_slots.take();
         let step = with_exchange(collective, &mut slots, |exchange| {
-            let groups = self.groups.resolve()?;
+            let (scale, groups) = (self.next.scale.take(), self.groups.resolve()?);
             self.lifecycle.move_to(collective.device(), "use a collective on that device")?;
             let BoundParams { lists, kinds, registry, .. } = &self.params;
             for list in lists {
                 list.kind.check_sharded(&self.groups.rules, kinds, |index| registry.name(index))?;
             }
-            self.run(&groups, Some(exchange))
+            self.run(&groups, scale, Some(exchange))
         });
         *self.exchange_slots = slots;
         step.map_err(|error| prefixed("cannot step", error))
     }
 
-    /// Uploads the hyperparameters in `groups` if they have changed, and queues the launches.
+    /// Uploads the hyperparameters in `groups` if they have changed, and queues the launches. A `scale`
+    /// takes the place of the loss scale.
     pub(super) fn run(
         &mut self,
         groups: &[GroupSettings],
+        scale: Option<Scalar<f32>>,
         exchange: Option<&mut RankExchange>,
     ) -> Result<Step> {
         #[cfg(feature = "tracing")]
@@ -115,7 +118,7 @@ impl<R: Rule> BoundOptimizer<'_, R> {
         }
         params.select_moments(&uses);
         let status = match params.lists[..] {
-            _ if *self.skips_next => RankStatus::Skipping,
+            _ if self.next.is_skipped => RankStatus::Skipping,
             [] => RankStatus::Empty,
             _ => RankStatus::Ready,
         };
@@ -126,12 +129,15 @@ impl<R: Rule> BoundOptimizer<'_, R> {
                 self.guard.check_device(&state.device)?;
                 state.prepare(&params.kinds, (groups, &uses), false, |_| Ok(()))?;
             }
+            require(scale.as_ref().is_none_or(|it| *it.device() == state.device), || {
+                format!("the optimizer is on {}; put the loss scale there", state.device.name())
+            })?;
             state.table.uses = uses;
             state.table.upload(groups, assignment, params.registry)?;
             let host = (&assignment.group_of[..], self.matmul);
-            queue_step(state, params, host, (guard, status), exchange, has_begun)
+            queue_step(state, params, host, (guard, status, scale), exchange, has_begun)
         })?;
-        *self.skips_next = false;
+        self.next.is_skipped = false;
         let (has_norm, reports_errors) = (guard.needs_norm, self.guard.reports_errors);
         Ok(Step { decision, status, has_norm, reports_errors })
     }
@@ -177,7 +183,16 @@ impl<R: Rule> BoundOptimizer<'_, R> {
 
     /// As [`Optimizer::skip_next_step`](super::Optimizer::skip_next_step).
     pub fn skip_next_step(&mut self) {
-        *self.skips_next = true;
+        self.next.is_skipped = true;
+    }
+
+    /// As [`Optimizer::unscale_next_step`](super::Optimizer::unscale_next_step).
+    pub fn unscale_next_step(
+        &mut self,
+        scale: Option<View<'_, f32>>,
+        found_inf: View<'_, f32>,
+    ) -> Result<()> {
+        self.next.unscale(self.guard, scale, found_inf)
     }
 
     /// As [`Optimizer::current_scale`](super::Optimizer::current_scale).

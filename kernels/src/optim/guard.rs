@@ -1,12 +1,13 @@
 //! The decision, made on the device, of whether to take a step and how to scale its gradients.
 
-use kernwise::{Device, Error, ErrorKind, Result, kernel};
+use kernwise::{Device, Error, ErrorKind, Result, Scalar, Sum, View, kernel};
 
 use super::extended::Extended;
 use super::loss_scale::{LossScale, adjust};
 use crate::clip::{NORM_PADDING, checked_limit};
 use crate::collective::exchange::RankStatus;
 use crate::norm::euclidean::Squares;
+use crate::require;
 
 /// The guard's options, as the caller set them.
 #[derive(Clone, Copy, Debug, Default)]
@@ -44,6 +45,43 @@ impl Guard {
 
     fn needs_non_finite(&self) -> bool {
         self.loss_scale.is_some() || self.skips_non_finite
+    }
+}
+
+/// What the caller has asked of the next step alone.
+#[derive(Default)]
+pub struct NextStep {
+    pub is_skipped: bool,
+    /// A loss scale of the caller's. A NaN makes the norm one too, and so skips the step.
+    pub scale: Option<Scalar<f32>>,
+}
+
+impl NextStep {
+    pub fn unscale(
+        &mut self,
+        guard: &Guard,
+        scale: Option<View<f32>>,
+        found_inf: View<f32>,
+    ) -> Result<()> {
+        #[kernel]
+        fn scale_or_nan(found_inf: f32, scale: f32, has_scale: bool) -> f32 {
+            match (found_inf == 0.0, has_scale) {
+                (true, true) => scale,
+                (true, false) => 1.0,
+                (false, _) => f32::NAN,
+            }
+        }
+
+        require(guard.loss_scale.is_none(), || {
+            "cannot unscale: the optimizer has a `loss_scale` of its own; use only one".into()
+        })?;
+        require(scale.iter().chain([&found_inf]).all(|it| it.len() == 1), || {
+            "cannot unscale: `scale` and `found_inf` must each have one element".into()
+        })?;
+        Guard { skips_non_finite: true, ..*guard }.check_device(found_inf.device())?;
+        let has_scale = scale.is_some();
+        self.scale = Some(scale_or_nan::reduce(Sum, found_inf, scale, has_scale)?);
+        Ok(())
     }
 }
 

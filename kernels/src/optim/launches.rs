@@ -19,18 +19,24 @@ pub fn queue_step(
     state: &mut DeviceState,
     params: &mut BoundParams,
     (group_of, matmul): (&[usize], Option<&dyn MatMul>),
-    (guard, status): (GuardConfig, RankStatus),
+    (guard, status, mut external_scale): (GuardConfig, RankStatus, Option<Scalar<f32>>),
     mut exchange: Option<&mut RankExchange>,
     has_begun: &mut bool,
 ) -> Result<Option<Arc<Scalar<GuardDecision>>>> {
-    let is_guarded = guard.needs_norm || exchange.is_some();
+    let is_guarded = guard.needs_norm || exchange.is_some() || external_scale.is_some();
     let mut decision = is_guarded.then(|| take_decision(state)).transpose()?;
-    let reduced = reduce_grads(state, params, guard, status, exchange.as_deref_mut());
+    let reduced = reduce_grads(
+        state,
+        params,
+        (guard, status, external_scale.as_ref()),
+        exchange.as_deref_mut(),
+    );
     // After the all-reduce the other ranks step, whatever happens on this one.
     *has_begun = reduced.is_ok() || exchange.is_some_and(|exchange| exchange.has_sent);
     let common_status = reduced?;
 
     let DeviceState { workspace, scale, clean_steps, table, squares, .. } = state;
+    let scale = external_scale.as_mut().unwrap_or(scale);
     let (hyperparams, steps) = (&table.hyperparams, &mut workspace.steps);
     let (squares, seed) = (&*squares, state.mode.key());
     if let Some(out) = &mut decision {
@@ -62,8 +68,7 @@ pub fn queue_step(
 fn reduce_grads(
     state: &mut DeviceState,
     params: &mut BoundParams,
-    guard: GuardConfig,
-    status: RankStatus,
+    (guard, status, external_scale): (GuardConfig, RankStatus, Option<&Scalar<f32>>),
     exchange: Option<&mut RankExchange>,
 ) -> Result<Option<Scalar<RankStatus>>> {
     let Some(exchange) = exchange else {
@@ -72,16 +77,17 @@ fn reduce_grads(
         }
         return Ok(None);
     };
+    let scale = external_scale.unwrap_or(&state.scale);
     let [shards, replicas] = [Subset::Shards, Subset::Replicas].map(|subset| {
         // The sum of no gradients would be an upload, which a CUDA graph cannot capture.
         if !(guard.needs_norm && params.lists.iter().any(|list| subset.contains(list.kind))) {
-            return unscaled_norm::reduce(Sum, Squares::default(), &state.scale);
+            return unscaled_norm::reduce(Sum, Squares::default(), scale);
         }
         params.sum_squares(subset, &mut state.squares)?;
-        unscaled_norm::reduce(Sum, &state.squares, &state.scale)
+        unscaled_norm::reduce(Sum, &state.squares, scale)
     });
     let settings = [guard.max_norm, f32::from(u8::from(guard.needs_norm))];
-    let (norms, status) = exchange.share(&[shards?, replicas?], status, &state.scale, settings)?;
+    let (norms, status) = exchange.share(&[shards?, replicas?], status, scale, settings)?;
     scaled_squares::reduce_into(&mut state.squares, Sum, norms)?;
     Ok(Some(status))
 }

@@ -50,6 +50,7 @@ mod schedule;
 mod spec;
 mod standalone;
 mod step_params;
+mod store;
 mod transform;
 mod update;
 
@@ -57,6 +58,7 @@ pub use bound::BoundOptimizer;
 pub use context::{Context, is_first_use};
 pub use loss_scale::LossScale;
 pub use matmul::{MatMul, Product};
+pub use moment::{decode_moment, encode_moment};
 pub use optimizer::Optimizer;
 pub use param::Param;
 pub use report::{Report, SkipReason, Step};
@@ -67,6 +69,7 @@ pub use rules::{adagrad, adam, lamb, lars, lion, rmsprop, sgd};
 pub use rules::{adagrad::Adagrad, lamb::Lamb, lars::Lars, lion::Lion, rmsprop::RmsProp, sgd::Sgd};
 pub use rules::{schedule_free, schedule_free::ScheduleFreeAdamW};
 pub use schedule::Schedule;
+pub use store::{Progress, StateRequest, StateStore};
 pub use update::Update;
 
 #[doc(inline)]

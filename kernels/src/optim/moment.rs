@@ -2,18 +2,25 @@
 
 use std::pin::Pin;
 
-use kernwise::{Buffer, Device, Max, Pending, Result, Storage, ViewMut, bf16};
+use kernwise::{Buffer, Device, Max, Pending, Result, Storage, View, ViewMut, bf16, chunks};
 
 use super::quantize::{BLOCK, decode_block, encode_block, lacks_code};
 use super::rounding::Precision;
+use super::rule::{Rule, spec_of};
 use super::spec::MomentKind;
+use super::store::{AnyStore, StateRequest};
 use crate::math::cast;
-use crate::require;
+use crate::{invalid, require};
 
 pub enum Moment {
     Exact(Buffer<f32>),
     Compact(Buffer<bf16>),
     Quantized { codes: Buffer<u8>, scales: Buffer<u8> },
+}
+
+/// The name of the tensor with a quantized moment's scales. No moment's name can have a colon.
+pub fn scales_of(moment: &str) -> String {
+    format!("{moment}:scales")
 }
 
 /// Starts a copy to the CPU device.
@@ -26,14 +33,22 @@ pub fn moved_to(buffer: Buffer<f32>, device: &Device) -> Result<Buffer<f32>> {
 }
 
 impl Moment {
-    pub fn zeros(device: &Device, len: usize, precision: Precision) -> Result<Self> {
+    pub fn of_store(
+        store: &dyn AnyStore,
+        request: StateRequest,
+        precision: Precision,
+    ) -> Result<Self> {
         Ok(match precision {
-            Precision::Exact => Self::Exact(device.zeros(len)?),
-            Precision::Compact => Self::Compact(device.zeros(len)?),
-            Precision::Quantized => Self::Quantized {
-                codes: device.zeros(len)?,
-                scales: device.zeros(len.div_ceil(BLOCK))?,
-            },
+            Precision::Exact => Self::Exact(store.f32s(request)?),
+            Precision::Compact => Self::Compact(store.bf16s(request)?),
+            Precision::Quantized => {
+                let codes = store.u8s(request)?;
+                let (key, shape) = (&scales_of(request.key), &[codes.len().div_ceil(BLOCK)]);
+                Self::Quantized {
+                    codes,
+                    scales: store.u8s(StateRequest { key, shape, ..request })?,
+                }
+            }
         })
     }
 
@@ -87,7 +102,7 @@ impl Moment {
             Self::Compact(values) => cast::map::<f32, f32>(values),
             Self::Quantized { codes, scales } => {
                 let mut values = codes.device().zeros(codes.len())?;
-                decode_block::launch(values.chunks_mut(BLOCK), codes.chunks(BLOCK), scales)?;
+                decode_moment(&mut values, codes, scales)?;
                 Ok(values)
             }
         }
@@ -99,11 +114,69 @@ impl Moment {
             Self::Exact(values) => cast::map_into(values, new),
             Self::Compact(values) => cast::map_into(values, new),
             Self::Quantized { codes, scales } => {
-                require(lacks_code::reduce(Max, new, kind)?.read()? == 0, || {
-                    "8 bits cannot hold a value that is not finite, or a negative square; mend those".into()
-                })?;
-                encode_block::launch(codes.chunks_mut(BLOCK), scales, new.chunks(BLOCK), kind)
+                encode([codes.view_mut(), scales.view_mut()], new.view(), kind)
             }
         }
     }
+}
+
+/// Writes the `values` that the `codes` and `scales` of an [8-bit](super::Optimizer::quantized) moment
+/// stand for. Both are bytes, as a [`StateStore`](super::StateStore) has them.
+///
+/// # Errors
+///
+/// Unless there is a value for each code, and a scale for each block of 16.
+pub fn decode_moment<'a>(
+    values: impl Into<ViewMut<'a, f32>>,
+    codes: impl Into<View<'a, u32>>,
+    scales: impl Into<View<'a, u32>>,
+) -> Result<()> {
+    let (values, codes) = (values.into(), codes.into());
+    check_count(values.len(), codes.len())?;
+    decode_block::launch(chunks(values, BLOCK), chunks(codes, BLOCK), scales.into())
+}
+
+/// Waits for the device, and writes the `codes` and `scales` that are nearest to `values`, in the form in
+/// which the rule `R` keeps its `moment`.
+///
+/// ```
+/// use kernwise_kernels::optim::{AdamW, decode_moment, encode_moment};
+///
+/// let (mut codes, mut scales, mut values) = ([0_u8; 2], [0_u8; 1], [3.0_f32, -1.0]);
+/// encode_moment::<AdamW>("exp_avg", &mut codes, &mut scales, &values)?;
+/// decode_moment(&mut values, &codes, &scales)?;
+/// assert!((values[0] - 3.0).abs() < 0.1 && (values[1] + 1.0).abs() < 0.04);
+/// # Ok::<(), kernwise::Error>(())
+/// ```
+///
+/// # Errors
+///
+/// As for [`decode_moment`], if the rule has no such moment in 8 bits, or if a value is not finite or is a
+/// negative square.
+pub fn encode_moment<'a, R: Rule>(
+    moment: &str,
+    codes: impl Into<ViewMut<'a, u32>>,
+    scales: impl Into<ViewMut<'a, u32>>,
+    values: impl Into<View<'a, f32>>,
+) -> Result<()> {
+    let mut moments = spec_of::<R>().tensors();
+    let found = moments.find(|&(key, kind)| key == moment && kind != MomentKind::Exact);
+    let (_, kind) = found.ok_or_else(|| {
+        invalid(format!("{} keeps no `{moment}` in 8 bits; name a moment that it does", R::NAME))
+    })?;
+    encode([codes.into(), scales.into()], values.into(), kind)
+}
+
+fn encode([codes, scales]: [ViewMut<u32>; 2], values: View<f32>, kind: MomentKind) -> Result<()> {
+    check_count(values.len(), codes.len())?;
+    require(lacks_code::reduce(Max, &values, kind)?.read()? == 0, || {
+        "8 bits cannot hold a value that is not finite, or a negative square; mend those".into()
+    })?;
+    encode_block::launch(chunks(codes, BLOCK), scales, chunks(values, BLOCK), kind)
+}
+
+fn check_count(values: usize, codes: usize) -> Result<()> {
+    require(values == codes, || {
+        format!("there are {values} values and {codes} codes; pass as many")
+    })
 }

@@ -7,6 +7,7 @@ use super::optimizer::Optimizer;
 use super::param_step::ParamStep;
 use super::rule::Rule;
 use super::spec::{MomentKind, RuleSpec};
+use super::store::Progress;
 use crate::math::cast;
 use crate::{invalid, prefixed, require};
 
@@ -92,6 +93,16 @@ impl<R: Rule> Optimizer<R> {
     /// Replaces a parameter's [step count](Self::step_count), on which its bias corrections depend.
     pub fn set_step_count(&mut self, name: &str, count: u32) -> Result<()> {
         self.edit_step(self.find_param(name)?.0, |step| step.count = count)
+    }
+
+    /// Waits for the device, and gives the name and the progress of each parameter that has state.
+    pub fn progress(&self) -> Result<Vec<(&str, Progress)>> {
+        let Some(state) = self.lifecycle.state()? else { return Ok(Vec::new()) };
+        let params = self.param_state.registry.iter().zip(state.workspace.steps.to_vec()?);
+        let all = params.map(|((name, layout), step)| {
+            (name, Progress::of_step(step, &self.groups.rules[layout.treatment.rule as usize]))
+        });
+        Ok(all.collect())
     }
 
     fn write_state(&mut self, name: &str, key: &str, values: View<f32>) -> Result<()> {

@@ -2,12 +2,12 @@
 
 use std::fmt;
 
-use kernwise::{Buffer, Device, Result, Scalar};
+use kernwise::{Buffer, Device, Result, Scalar, View};
 
 use super::bound::BoundOptimizer;
 use super::bound_params::BoundParams;
 use super::groups::{GroupSettings, Groups};
-use super::guard::Guard;
+use super::guard::{Guard, NextStep};
 use super::lifecycle::Lifecycle;
 use super::loss_scale::LossScale;
 use super::matmul::MatMul;
@@ -17,6 +17,7 @@ use super::report::Step;
 use super::rounding::{Mode, Precision};
 use super::rule::Rule;
 use super::step_params::StepParams;
+use super::store::{AnyStore, StateStore, Zeros};
 use crate::collective::Collective;
 use crate::collective::exchange::{RankExchange, with_exchange};
 use crate::{invalid, prefixed};
@@ -40,7 +41,8 @@ pub struct Optimizer<R: Rule> {
     pub(super) guard: Guard,
     pub(super) mode: Mode,
     matmul: Option<Box<dyn MatMul>>,
-    skips_next: bool,
+    store: Box<dyn AnyStore>,
+    next: NextStep,
     /// Whether `current_scale` has been called since the loss scale was chosen.
     was_scale_read: bool,
     pub(super) lifecycle: Lifecycle,
@@ -60,7 +62,8 @@ impl<R: Rule> Optimizer<R> {
             guard: Guard::default(),
             mode: Mode::EXACT,
             matmul: None,
-            skips_next: false,
+            store: Box::new(Zeros),
+            next: NextStep::default(),
             was_scale_read: false,
             lifecycle: Lifecycle::New(None),
             param_state: ParamState::default(),
@@ -142,6 +145,14 @@ impl<R: Rule> Optimizer<R> {
     #[must_use]
     pub fn matmul(mut self, matmul: impl MatMul + 'static) -> Self {
         self.matmul = Some(Box::new(matmul));
+        self
+    }
+
+    /// Has `store` provide the state of each parameter that the optimizer has none for.
+    /// [`load`](Self::load) and its kin do not go through the store, and make buffers of their own.
+    #[must_use]
+    pub fn state_store(mut self, store: impl StateStore + 'static) -> Self {
+        self.store = Box::new(store);
         self
     }
 
@@ -254,7 +265,25 @@ impl<R: Rule> Optimizer<R> {
     /// Has the next step change nothing, not even the loss scale. It still reports the norm, and
     /// zeroes the gradients that it is asked to.
     pub fn skip_next_step(&mut self) {
-        self.skips_next = true;
+        self.next.is_skipped = true;
+    }
+
+    /// Has the next step follow a loss scale that the caller keeps on the device, as PyTorch's `GradScaler`
+    /// does. It divides the gradients by `scale` if there is one, and is skipped as
+    /// [`NonFinite`](super::SkipReason::NonFinite) unless `found_inf` is 0. Nothing waits.
+    ///
+    /// It lapses with that step, even one that is refused.
+    ///
+    /// # Errors
+    ///
+    /// If the optimizer has a [loss scale](Self::loss_scale) of its own, or unless each view has one
+    /// element on a device that [keeps NaNs](Device::propagates_non_finite).
+    pub fn unscale_next_step(
+        &mut self,
+        scale: Option<View<'_, f32>>,
+        found_inf: View<'_, f32>,
+    ) -> Result<()> {
+        self.next.unscale(&self.guard, scale, found_inf)
     }
 
     /// What to multiply the next loss by: 1 if there is no [loss scale](Self::loss_scale). As a
@@ -331,9 +360,9 @@ impl<R: Rule> Optimizer<R> {
         params: impl Iterator<Item = Param<'a>>,
         exchange: Option<&mut RankExchange>,
     ) -> Result<Step> {
-        let (groups, collective) =
-            (self.groups.resolve()?, exchange.as_ref().map(|it| it.collective));
-        self.try_bind(params, &groups, collective)?.run(&groups, exchange)
+        let (scale, groups) = (self.next.scale.take(), self.groups.resolve()?);
+        let collective = exchange.as_ref().map(|it| it.collective);
+        self.try_bind(params, &groups, collective)?.run(&groups, scale, exchange)
     }
 
     /// A `collective` adds the checks of a sharded step, so that they come before any allocation.
@@ -383,7 +412,8 @@ impl<R: Rule> Optimizer<R> {
             state.table.kinds = None;
         }
         let has_first_pass = rules.iter().any(|rule| rule.first_pass.is_some());
-        let allocate = |steps: &mut _| param_state.allocate(&params, steps, rules, &uses);
+        let allocate =
+            |steps: &mut _| param_state.allocate(&params, steps, (rules, &uses), &*self.store);
         state.prepare(&params.kinds, (groups, &uses), has_first_pass, allocate)?;
         if params.count > 0 {
             lifecycle.enter_device(moved, None);
@@ -393,7 +423,7 @@ impl<R: Rule> Optimizer<R> {
             matmul: self.matmul.as_deref(),
             groups: &mut self.groups,
             guard,
-            skips_next: &mut self.skips_next,
+            next: &mut self.next,
             was_scale_read: &mut self.was_scale_read,
             lifecycle,
             exchange_slots: &mut self.exchange_slots,

@@ -7,6 +7,7 @@ use super::param_step::ParamStep;
 use super::registry::ParamRegistry;
 use super::spec::RuleSpec;
 use super::step_params::StepParams;
+use super::store::{AnyStore, StateRequest};
 
 /// The buffers are in the registry's order, and each is allocated when a step first needs it.
 #[derive(Default)]
@@ -70,44 +71,46 @@ impl ParamState {
     }
 
     /// Registers `params`, and gives each an entry in `steps`, its low part, and the moments that
-    /// have a bit in its rule's `uses`, on the device of `steps`. If memory runs out, nothing has changed.
+    /// have a bit in its rule's `uses`, from `store`. If that fails, nothing has changed.
     pub fn allocate(
         &mut self,
         params: &StepParams,
         steps: &mut PerTensor<ParamStep>,
-        rules: &[RuleSpec],
-        uses: &[u32],
+        (rules, uses): (&[RuleSpec], &[u32]),
+        store: &dyn AnyStore,
     ) -> Result<()> {
         let device = &steps.device().clone();
         let is_elsewhere = self.device.as_ref() != Some(device);
         let moved = is_elsewhere.then(|| self.copy_to(device)).transpose()?;
-        let (mut changed, mut moments) = (Vec::new(), Vec::new());
+        let (mut changed, mut moments, mut new_steps) = (Vec::new(), Vec::new(), Vec::new());
         for (index, layout) in params.layouts() {
             let (known, precision) =
                 (self.registry.params().get(index), layout.treatment.precision);
-            // A low part means nothing beside weights of another type.
-            if known.is_none_or(|known| known.layout != layout) {
-                let low = precision.has_low_part(layout.dtype).then(|| device.zeros(layout.len));
-                changed.push((index, layout, low.transpose()?));
-            }
             let (rule, flat) = (layout.treatment.rule as usize, [layout.len]);
             let shape = params.new_shapes.get(&index).map(|shape| &**shape);
             let shape = shape.or(known.map(|known| known.dims())).unwrap_or(&flat);
-            for (bit, (_, kind)) in rules[rule].tensors().enumerate() {
+            let param = params.name(index, &self.registry);
+            if known.is_none() {
+                new_steps.push(store.progress_of(param)?.to_step(&rules[rule]));
+            }
+            // A low part means nothing beside weights of another type.
+            if known.is_none_or(|known| known.layout != layout) {
+                let request = StateRequest { param, key: "low_part", shape, device };
+                let low = precision.has_low_part(layout.dtype).then(|| store.i16s(request));
+                changed.push((index, layout, low.transpose()?));
+            }
+            for (bit, (key, kind)) in rules[rule].tensors().enumerate() {
                 if uses[rule] >> bit & 1 == 1
                     && self.moment(bit, index).is_none()
-                    && let Some(shape) = rules[rule].shape_of(bit, shape)
+                    && let Some(shape) = &rules[rule].shape_of(bit, shape)
                 {
-                    let len = shape.iter().product();
-                    moments.push((
-                        bit,
-                        index,
-                        Moment::zeros(device, len, precision.of_moment(kind))?,
-                    ));
+                    let request = StateRequest { param, key, shape, device };
+                    let moment = Moment::of_store(store, request, precision.of_moment(kind))?;
+                    moments.push((bit, index, moment));
                 }
             }
         }
-        steps.extend_from_slice(&vec![ParamStep::default(); params.new_names.len()])?;
+        steps.extend_from_slice(&new_steps)?;
 
         if let Some(moved) = moved {
             *self = moved;

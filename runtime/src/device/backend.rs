@@ -44,6 +44,11 @@ pub(crate) trait Backend: Any + Send + Sync {
         false
     }
 
+    /// Whether its addresses are pointers that other libraries know too.
+    fn has_pointers(&self) -> bool {
+        true
+    }
+
     fn synchronize(&self) -> Result<()> {
         Ok(())
     }

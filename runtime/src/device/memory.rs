@@ -41,7 +41,12 @@ impl Allocation {
         };
         device.counters().allocations.increment();
         device.counters().allocated_bytes.add(bytes);
-        Ok(Self { block, device: device.clone(), format, len })
+        Ok(Self::of_block(device, format, len, block))
+    }
+
+    /// `block` must hold `len` elements.
+    pub fn of_block(device: &Device, format: Format, len: usize, block: Block) -> Self {
+        Self { block, device: device.clone(), format, len }
     }
 
     pub fn upload(device: &Device, format: Format, bytes: &[u8]) -> Result<Self> {

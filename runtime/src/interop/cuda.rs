@@ -4,12 +4,12 @@
 
 use std::sync::Arc;
 
-use cudarc::driver::{CudaStream, DevicePtr, DevicePtrMut, SyncOnDrop};
+use cudarc::driver::{CudaContext, CudaStream, DevicePtr, DevicePtrMut, SyncOnDrop};
 
 use crate::backend;
-use crate::backend::cuda::Cuda;
+use crate::backend::cuda::{Cuda, CudaHost, HostedCuda};
 use crate::base::{Error, Result, Storage};
-use crate::device::{Borrow, Device, ExternalMemory};
+use crate::device::{Device, ExternalMemory};
 use crate::tensor::{Borrowed, BorrowedMut, Buffer};
 
 /// Two `CudaContext` values for one GPU compare equal, but track their events apart.
@@ -35,8 +35,24 @@ impl Device {
         )
     }
 
-    /// The stream that a CUDA device queues its work on.
+    /// A new device that queues each call on the current stream of `host`, and has it allocate every
+    /// [`Buffer`] and scratch tensor. Its buffers, and so an optimizer's state, serve on all those streams.
+    ///
+    /// Only [`Scalar`](crate::Scalar)s, [`PerTensor`](crate::PerTensor)s and the tables of launches
+    /// come from a pool of kernwise's. Kernels are loaded once for each stream.
+    pub fn from_cuda_host(context: &Arc<CudaContext>, host: impl CudaHost) -> Result<Self> {
+        backend::adopt(
+            &format!("cuda:{}", context.ordinal()),
+            |_| false,
+            || HostedCuda::new(context, Box::new(host)),
+        )
+    }
+
+    /// The stream that a CUDA device queues its work on. With a [`CudaHost`] that is its current one.
     pub fn cuda_stream(&self) -> Result<&Arc<CudaStream>> {
+        if let Some(hosted) = self.backend_as::<HostedCuda>() {
+            return Ok(hosted.current()?.stream());
+        }
         let cuda = self.backend_as::<Cuda>().ok_or_else(|| {
             Error::invalid(format!("{} is not a CUDA device; use `Device::from_cuda`", self.name()))
         })?;
@@ -65,7 +81,7 @@ impl Device {
         Ok(BorrowedMut::new(self.external::<S>(slice.device_ptr_mut(stream), len)))
     }
 
-    /// Borrows `len` elements at a raw device address.
+    /// Like [`borrow_ptr`](Self::borrow_ptr), but only for a CUDA device.
     ///
     /// # Errors
     ///
@@ -81,16 +97,8 @@ impl Device {
         len: usize,
     ) -> Result<BorrowedMut<'static, S::Computed>> {
         self.cuda_stream()?;
-        let size = size_of::<S>() as u64;
-        let end = (len as u64).checked_mul(size).and_then(|bytes| bytes.checked_add(address));
-        if end.is_none() || (len > 0 && (address == 0 || !address.is_multiple_of(size))) {
-            return Err(Error::invalid(format!(
-                "there cannot be {len} elements of {size} bytes at {address:#x}; pass a device \
-                 address that is a multiple of {size}"
-            )));
-        }
-        let memory = self.external::<S>((address, SyncOnDrop::Record(None)), len);
-        Ok(BorrowedMut::new(ExternalMemory { borrow: Some(Borrow::default()), ..memory }))
+        // SAFETY: the caller vouches for the same.
+        unsafe { self.borrow_ptr::<S>(address, len) }
     }
 
     fn stream_of(&self, theirs: &CudaStream) -> Result<&CudaStream> {

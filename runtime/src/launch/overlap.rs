@@ -5,19 +5,32 @@ use std::collections::BTreeMap;
 use crate::base::Layout;
 use crate::device::Region;
 
+/// The low bits of a region's key, under its device's number and its address.
+const INDEX_BITS: u32 = 40;
+
 /// The positions of two regions that overlap, of which at least one is written.
 pub(crate) fn find<'a>(regions: impl Iterator<Item = (Region<'a>, bool)>) -> Option<[usize; 2]> {
-    let spans = regions.enumerate().filter(|(_, (region, _))| region.len() > 0);
-    let spans = spans.map(|(position, (region, is_written))| {
-        let start = (region.device().id(), region.address());
-        (start, (start.0, start.1 + region.bytes() as u64), is_written, position)
-    });
-    let mut spans: Vec<_> = spans.collect();
-    spans.sort_unstable_by_key(|span| span.0);
+    // A step on borrowed tensors spends much of its time here, and plain integers sort fastest.
+    let (mut devices, mut keys, mut spans) = (Vec::new(), Vec::new(), Vec::new());
+    regions.enumerate().filter(|(_, (region, _))| region.len() > 0).for_each(
+        |(position, (region, is_written))| {
+            let device =
+                devices.iter().position(|&it| it == region.device()).unwrap_or_else(|| {
+                    devices.push(region.device());
+                    devices.len() - 1
+                });
+            let start = (device as u128) << 64 | u128::from(region.address());
+            keys.push(start << INDEX_BITS | spans.len() as u128);
+            spans.push((region.bytes(), is_written, position));
+        },
+    );
+    keys.sort_unstable();
 
     // The furthest end so far, of any span and of a written one, with its position.
-    let (mut any, mut written) = (((0, 0), 0), ((0, 0), 0));
-    for (start, end, is_written, position) in spans {
+    let (mut any, mut written) = ((0, 0), (0, 0));
+    for key in keys {
+        let (bytes, is_written, position) = spans[(key % (1 << INDEX_BITS)) as usize];
+        let (start, end) = (key >> INDEX_BITS, (key >> INDEX_BITS) + bytes as u128);
         let (reached, other) = if is_written { any } else { written };
         if start < reached {
             return Some([position.min(other), position.max(other)]);

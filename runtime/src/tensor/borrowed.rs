@@ -18,7 +18,7 @@ pub struct Borrowed<'a, V> {
 
 /// Like [`Borrowed`], but a kernel can write to it.
 ///
-/// It comes from `Device::borrow_wgpu`, `Device::borrow_cuda_mut`, `Device::borrow_cuda_ptr` or
+/// It comes from `Device::borrow_wgpu`, `Device::borrow_cuda_mut`, `Device::borrow_ptr` or
 /// `candle::borrow_mut`. A launch that writes to memory that another argument shares is an error.
 pub struct BorrowedMut<'a, V> {
     memory: ExternalMemory<'a>,

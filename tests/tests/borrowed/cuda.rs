@@ -2,10 +2,11 @@
 
 #![allow(unsafe_code, reason = "raw pointers are part of the API")]
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
-use kernwise::cudarc::driver::{CudaContext, CudaStream, DevicePtr, result};
-use kernwise::{BoundListMut, Buffer, Device, Result};
+use kernwise::cudarc::driver::{CudaContext, CudaStream, DevicePtr, result, sys};
+use kernwise::{BoundListMut, Buffer, CudaHost, Device, Result};
 use kernwise_kernels::optim::{Adafactor, Lamb, LossScale, Optimizer, Param, Sgd};
 use kernwise_kernels::reduce_sum_sq;
 use kernwise_tests::{assert_refused, assert_same, capture, noise, on_device};
@@ -227,6 +228,50 @@ fn shaped_launches_are_replayed() {
             graph.launch().unwrap();
             matrices.check()?;
         }
+        Ok(())
+    });
+}
+
+#[test]
+fn a_host_chooses_the_stream_and_allocates() {
+    struct Host {
+        streams: [Arc<CudaStream>; 2],
+        current: Arc<AtomicUsize>,
+        /// Each allocation has a clone.
+        live: Arc<()>,
+    }
+
+    // SAFETY: it keeps its streams, and each slice is freed in the order of the one that it was made on.
+    unsafe impl CudaHost for Host {
+        fn stream(&self) -> sys::CUstream {
+            self.streams[self.current.load(Relaxed)].cu_stream()
+        }
+
+        fn allocate(&self, bytes: usize) -> Result<(u64, Box<dyn Send + Sync>)> {
+            let stream = &self.streams[self.current.load(Relaxed)];
+            let slice = stream.clone_htod(&vec![0xff_u8; bytes]).unwrap();
+            let address = slice.device_ptr(stream).0;
+            Ok((address, Box::new((slice, self.live.clone()))))
+        }
+    }
+
+    on_cuda(|context| {
+        let streams = [(); 2].map(|()| context.new_stream().unwrap());
+        let (current, live) = (Arc::<AtomicUsize>::default(), Arc::new(()));
+        let host = Host { streams: streams.clone(), current: current.clone(), live: live.clone() };
+        let device = Device::from_cuda_host(context, host)?;
+        let (mut w, dw) = (device.zeros::<f32>(3)?, device.upload(&[1.0_f32; 3])?);
+        let mut optimizer = Optimizer::new(Sgd { lr: 1.0, momentum: 0.5, ..Sgd::default() });
+        for at in [0, 1, 0] {
+            current.store(at, Relaxed);
+            assert_eq!(device.cuda_stream()?.cu_stream(), streams[at].cu_stream());
+            optimizer.step([Param::new("w", &mut w, &dw)])?;
+            device.synchronize()?;
+        }
+        assert_eq!(w.to_vec()?, [-4.25; 3]);
+        let held = Arc::strong_count(&live);
+        drop(optimizer);
+        assert_eq!(Arc::strong_count(&live), held - 1);
         Ok(())
     });
 }

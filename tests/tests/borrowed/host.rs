@@ -1,5 +1,7 @@
 //! Slices and `Vec`s.
 
+#![allow(unsafe_code, reason = "raw pointers are part of the API")]
+
 use kernwise::{Device, Index, Result, Sum, View, bf16, f16, kernel};
 use kernwise_kernels::optim::{Optimizer, Param, Sgd};
 use kernwise_kernels::{Norm, clip_grad_norm};
@@ -57,4 +59,27 @@ fn only_the_cpu_shares_slices() {
         }
         Ok(())
     });
+}
+
+#[test]
+fn raw_pointers_are_checked() -> Result<()> {
+    let (cpu, mut memory) = (Device::open("cpu")?, [1.0_f32, 2.0, 3.0, 4.0]);
+    let address = memory.as_mut_ptr() as u64;
+    // SAFETY: the ranges that are launched on lie in `memory`, which nothing else uses meanwhile.
+    let raw = |offset, len| unsafe { cpu.borrow_ptr::<f32>(address + offset, len) };
+    axpy::launch(raw(0, 2)?, raw(8, 2)?, 10.0)?;
+    assert_refused(axpy::launch(raw(0, 2)?, raw(4, 2)?, 10.0), &["overlap"]);
+    assert_refused(raw(1, 1), &["multiple of 4"]);
+    assert_refused(raw(0, usize::MAX), &["cannot be"]);
+    // SAFETY: it is refused.
+    assert_refused(unsafe { cpu.adopt_ptr::<f32>(address | 4, 1, ()) }, &["multiple of 16"]);
+    assert_eq!(memory, [31.0, 42.0, 3.0, 4.0]);
+
+    each_device(|device| {
+        // SAFETY: it has no elements.
+        let empty = unsafe { device.borrow_ptr::<f32>(0, 0) };
+        assert_eq!(empty.is_err(), device.name().starts_with("wgpu"));
+        Ok(())
+    });
+    Ok(())
 }

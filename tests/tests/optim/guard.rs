@@ -158,3 +158,33 @@ fn a_step_that_fails_halfway_is_not_built_upon() {
         Ok(())
     });
 }
+
+#[test]
+fn a_callers_own_loss_scale_is_followed_for_one_step() {
+    each_real_device(|device| {
+        let (mut w, dw) = (device.zeros::<f32>(2)?, device.upload(&[24.0_f32, 32.0])?);
+        let numbers = device.upload(&[0.0_f32, 1.0, 8.0])?;
+        let [clean, spoilt, scale] = [0, 1, 2].map(|at| numbers.slice(at..=at).unwrap());
+        for (limit, length) in [(None, 1.0), (Some(2.5), 0.5)] {
+            let mut optimizer = limit.into_iter().fold(sgd(), |it, limit: f64| it.clip_norm(limit));
+            w.write(&[0.0; 2])?;
+            for (found_inf, skipped) in [(&spoilt, Some(SkipReason::NonFinite)), (&clean, None)] {
+                optimizer.unscale_next_step(Some(scale.clone()), found_inf.clone())?;
+                assert_eq!(
+                    optimizer.step([Param::new("w", &mut w, &dw)])?.report()?.skipped,
+                    skipped
+                );
+            }
+            assert_close(w.to_vec()?[1], -4.0 * length, 1e-6);
+
+            optimizer.unscale_next_step(None, spoilt.clone())?;
+            assert_refused(optimizer.step([Param::new("w", &mut w, &numbers)]), &["3 gradients"]);
+            let report = optimizer.step([Param::new("w", &mut w, &dw)])?.report()?;
+            assert_eq!((report.skipped, report.loss_scale), (None, 1.0));
+            assert_refused(optimizer.unscale_next_step(None, numbers.view()), &["one element"]);
+        }
+        let mut scaled = Optimizer::new(Sgd::default()).loss_scale(LossScale::fixed(2.0));
+        assert_refused(scaled.unscale_next_step(None, clean), &["of its own"]);
+        Ok(())
+    });
+}

@@ -11,3 +11,4 @@ mod range;
 mod rules;
 mod shaped;
 mod steps;
+mod store;

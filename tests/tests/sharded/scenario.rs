@@ -7,7 +7,7 @@ use kernwise_kernels::collective::Collective;
 use kernwise_kernels::optim::{
     Adafactor, AdamW, Lamb, LossScale, Optimizer, Param, Report, Rule, Sgd, SkipReason,
 };
-use kernwise_kernels::{Norm, clip_grad_norm_sharded};
+use kernwise_kernels::{Norm, clip_grad_norm_sharded, grad_norm_sharded};
 use kernwise_tests::{assert_close, assert_refused, noise};
 
 const LEN: usize = 3001;
@@ -194,7 +194,9 @@ fn clipping_takes_every_norm(group: &dyn Collective) -> Result<()> {
         };
         let mut grads = vec![upload(&split[own.clone()], size), upload(&shared, size)];
         grads.retain(|_| !own.is_empty());
+        let unclipped = grad_norm_sharded(&grads, |at| at == 1, norm, group)?;
         let before = clip_grad_norm_sharded(&mut grads, |at| at == 1, 0.5, norm, group)?;
+        assert_eq!(unclipped.read()?, before.read()?);
         assert_close(before.read()?, exact, 2e-6);
         let factor = (0.5 * f64::from(size) / (exact + 1e-6)) as f32;
         for (grads, values) in grads.iter().zip([&split[own.clone()], &shared]) {

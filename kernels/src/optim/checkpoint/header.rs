@@ -43,11 +43,6 @@ pub fn missing(key: &str) -> Error {
     damaged(&format!("it has no `{key}`"))
 }
 
-/// The name of the tensor with a quantized moment's scales. No moment's name can have a colon.
-pub fn scales_of(moment: &str) -> String {
-    format!("{moment}:scales")
-}
-
 pub fn metadata(
     rule: &str,
     precision: Precision,

@@ -3,9 +3,9 @@
 use kernwise::{Buffer, Device, Result, Storage};
 
 use super::file::{Element, Reader, Source};
-use super::header::{Header, SavedParam, damaged, missing, scales_of};
+use super::header::{Header, SavedParam, damaged, missing};
 use crate::optim::device_state::DeviceState;
-use crate::optim::moment::Moment;
+use crate::optim::moment::{Moment, scales_of};
 use crate::optim::param::{ParamLayout, Treatment, fills};
 use crate::optim::param_state::ParamState;
 use crate::optim::param_step::ParamStep;

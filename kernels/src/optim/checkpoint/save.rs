@@ -5,10 +5,10 @@ use std::io::Write;
 use kernwise::{Buffer, Result, Storage};
 
 use super::file::{self, Element, Entry};
-use super::header::{SavedParam, metadata, scales_of};
+use super::header::{SavedParam, metadata};
 use crate::optim::device_state::DeviceState;
 use crate::optim::loss_scale::LossScale;
-use crate::optim::moment::Moment;
+use crate::optim::moment::{Moment, scales_of};
 use crate::optim::param::ParamLayout;
 use crate::optim::param_state::ParamState;
 use crate::optim::rounding::{Mode, Precision};

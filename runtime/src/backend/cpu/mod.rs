@@ -12,6 +12,9 @@ mod rows;
 mod strided;
 mod worker;
 
+use std::process;
+use std::sync::OnceLock;
+
 use rayon::prelude::*;
 
 use self::convert::ColumnBuffer;
@@ -121,7 +124,7 @@ fn run_locked(plan: &Plan, locks: &dyn Lock, chunks: &[Chunk]) -> Result<Vec<Vec
 /// Returns each chunk's total.
 fn run_chunks(plan: &Plan, chunks: &[Chunk]) -> Vec<Vec<u32>> {
     // Waking the other threads costs more than a small launch does.
-    if chunks.iter().map(|chunk| chunk.len).sum::<usize>() <= chunk_len(plan) {
+    if chunks.iter().map(|chunk| chunk.len).sum::<usize>() <= chunk_len(plan) || is_forked() {
         let mut worker = Worker::new(plan, &[]);
         chunks.iter().map(|chunk| worker.run(*chunk)).collect()
     } else {
@@ -130,6 +133,12 @@ fn run_chunks(plan: &Plan, chunks: &[Chunk]) -> Vec<Vec<u32>> {
             .map_init(|| Worker::new(plan, &[]), |worker, chunk| worker.run(*chunk))
             .collect()
     }
+}
+
+/// Whether this process is a fork of one that had used rayon's pool, whose threads it then lacks.
+fn is_forked() -> bool {
+    static OWNER: OnceLock<u32> = OnceLock::new();
+    cfg!(unix) && *OWNER.get_or_init(process::id) != process::id()
 }
 
 /// A reduction along axes counts results, and a row kernel groups, each of which has many elements.

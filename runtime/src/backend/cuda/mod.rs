@@ -5,6 +5,7 @@
 mod cache;
 mod capture;
 mod download;
+mod hosted;
 mod launcher;
 mod libraries;
 pub(super) mod nvrtc;
@@ -20,6 +21,7 @@ use std::time::Duration;
 
 use cudarc::driver::{CudaContext, CudaStream, result};
 
+pub use self::hosted::{CudaHost, HostedCuda};
 use self::launcher::Launcher;
 use self::nvrtc::Nvrtc;
 use self::stream::{Stream, failure};

@@ -169,16 +169,17 @@ impl Stream {
     }
 
     pub fn allocate(&self, bytes: usize, contents: Contents) -> Result<Block> {
-        match self.capture()? {
-            Some(_) if contents == Contents::Zeros => {
-                return Err(refusal("make a buffer of zeros"));
-            }
-            Some(capture) => {
-                let memory = capture.allocate(bytes)?;
-                return Ok(Block { address: memory.address(), _owner: Box::new(memory) });
-            }
-            None => self.reclaim(),
-        }
+        let memory = match self.capture()? {
+            Some(capture) => capture.allocate(bytes)?,
+            None => self.allocate_in_order(bytes)?,
+        };
+        // SAFETY: these are the bytes that were just allocated.
+        unsafe { self.initialize(memory.address(), bytes, contents) }?;
+        Ok(Block { address: memory.address(), _owner: Box::new(memory) })
+    }
+
+    fn allocate_in_order(&self, bytes: usize) -> Result<Memory> {
+        self.reclaim();
         // SAFETY: the stream is alive, and the memory is cleared or written before it is read.
         let address = self.call(|raw| unsafe {
             match self.pool() {
@@ -190,12 +191,19 @@ impl Stream {
             ErrorKind::OutOfMemory => Error::out_of_memory(bytes, "the GPU"),
             _ => error,
         })?;
-        let memory = Memory::new(address, bytes, self.pool().is_some(), self);
-        if contents == Contents::Zeros {
-            // SAFETY: these are the bytes that were just allocated.
-            self.call(|raw| unsafe { result::memset_d8_async(address, 0, bytes, raw) })?;
+        Ok(Memory::new(address, bytes, self.pool().is_some(), self))
+    }
+
+    /// # Safety
+    ///
+    /// `address` is the start of `bytes` newly allocated bytes on this device.
+    pub unsafe fn initialize(&self, address: u64, bytes: usize, contents: Contents) -> Result<()> {
+        if contents == Contents::Any {
+            return Ok(());
         }
-        Ok(Block { address, _owner: Box::new(memory) })
+        self.refuse_in_capture("make a buffer of zeros")?;
+        // SAFETY: the caller vouches for the memory.
+        self.call(|raw| unsafe { result::memset_d8_async(address, 0, bytes, raw) })
     }
 
     /// # Safety

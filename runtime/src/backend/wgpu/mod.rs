@@ -177,6 +177,10 @@ impl Backend for Wgpu {
         format!("{name}, {}", info.backend)
     }
 
+    fn has_pointers(&self) -> bool {
+        false
+    }
+
     fn is_gpu(&self) -> bool {
         !self.driver.is_software
     }

@@ -13,13 +13,14 @@ if [ ! -d "$environment" ]; then
     fi
 fi
 export PATH=$environment/bin:$PATH
-# Optimising takes far longer than the tests do without it, but for the arithmetic on distilgpt2.
+# Full optimisation would take far longer than it saves the tests.
 export CARGO_PROFILE_RELEASE_OPT_LEVEL=${CARGO_PROFILE_RELEASE_OPT_LEVEL:-1}
 
 set -x
 pip install --quiet --no-compile '.[test]' ./example mypy
 cargo fmt -p kernwise-python -p kernwise-torch -p my_layers --check
-cargo clippy --locked --workspace --all-targets -- -D warnings
-RUSTDOCFLAGS="-D warnings" cargo doc --locked -p kernwise-torch --no-deps
+# In release mode these two use the macros that pip has built.
+cargo clippy --release --locked --workspace -- -D warnings
+RUSTDOCFLAGS="-D warnings" cargo doc --release --locked -p kernwise-torch --no-deps
 python -m mypy
 pytest -q

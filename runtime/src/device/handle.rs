@@ -56,11 +56,6 @@ impl Device {
         (self.backend() as &dyn std::any::Any).downcast_ref()
     }
 
-    /// Tells address spaces apart.
-    pub(crate) fn id(&self) -> usize {
-        Arc::as_ptr(&self.0).addr()
-    }
-
     pub(crate) fn counters(&self) -> &Counters {
         &self.0.counters
     }

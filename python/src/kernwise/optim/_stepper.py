@@ -32,7 +32,7 @@ class Stepper:
     ) -> _native.Step:
         copies, ranks = Copies(), None if max_norm is None else self._ranks
         flatten = partial(self._flatten, copies)
-        with self.store:
+        with self.store.in_use():
             step, written = self._native.step(groups, flatten, max_norm, scaling, ranks)
         copies.write_back()
         increment_version(written)
@@ -41,7 +41,7 @@ class Stepper:
     def average(self, groups: Sequence[Group], weights: Sequence[Tensor | None]) -> None:
         """Gives schedule-free AdamW's average to each slot that has a copy of its `weights`."""
         copies = Copies()
-        with self.store:
+        with self.store.in_use():
             self._native.average(groups, weights, partial(self._flatten, copies))
         copies.write_back()
         increment_version(self.params)

@@ -6,7 +6,8 @@ Beside PyTorch's keys, an entry may have those with a colon: an 8-bit moment's `
 """
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import torch
@@ -63,6 +64,10 @@ def _number(value: float) -> Tensor:
     return torch.tensor(value, dtype=torch.float32, device="cpu")
 
 
+def _is_number(value: object) -> bool:
+    return isinstance(value, Tensor) and value.ndim == 0 and value.is_cpu
+
+
 @dataclass(slots=True)
 class _Start:
     """A parameter's entry as the native optimizer took it over, and the moments added since."""
@@ -84,12 +89,13 @@ class Store:
         self._starts: dict[str, _Start] = {}
         self._snapshot: Snapshot | None = None
 
-    def __enter__(self) -> None:
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
         """Wraps a native call, after which the state is noted again if it has gained tensors."""
-
-    def __exit__(self, *_: object) -> None:
-        if self._snapshot is None:
-            self._snapshot = Snapshot(self._state)
+        try:
+            yield
+        finally:
+            self._snapshot = self._snapshot or Snapshot(self._state)
 
     def is_edited(self) -> bool:
         """Whether the state has other entries, tensors or memory than the native optimizer uses."""
@@ -105,14 +111,8 @@ class Store:
         steps = int(entry.get("step", 1 if moments else 0))
         entry["step"] = _number(steps)
         self._starts[name], self._snapshot = _Start(entry, entry["step"], steps, []), None
-        numbers = [
-            (key, it) for key, it in entry.items() if isinstance(it, Tensor) and it.ndim == 0
-        ]
-        return (
-            steps,
-            moments if steps else [],
-            [(key, float(it)) for key, it in numbers if it.is_cpu],
-        )
+        scalars = [(key, float(it)) for key, it in entry.items() if _is_number(it)]
+        return steps, moments if steps else [], scalars
 
     @torch.inference_mode(False)
     def record(self, all_progress: Mapping[str, Progress]) -> None:
@@ -132,10 +132,8 @@ class Store:
                 del entry[key]
             entry.update((key, _number(value)) for key, value in scalars)
             start.step.fill_(steps)
-            if steps == 0 and all(
-                key == "step" or key.startswith("low_part:") or key in dict(scalars)
-                for key in entry
-            ):
+            # As in PyTorch, a parameter that has taken no step has no entry.
+            if steps == 0 and entry.keys() <= {"step", low_part_key(param), *dict(scalars)}:
                 del self._state[param]
 
     @torch.inference_mode(False)

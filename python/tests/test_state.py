@@ -181,6 +181,22 @@ def test_a_state_of_something_else_is_refused(rule, shapes, message):
     assert_same(optimizer.state_dict()["state"], before["state"])
 
 
+def test_a_resized_parameter_is_refused_until_its_state_is_deleted():
+    (param,) = new_params("cpu", [(4,)])
+    train(optimizer := AdamW([param]), [param], [0])
+    param.data, param.grad = torch.ones(6), None
+    expected = copies([param])
+    with pytest.raises(ValueError, match="had 4 in an earlier step.*a new optimizer"):
+        train(optimizer, [param], [1])
+    assert optimizer.state[param]["step"] == 1
+    with pytest.raises(ValueError, match="delete a resized parameter's entry"):
+        train(optimizer, [param], [1])
+    del optimizer.state[param]
+    train(optimizer, [param], [1])
+    train(AdamW(expected), expected, [1])
+    assert torch.equal(param, expected[0])
+
+
 def test_running_out_of_memory_is_pytorchs_error_and_changes_nothing(monkeypatch):
     params, calls, empty = new_params("cpu"), iter(range(3)), torch.empty_permuted
     expected = copies(params)

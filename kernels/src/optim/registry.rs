@@ -58,7 +58,7 @@ impl RegisteredParam {
         require(shape.zip(self.shape.as_deref()).is_none_or(|(new, old)| new == old), || {
             format!(
                 "`{name}` has the shape {:?}, but its state is for {:?}; use a checkpoint of this \
-                 model, or give a reshaped tensor a new name",
+                 model, or give a reshaped tensor a new name or a new optimizer",
                 shape.unwrap_or_default(),
                 self.dims()
             )

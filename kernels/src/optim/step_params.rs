@@ -182,7 +182,7 @@ fn check(param: &Param, before: usize, device: &Device) -> Result<()> {
     require(len == before, || {
         format!(
             "`{name}` has {len} weights but had {before} in an earlier step; give a resized tensor a \
-             new name"
+             new name, or a new optimizer"
         )
     })?;
     if let Some(shape) = param.shape.as_deref() {

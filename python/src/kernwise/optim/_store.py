@@ -176,7 +176,8 @@ class Store:
             if local(old).shape != wanted:
                 raise ValueError(
                     f"`{key}` of {slot.name} has the shape {list(local(old).shape)}, where "
-                    f"{list(wanted)} is needed; load a state that is of this model"
+                    f"{list(wanted)} is needed; load a state that is of this model, or delete a "
+                    "resized parameter's entry from `state`"
                 )
             flat = in_order(old, order)
             is_laid_out = flat.is_contiguous() and flat.data_ptr() % 16 == 0

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use super::Cpu;
 use super::cuda::{self, nvrtc::Nvrtc};
 use super::gpu::Variants;
-use super::wgpu::schedule::{Limits, Pass};
+use super::wgpu::schedule::{Limits, Pass, STORING_WORKGROUPS};
 use super::wgpu::source::{AccessUnit, Program, Quirks};
 use super::wgpu::{Driver, Wgpu};
 use crate::base::{Result, lock};
@@ -79,7 +79,13 @@ pub fn programs_of(work: impl FnOnce(&Device) -> Result<()>) -> Result<[Vec<Stri
 /// The programs of a hardware adapter with all memory in one binding, a reduction's merge last.
 fn wgsl_programs(plan: &Plan) -> Result<Vec<String>> {
     let quirks = Quirks { workgroup_bytes: 16 << 10, ..Quirks::default() };
-    let limits = Limits { window_bytes: 1 << 62, windows: 7, table_words: 1 << 18, quirks };
+    let limits = Limits {
+        window_bytes: 1 << 62,
+        windows: 7,
+        table_words: 1 << 18,
+        storing_workgroups: STORING_WORKGROUPS,
+        quirks,
+    };
     let (pass, common) = (Pass::of_plan(plan, quirks), [1 << 62]);
     let dispatches =
         pass.dispatches(&pass.segments(limits)?, &common, 0, limits, limits.windows)?;
@@ -92,11 +98,12 @@ fn wgsl_programs(plan: &Plan) -> Result<Vec<String>> {
 }
 
 /// The first wgpu adapter at WebGPU's default limits, but binding at most `bytes` at a time. It
-/// converts f16 with integers, and writes to arrays as DirectX 12 needs.
+/// converts f16 with integers, writes to arrays as DirectX 12 needs, and cuts small launches as it would large ones.
 pub fn wgpu_with_binding_limit(bytes: u32) -> Result<Device> {
     let limits =
         wgpu::Limits { max_storage_buffer_binding_size: bytes.into(), ..Default::default() };
-    let wgpu = Wgpu::new(Driver { may_use_fxc: true, ..Driver::open(0, Some(limits))? })?;
+    let mut wgpu = Wgpu::new(Driver { may_use_fxc: true, ..Driver::open(0, Some(limits))? })?;
+    wgpu.limits.storing_workgroups = 2;
     wgpu.f16_probe.result.get_or_init(|| false);
     Ok(Device::new("wgpu-limited", wgpu))
 }

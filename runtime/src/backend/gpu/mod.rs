@@ -74,7 +74,7 @@ impl Geometry {
     }
 
     /// The rounds in a chunk. A block of a reduction is idle while it stores its total, so it takes
-    /// several: as many as leave the launch about this many `blocks`.
+    /// several: as many as leave the launch about this many `blocks`. Other launches need only one.
     pub fn rounds(self, elements: usize, reduces: bool, blocks: usize) -> usize {
         if reduces { elements.div_ceil(self.round() * blocks).clamp(1, LONGEST_RUN) } else { 1 }
     }
@@ -82,7 +82,7 @@ impl Geometry {
     /// The chunks in a tensor. In a reduction an empty one has one, whose total is the identity.
     #[inline]
     pub fn chunks(self, len: usize, rounds: usize, reduces: bool) -> usize {
-        // A round is a power of two, and most launches have one to a chunk.
+        // A round is a power of two, and a chunk often has just one.
         let all_rounds = (len + self.round() - 1) >> self.round().trailing_zeros();
         (if rounds == 1 { all_rounds } else { all_rounds.div_ceil(rounds) }).max(reduces.into())
     }

@@ -41,7 +41,7 @@ const READ_BYTES: usize = 64 << 20;
 /// No function holds two of the locks of `heap`, `pipelines` and `recorder` at once.
 pub struct Wgpu {
     pub driver: Driver,
-    limits: Limits,
+    pub limits: Limits,
     heap: Arc<Mutex<Heap>>,
     pipelines: Mutex<FxHashMap<Program, wgpu::ComputePipeline>>,
     recorder: Mutex<Recorder>,
@@ -91,6 +91,12 @@ impl Wgpu {
             // The table takes one binding.
             windows: driver.limits.max_storage_buffers_per_shader_stage.saturating_sub(1) as usize,
             table_words: recorder::table_bytes(&driver.limits) as usize / 4,
+            // A thread's rounds would share the turns that Mesa allows its loops.
+            storing_workgroups: if quirks.limits_loops {
+                usize::MAX
+            } else {
+                schedule::STORING_WORKGROUPS
+            },
             quirks,
         };
         let mut backend = Self {

@@ -9,9 +9,9 @@ use crate::device::{LONGEST_RUN, Plan, Region, Rows};
 const OPEN_DISPATCHES: usize = 16;
 /// wgpu does not tell a GPU's size, and this many workgroups fill any.
 const FILLING_WORKGROUPS: usize = 2048;
-/// Reading the table costs a thread about as much as a round, so a launch that stores takes several
-/// rounds to a workgroup too. It keeps more workgroups, since the last to finish leave the GPU idle.
-const STORING_WORKGROUPS: usize = 4 * FILLING_WORKGROUPS;
+/// A launch that stores keeps more workgroups than a reduction, since the last to finish leave the GPU idle.
+pub const STORING_WORKGROUPS: usize = 4 * FILLING_WORKGROUPS;
+/// Reading the table costs a thread about as much as a round, so a workgroup that stores takes up to this many.
 const MOST_STORING_ROUNDS: usize = 8;
 
 /// What the adapter allows a dispatch.
@@ -21,6 +21,8 @@ pub struct Limits {
     /// The most windows that it binds.
     pub windows: usize,
     pub table_words: usize,
+    /// A launch that stores takes several rounds to a workgroup only if it keeps this many.
+    pub storing_workgroups: usize,
     pub quirks: Quirks,
 }
 
@@ -187,7 +189,7 @@ impl<'a> Pass<'a> {
         let geometries = self.variants.all.iter().map(|variant| {
             [AccessUnit::Unaligned, AccessUnit::Words, AccessUnit::Vectors].map(|unit| {
                 let geometry = limits.quirks.geometry(variant, unit);
-                let of_elements = || rounds(variant, geometry, elements, limits.quirks);
+                let of_elements = || rounds(variant, geometry, elements, limits);
                 (geometry, self.rows_in_group.unwrap_or_else(of_elements))
             })
         });
@@ -302,16 +304,14 @@ impl<'a> Pass<'a> {
     }
 }
 
-fn rounds(variant: &Variant, geometry: Geometry, elements: usize, quirks: Quirks) -> usize {
+fn rounds(variant: &Variant, geometry: Geometry, elements: usize, limits: Limits) -> usize {
     if variant.merges() {
         // A merge of totals is small, and another pass would cost more than its idle threads do.
         LONGEST_RUN
     } else if variant.combiner().is_some() {
         geometry.rounds(elements, true, FILLING_WORKGROUPS)
-    } else if quirks.limits_loops {
-        1
     } else {
-        (elements / (geometry.round() * STORING_WORKGROUPS)).clamp(1, MOST_STORING_ROUNDS)
+        (elements / geometry.round() / limits.storing_workgroups).clamp(1, MOST_STORING_ROUNDS)
     }
 }
 

@@ -39,8 +39,8 @@ pub const ROWS: &[Op] = &[
     method("abs", FLOATS, UNARY).slopes(&["if a == 0.0 { 0.0 } else { a.signum() }"]).define("$T::from_bits(a.to_bits() & !0 >> 1)"),
     method("copysign", FLOATS, BINARY).slopes(&["if a == 0.0 { 0.0 } else { a.signum() * r.signum() }", "0.0"]).define("$T::from_bits(a.abs().to_bits() | b.to_bits() & !(!0 >> 1))"),
     method("signum", FLOATS, UNARY).derivative(Zero).define("a.pick($T::copysign(1.0, a), a.is_nan())"),
-    method("min", FLOATS, BINARY).slopes(MIN_MAX).cuda("fmin$f($a, $b)").define("b.pick(a, a.is_nan() | (b < a))"),
-    method("max", FLOATS, BINARY).slopes(MIN_MAX).cuda("fmax$f($a, $b)").define("b.pick(a, a.is_nan() | (b > a))"),
+    method("min", FLOATS, BINARY).slopes(MIN_MAX).cuda("fmin$f($a, $b)").define("b.pick(a, a.is_nan() || b < a)"),
+    method("max", FLOATS, BINARY).slopes(MIN_MAX).cuda("fmax$f($a, $b)").define("b.pick(a, a.is_nan() || b > a)"),
     method("clamp", FLOATS, TERNARY).slopes(&["if a >= b && a <= c { 1.0 } else { 0.0 }", "if a < b && b <= c { 1.0 } else { 0.0 }", "if a > c || c < b { 1.0 } else { 0.0 }"])
         // `raised` is NaN only if `a` is, so one test of its bits serves both comparisons.
         .wgsl(
@@ -54,13 +54,13 @@ pub const ROWS: &[Op] = &[
         .define("if c { a } else { b }"),
     // The chain rule's product, tangent times slope. Zero times infinity or NaN is zero here.
     internal("chain", FLOATS, BINARY)
-        // WGSL lets a subnormal count as zero, and one test of bits is cheaper than a comparison.
+        // One test of bits is cheaper than a comparison. It takes a subnormal for zero, as WGSL allows.
         .wgsl(
             "let has_exponent = (bitcast<vec2<u32>>(vec2($a, $b)) & vec2(0x7f800000u)) != vec2(0u);
         return kw_pick_f32($a * $b, 0.0f, has_exponent.x & has_exponent.y);",
         )
         .define("$T::pick(0.0, $T::pick(0.0, a * b, b == 0.0), a == 0.0)"),
-    // `chain` if `c`, and otherwise the plain product, which differs only by being NaN.
+    // `chain` if `c`, and otherwise the plain product, which differs only for a factor that counts as zero.
     internal("chain_if", FLOATS, types(&[T, T, Is(Bool)], &[T])).define("if c { a.chain(b) } else { a * b }"),
     // NaN if `b`, or else `a`. WGSL does not promise that invalid arithmetic gives a NaN.
     internal("nan_if", FLOATS, types(&[T, Is(Bool)], &[T])).define("$T::from_bits(!0 >> 1).pick(a, b)"),
